@@ -1,0 +1,21 @@
+/* Owns the memory behind tensors, and a bounded cache of released blocks. Safe from any thread and across fork. */
+#ifndef GS_MACHINE_ALLOCATOR_H
+#define GS_MACHINE_ALLOCATOR_H
+
+#include <stddef.h>
+
+/* An uninitialised, 64-byte aligned block, which the caller owns and gives to gs_release. Zero bytes give a block
+ * too: NULL always means that the memory cannot be had. */
+void *gs_allocate(size_t bytes);
+
+/* `bytes` is what was asked of gs_allocate. A NULL block is ignored. */
+void gs_release(void *block, size_t bytes);
+
+/* Gives every cached block back to the system. */
+void gs_empty_cache(void);
+
+/* The bytes waiting in the cache, and the bytes in use. Both count blocks at their rounded-up size. */
+size_t gs_cached_bytes(void);
+size_t gs_allocated_bytes(void);
+
+#endif

@@ -1,0 +1,15 @@
+/* Owns the choice of instruction set, which is made once, at import. */
+#ifndef GS_MACHINE_ISA_H
+#define GS_MACHINE_ISA_H
+
+/* Picks the best instruction set of this CPU, or the one that GRADSMITH_ISA names. Returns NULL, or a static
+ * message when the name is unknown or the CPU lacks that set. */
+const char *gs_isa_start(void);
+
+/* 0 for baseline, 1 for AVX2 with FMA, 2 for AVX-512 F, DQ, BW and VL. Always 0 off x86-64. */
+int gs_isa(void);
+
+/* "baseline", "avx2" or "avx512"; a static string. */
+const char *gs_isa_name(void);
+
+#endif
