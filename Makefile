@@ -1,0 +1,53 @@
+# Each target sets up what it needs in $(VENV), and rebuilds the ops whose entries have changed.
+
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+C_FILES = $(shell find runtime/core -name '*.[ch]')
+TYPECHECK := build/typecheck
+
+.PHONY: demo test lint format bench build clean
+# The installs share one environment and one build folder.
+.NOTPARALLEL:
+
+demo: build
+	$(BIN)/python examples/digits.py
+
+test: $(VENV)/.has-test build
+	$(BIN)/python -m pytest -n 2 $(PYTEST_ARGS)
+
+bench: $(VENV)/.has-test build
+	$(BIN)/python benchmarks/eager.py
+
+# mypy finds a package by its folder's name, so it is shown the installed layout, made of links to the source.
+lint: $(VENV)/.has-lint build
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/clang-format --dry-run -Werror $(C_FILES)
+	@rm -rf $(TYPECHECK) && mkdir -p $(TYPECHECK)/gradsmith
+	@cd $(TYPECHECK)/gradsmith && ln -s ../../../runtime/* ../../../compiler ../../../templates .
+	MYPYPATH=$(TYPECHECK) $(BIN)/mypy --strict -p gradsmith
+
+format: $(VENV)/.has-lint
+	$(BIN)/ruff check --select I --fix .
+	$(BIN)/ruff format .
+	$(BIN)/clang-format -i $(C_FILES)
+
+build: $(VENV)/.has-examples
+	$(BIN)/python -m compiler build
+
+# The stamps go too, because only an install brings OpenBLAS back.
+clean:
+	rm -rf build dist *.egg-info .hypothesis .mypy_cache .pytest_cache .ruff_cache $(VENV)/.has-*
+	rm -rf runtime/_native.abi3.so runtime/_ops.pyi runtime/_libs
+	find benchmarks compiler examples runtime templates tests -name __pycache__ -prune -exec rm -rf {} +
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("gradsmith needs Python 3.11 or later; name one with PYTHON=...")'
+	$(PYTHON) -m venv $(VENV)
+
+# One stamp for each extra. Every install includes the examples' extra, which the tests and benchmarks use too.
+$(VENV)/.has-%: setup.cfg setup.py pyproject.toml | $(BIN)/pip
+	@echo "Installing gradsmith with its '$*' extra into $(VENV); the first build takes a minute or two."
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[examples,$*]'
+	@touch $(VENV)/.has-examples $@

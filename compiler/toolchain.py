@@ -1,0 +1,125 @@
+"""Finds the C compiler and drives it: sources to objects, objects to a library."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import dataclass
+from pathlib import Path
+
+from .atomic import write_if_changed
+from .errors import CompileError
+
+# The maths flags let loops vectorise without changing any result, which -ffast-math would. Contraction is off so that
+# every instruction set rounds alike.
+FLAGS = (
+    "-std=gnu11",
+    "-O2",
+    "-fPIC",
+    "-fvisibility=hidden",
+    "-Wall",
+    "-Wextra",
+    "-fno-math-errno",
+    "-fno-trapping-math",
+    "-ffp-contract=off",
+    "-fopenmp-simd",
+    "-fwrapv",
+    "-fno-strict-aliasing",
+    "-DPy_LIMITED_API=0x030B0000",
+)
+
+
+@dataclass(frozen=True)
+class Unit:
+    """One C file, with the flags that it adds to the common ones."""
+
+    name: str
+    path: Path
+    include_dirs: tuple[Path, ...]
+    flags: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    command: tuple[str, ...]
+    cflags: tuple[str, ...]
+    ldflags: tuple[str, ...]
+
+    @classmethod
+    def find(cls) -> "Toolchain":
+        """The compiler that $CC names, or else the first usual one on the path, with $CFLAGS and $LDFLAGS."""
+        command = _words("CC")
+        if command and not shutil.which(command[0]):
+            raise CompileError(f"the C compiler that CC names, '{command[0]}', was not found; install it or unset CC")
+        if not command:
+            found = next(filter(shutil.which, ("cc", "gcc", "clang")), None)
+            if found is None:
+                raise CompileError("no C compiler was found (tried cc, gcc and clang); install one, or name it in CC")
+            command = (found,)
+        return cls(command, _words("CFLAGS"), _words("LDFLAGS"))
+
+    def identity(self) -> str:
+        """Everything outside a unit that decides its object."""
+        version = self._run(["--version"], "run the C compiler")
+        return repr((version, self.command[1:], FLAGS, self.cflags, sysconfig.get_config_var("SOABI")))
+
+    def compile(self, objects: Mapping[Unit, Path]) -> None:
+        """Compiles each unit to its path, in parallel. A path appears only once its object is whole."""
+        # Starting with the largest keeps the other cores from idling at the end.
+        units = sorted(objects, key=lambda unit: unit.path.stat().st_size, reverse=True)
+        pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
+        try:
+            for job in as_completed([pool.submit(self._compile_one, unit, objects[unit]) for unit in units]):
+                sys.stderr.write(job.result())
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def link(self, objects: Sequence[Path], library: Path) -> None:
+        """Replaces `library` by rename, so that a process that has the old one loaded is not disturbed."""
+        has_libmvec = os.path.isabs(self._run(["-print-file-name=libmvec.so"], "run the C compiler"))
+        libraries = ["-Wl,--as-needed", *(["-lmvec"] if has_libmvec else []), "-lm", "-ldl", "-pthread"]
+        with tempfile.TemporaryDirectory(prefix="gradsmith-") as scratch:
+            linked = Path(scratch, library.name)
+            arguments = ["-shared", *self.cflags, *map(str, objects), "-o", str(linked), *self.ldflags, *libraries]
+            sys.stderr.write(self._run(arguments, f"link {library.name}"))
+            write_if_changed(library, linked.read_bytes())
+
+    def _compile_one(self, unit: Unit, target: Path) -> str:
+        includes = [f"-I{directory}" for directory in unit.include_dirs]
+        with tempfile.TemporaryDirectory(suffix=".partial", dir=target.parent) as scratch:
+            partial = Path(scratch, target.name)
+            flags = [*FLAGS, *unit.flags, *includes, *_python_includes(), *self.cflags]
+            warnings = self._run([*flags, "-c", str(unit.path), "-o", str(partial)], f"compile {unit.name}")
+            partial.replace(target)
+        return warnings
+
+    def _run(self, arguments: Sequence[str], purpose: str) -> str:
+        try:
+            process = subprocess.run(
+                [*self.command, *arguments], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace"
+            )
+        except OSError as error:
+            raise CompileError(f"could not {purpose}: {error}") from None
+        if process.returncode != 0:
+            reason = process.stdout.rstrip() or f"'{self.command[0]}' ended with status {process.returncode}"
+            raise CompileError(f"could not {purpose}:\n{reason}")
+        return process.stdout
+
+
+def _words(variable: str) -> tuple[str, ...]:
+    try:
+        return tuple(shlex.split(os.environ.get(variable, "")))
+    except ValueError as error:
+        raise CompileError(f"could not read the environment variable {variable}: {error}") from None
+
+
+def _python_includes() -> list[str]:
+    directory = sysconfig.get_path("include")
+    if not Path(directory, "Python.h").is_file():
+        raise CompileError(f"Python's C headers are not in {directory}; install them (python3-dev or python3-devel)")
+    return ["-isystem", directory]
