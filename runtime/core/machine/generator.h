@@ -31,7 +31,7 @@ void gs_fill_uniform_f64(GsGenerator *generator, double *out, int64_t count, dou
 void gs_fill_normal_f32(GsGenerator *generator, float *out, int64_t count, double mean, double std, bool contiguous);
 void gs_fill_normal_f64(GsGenerator *generator, double *out, int64_t count, double mean, double std, bool contiguous);
 
-/* On [low, low + range), as torch.randint. A range of 0 stands for 2^64. */
+/* On [low, low + range), as torch.randint. A range of 0 stands for every int64, whatever `low` is. */
 void gs_fill_integers(GsGenerator *generator, int64_t *out, int64_t count, int64_t low, uint64_t range);
 
 /* 0..count-1 in a random order, as torch.randperm. */
