@@ -1,0 +1,139 @@
+"""Fill a tensor with initial values, in place and outside the graph. Each function returns the tensor."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from typing import Any
+
+from gradsmith._tensor import Tensor
+from gradsmith.autograd.grad_mode import no_grad
+
+__all__ = [
+    "calculate_gain",
+    "constant_",
+    "kaiming_normal_",
+    "kaiming_uniform_",
+    "normal_",
+    "ones_",
+    "uniform_",
+    "xavier_normal_",
+    "xavier_uniform_",
+    "zeros_",
+]
+
+_GAINS = {
+    "linear": 1,
+    "conv1d": 1,
+    "conv2d": 1,
+    "conv3d": 1,
+    "conv_transpose1d": 1,
+    "conv_transpose2d": 1,
+    "conv_transpose3d": 1,
+    "sigmoid": 1,
+    "tanh": 5 / 3,
+    "relu": math.sqrt(2),
+    "selu": 3 / 4,
+}
+
+# A uniform distribution on [-b, b] has standard deviation b / sqrt(3).
+_BOUND_PER_STD = math.sqrt(3)
+
+
+def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
+    """The factor on a weight's standard deviation that makes up for `nonlinearity`. `param` is leaky_relu's slope."""
+    if nonlinearity == "leaky_relu":
+        slope = 0.01 if param is None else param
+        if isinstance(slope, bool) or not isinstance(slope, int | float):
+            raise ValueError(f"the slope of leaky_relu must be a number, not {slope!r}")
+        return math.sqrt(2 / (1 + slope**2))
+    if nonlinearity not in _GAINS:
+        raise ValueError(f"no gain is known for {nonlinearity!r}; choose from {', '.join(_GAINS)} or leaky_relu")
+    return _GAINS[nonlinearity]
+
+
+def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Any = None) -> Tensor:
+    """Draw uniformly from [a, b)."""
+    with no_grad():
+        tensor.uniform_(a, b, generator=generator)
+    return tensor
+
+
+def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: Any = None) -> Tensor:
+    """Draw from a normal distribution."""
+    with no_grad():
+        tensor.normal_(mean, std, generator=generator)
+    return tensor
+
+
+def constant_(tensor: Tensor, val: float) -> Tensor:
+    """Set every element to `val`."""
+    with no_grad():
+        tensor.fill_(val)
+    return tensor
+
+
+def zeros_(tensor: Tensor) -> Tensor:
+    """Set every element to 0."""
+    return constant_(tensor, 0)
+
+
+def ones_(tensor: Tensor) -> Tensor:
+    """Set every element to 1."""
+    return constant_(tensor, 1)
+
+
+def xavier_uniform_(tensor: Tensor, gain: float = 1.0, generator: Any = None) -> Tensor:
+    """Draw uniformly, with standard deviation `gain * sqrt(2 / (fan_in + fan_out))`."""
+    bound = _BOUND_PER_STD * _xavier_std(tensor, gain)
+    return uniform_(tensor, -bound, bound, generator)
+
+
+def xavier_normal_(tensor: Tensor, gain: float = 1.0, generator: Any = None) -> Tensor:
+    """Draw normally, with standard deviation `gain * sqrt(2 / (fan_in + fan_out))`."""
+    return normal_(tensor, 0.0, _xavier_std(tensor, gain), generator)
+
+
+def kaiming_uniform_(
+    tensor: Tensor, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu", generator: Any = None
+) -> Tensor:
+    """Draw uniformly, with standard deviation `calculate_gain(nonlinearity, a) / sqrt(fan)`."""
+    if _warn_if_empty(tensor):
+        return tensor
+    bound = _BOUND_PER_STD * _kaiming_std(tensor, a, mode, nonlinearity)
+    return uniform_(tensor, -bound, bound, generator)
+
+
+def kaiming_normal_(
+    tensor: Tensor, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu", generator: Any = None
+) -> Tensor:
+    """Draw normally, with standard deviation `calculate_gain(nonlinearity, a) / sqrt(fan)`."""
+    if _warn_if_empty(tensor):
+        return tensor
+    return normal_(tensor, 0.0, _kaiming_std(tensor, a, mode, nonlinearity), generator)
+
+
+def _calculate_fan_in_and_fan_out(tensor: Tensor) -> tuple[int, int]:
+    """Fans of a weight shaped (outputs, inputs, *window). Hand-written layers call this by PyTorch's private name."""
+    if len(tensor.shape) < 2:
+        raise ValueError(f"fan in and fan out need at least 2 dimensions, but the shape is {list(tensor.shape)}")
+    outputs, inputs, *window = tensor.shape
+    return inputs * math.prod(window), outputs * math.prod(window)
+
+
+def _xavier_std(tensor: Tensor, gain: float) -> float:
+    return gain * math.sqrt(2 / sum(_calculate_fan_in_and_fan_out(tensor)))
+
+
+def _kaiming_std(tensor: Tensor, slope: float, mode: str, nonlinearity: str) -> float:
+    if mode.lower() not in ("fan_in", "fan_out"):
+        raise ValueError(f"mode must be 'fan_in' or 'fan_out', not {mode!r}")
+    fan_in, fan_out = _calculate_fan_in_and_fan_out(tensor)
+    return calculate_gain(nonlinearity, slope) / math.sqrt(fan_in if mode.lower() == "fan_in" else fan_out)
+
+
+def _warn_if_empty(tensor: Tensor) -> bool:
+    empty = 0 in tensor.shape
+    if empty:
+        warnings.warn(f"a tensor of shape {list(tensor.shape)} has no elements to initialise", stacklevel=3)
+    return empty

@@ -1,0 +1,62 @@
+"""Fully connected layers."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import gradsmith
+from gradsmith._ops import linear
+from gradsmith._tensor import Tensor
+from gradsmith.nn import init
+from gradsmith.nn.modules.module import Module
+from gradsmith.nn.parameter import Parameter
+
+__all__ = ["Identity", "Linear"]
+
+
+class Identity(Module):
+    """Returns its input. It accepts any constructor arguments, so that it can stand in for another layer's class."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__()
+
+    def forward(self, input: Any) -> Any:
+        return input
+
+
+class Linear(Module):
+    """`input @ weight.T + bias` over the last dimension. `weight` is shaped (out_features, in_features)."""
+
+    bias: Parameter | None
+
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        bias: bool = True,
+        device: gradsmith.device | str | None = None,
+        dtype: gradsmith.dtype | None = None,
+    ) -> None:
+        super().__init__()
+        self.in_features = in_features
+        self.out_features = out_features
+        self.weight = Parameter(gradsmith.empty((out_features, in_features), device=device, dtype=dtype))
+        offset = Parameter(gradsmith.empty((out_features,), device=device, dtype=dtype)) if bias else None
+        self.register_parameter("bias", offset)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Draw the weight, then the bias, uniformly within `1 / sqrt(in_features)` of zero."""
+        # This slope gives that bound with PyTorch's rounding, which float64 weights would reveal.
+        init.kaiming_uniform_(self.weight, a=math.sqrt(5))
+        if self.bias is not None:
+            fan_in = self.weight.shape[1]
+            bound = 1 / math.sqrt(fan_in) if fan_in else 0.0
+            init.uniform_(self.bias, -bound, bound)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return linear(input, self.weight, self.bias)
+
+    def extra_repr(self) -> str:
+        return f"in_features={self.in_features}, out_features={self.out_features}, bias={self.bias is not None}"

@@ -1,0 +1,48 @@
+"""The kind of tensor that a module learns."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any, Self, SupportsIndex
+
+import gradsmith
+from gradsmith._printing import format_tensor
+from gradsmith._tensor import Tensor
+
+__all__ = ["Parameter"]
+
+
+class Parameter(Tensor):
+    """A leaf tensor that joins a module's `parameters()` when it is assigned to one of its attributes.
+
+    It shares `data`'s storage but not its history. Operations on it return plain tensors.
+    """
+
+    def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Self:
+        if data is None:
+            data = gradsmith.empty(0)
+        elif not isinstance(data, Tensor):
+            raise TypeError(f"Parameter wraps a Tensor, not {type(data).__name__}; convert it with gradsmith.tensor()")
+        parameter: Self = Tensor._make_subclass(cls, data, requires_grad)
+        return parameter
+
+    def __repr__(self) -> str:
+        return f"Parameter containing:\n{format_tensor(self)}"
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        duplicate = memo[id(self)] = Parameter.__new__(type(self), self.detach().clone(), self.requires_grad)
+        for name, value in vars(self).items():
+            setattr(duplicate, name, copy.deepcopy(value, memo))
+        return duplicate
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        return _rebuild_parameter, (type(self), self.detach(), self.requires_grad, dict(vars(self)))
+
+
+def _rebuild_parameter(
+    cls: type[Parameter], data: Tensor, requires_grad: bool, attributes: dict[str, Any]
+) -> Parameter:
+    """Pickles refer to this function by name, so it can be neither renamed nor moved."""
+    parameter = Parameter.__new__(cls, data, requires_grad)
+    vars(parameter).update(attributes)
+    return parameter
