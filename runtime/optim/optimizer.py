@@ -1,0 +1,155 @@
+"""What all optimizers share: parameter groups, per-parameter state, and saving both."""
+
+from __future__ import annotations
+
+import copy
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeAlias
+
+from gradsmith._tensor import Tensor
+
+__all__ = ["Optimizer", "ParamsT"]
+
+ParamsT: TypeAlias = Iterable[Tensor] | Iterable[dict[str, Any]] | Iterable[tuple[str, Tensor]]
+
+
+class Optimizer:
+    """The base class. A subclass passes its options as `defaults` and defines `step`.
+
+    Args:
+        params: Tensors, (name, tensor) pairs, or groups: dicts with "params" and any options that differ for them.
+        defaults: The options of every group that does not set its own.
+    """
+
+    def __init__(self, params: ParamsT, defaults: dict[str, Any]) -> None:
+        if isinstance(params, Tensor):
+            raise TypeError("an optimizer takes an iterable of tensors or of groups; put a single tensor in a list")
+        self.defaults = defaults
+        self.state: defaultdict[Tensor, dict[str, Any]] = defaultdict(dict)
+        self.param_groups: list[dict[str, Any]] = []
+        entries: list[Any] = list(params)
+        if not entries:
+            raise ValueError("the optimizer got an empty parameter list")
+        for group in entries if isinstance(entries[0], dict) else [{"params": entries}]:
+            self.add_param_group(group)
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Update every parameter that has a gradient. A `closure` recomputes the loss first, and it is returned."""
+        raise NotImplementedError(f"{type(self).__name__} defines no step method")
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Drop every parameter's gradient, or fill it with zeros."""
+        for group in self.param_groups:
+            for parameter in group["params"]:
+                if set_to_none:
+                    parameter.grad = None
+                elif (gradient := parameter.grad) is not None:
+                    parameter.grad = (gradient.detach() if gradient.requires_grad else gradient).zero_()
+
+    def add_param_group(self, param_group: dict[str, Any]) -> None:
+        """Start optimizing more parameters. The dict is kept, with the options that it lacks filled in."""
+        if not isinstance(param_group, dict):
+            raise TypeError(f"a parameter group is a dict, not {type(param_group).__name__}")
+        parameters, names = _read_parameters(param_group["params"])
+        if names:
+            param_group["param_names"] = names
+        if self.param_groups and ("param_names" in param_group) != ("param_names" in self.param_groups[0]):
+            raise ValueError("either every group has named parameters, or none has")
+        identities = set(map(id, parameters))
+        if any(id(parameter) in identities for group in self.param_groups for parameter in group["params"]):
+            raise ValueError("a parameter cannot be in more than one parameter group")
+        if len(identities) < len(parameters):
+            warnings.warn("a group holds a duplicate parameter, which each step will update twice", stacklevel=3)
+        param_group["params"] = parameters
+        for option, default in self.defaults.items():
+            param_group.setdefault(option, default)
+        self._check_group(param_group)
+        self.param_groups.append(param_group)
+
+    def _check_group(self, group: Mapping[str, Any]) -> None:
+        """Raise if the subclass cannot honour this group's options."""
+
+    def state_dict(self) -> dict[str, Any]:
+        """The state and the groups, with each parameter replaced by its position. State tensors are not copied."""
+        positions: dict[int, int] = {}
+        for position, parameter in enumerate(_all_parameters(self.param_groups)):
+            positions.setdefault(id(parameter), position)
+        state = {positions[id(key)] if isinstance(key, Tensor) else key: value for key, value in self.state.items()}
+        groups = [
+            {
+                **{option: value for option, value in group.items() if option != "params"},
+                "params": [positions[id(parameter)] for parameter in group["params"]],
+            }
+            for group in self.param_groups
+        ]
+        return {"state": state, "param_groups": groups}
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Take over the state and options of a `state_dict`. Parameters are matched by position."""
+        groups = copy.deepcopy(state_dict["param_groups"])
+        saved_sizes, sizes = ([len(group["params"]) for group in side] for side in (groups, self.param_groups))
+        if saved_sizes != sizes:
+            raise ValueError(f"the state dict has groups of {saved_sizes} parameters, but the optimizer has {sizes}")
+        parameters = dict(zip(_all_parameters(groups), _all_parameters(self.param_groups), strict=True))
+
+        state: defaultdict[Any, Any] = defaultdict(dict)
+        for key, value in state_dict["state"].items():
+            if key in parameters:
+                state[parameters[key]] = _convert_state(value, parameters[key])
+            else:
+                state[key] = value
+        for group, current in zip(groups, self.param_groups, strict=True):
+            group["params"] = current["params"]
+            if "param_names" in current:
+                group.setdefault("param_names", current["param_names"])
+            # A checkpoint may be older than some of the options.
+            for option, default in self.defaults.items():
+                group.setdefault(option, default)
+            self._check_group(group)
+        self.__setstate__({"state": state, "param_groups": groups})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Runs on unpickling and on `load_state_dict`, so a subclass can bring old state up to date here."""
+        vars(self).update(state)
+
+    def __repr__(self) -> str:
+        blocks = [
+            f"\nParameter Group {position}\n"
+            + "".join(f"    {option}: {group[option]}\n" for option in sorted(group) if option != "params")
+            for position, group in enumerate(self.param_groups)
+        ]
+        return f"{type(self).__name__} ({''.join(blocks)})"
+
+
+def _all_parameters(groups: list[dict[str, Any]]) -> list[Any]:
+    return [parameter for group in groups for parameter in group["params"]]
+
+
+def _read_parameters(params: Any) -> tuple[list[Tensor], list[str]]:
+    """A group's tensors, and their names if it has any."""
+    if isinstance(params, set | frozenset):
+        raise TypeError("parameters must come in a fixed order, because saved state is matched by position; use a list")
+    entries = [params] if isinstance(params, Tensor) else list(params)
+    names = [entry[0] for entry in entries if isinstance(entry, tuple)]
+    if names and len(names) != len(entries):
+        raise ValueError("either every parameter in a group has a name, or none has")
+    parameters = [entry[1] for entry in entries] if names else entries
+    for parameter in parameters:
+        if not isinstance(parameter, Tensor):
+            raise TypeError(f"an optimizer updates tensors, not {type(parameter).__name__}")
+        if not parameter.is_leaf and not parameter.retains_grad:
+            raise ValueError("cannot optimize a non-leaf tensor; use tensor.detach().requires_grad_()")
+    return parameters, names
+
+
+def _convert_state(value: Any, parameter: Tensor) -> Any:
+    """Saved state, on the device and in the dtype of its parameter. Step counts stay as they are."""
+    if isinstance(value, Tensor):
+        return value.to(device=parameter.device, dtype=parameter.dtype if parameter.dtype.is_floating_point else None)
+    if isinstance(value, dict):
+        return {key: entry if key == "step" else _convert_state(entry, parameter) for key, entry in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(_convert_state(entry, parameter) for entry in value)
+    return value
