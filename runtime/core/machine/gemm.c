@@ -2,6 +2,7 @@
 
 #include "allocator.h"
 #include "blas.h"
+#include "gemm_direct.h"
 #include "gemm_loops.h"
 #include "threads.h"
 
@@ -10,7 +11,7 @@
 /* Work is counted in multiply-adds. */
 enum {
     /* Up to here, a plain loop has finished before BLAS has set itself up. */
-    TINY_WORK = 256,
+    TINY_WORK = 200,
     /* Less than this is not worth handing to another thread. */
     TASK_WORK = 1 << 18,
     /* Tiles are never larger, which keeps every size within BLAS's int and every packed block small. */
@@ -62,6 +63,10 @@ static void pack(GsGemmType type, GsMatrix *matrix, int64_t rows, int64_t column
 
 static void multiply_by_loops(GsGemmType type, int64_t m, int64_t n, int64_t k, GsMatrix a, GsMatrix b, GsMatrix c,
                               bool accumulate) {
+    if (is_tiny(m, n, k)) {
+        gs_gemm_loops[type].multiply(m, n, k, &a, &b, &c, accumulate);
+        return;
+    }
     for (int64_t done = 0; done == 0 || done < k; done += BLOCKED_DEPTH) {
         for (int64_t column = 0; column < n; column += EDGE_UNIT) {
             const GsMatrix left = at(type, a, 0, 0, done), right = at(type, b, 0, done, column);
@@ -74,6 +79,8 @@ static void multiply_by_loops(GsGemmType type, int64_t m, int64_t n, int64_t k, 
 
 static bool multiply_tile(GsGemmType type, int64_t m, int64_t n, int64_t k, GsMatrix a, GsMatrix b, GsMatrix c,
                           bool accumulate) {
+    if (type == GS_GEMM_FLOAT32 && !is_tiny(m, n, k) && gs_gemm_direct(m, n, k, &a, &b, &c, accumulate))
+        return true;
     if (type == GS_GEMM_INT64 || k == 0 || is_tiny(m, n, k) || !gs_blas_loaded() || !gs_blas_can_read(c, m, n)) {
         multiply_by_loops(type, m, n, k, a, b, c, accumulate);
         return true;

@@ -21,8 +21,8 @@ const char *gs_blas_load(const char *path);
 const char *gs_blas_description(void);
 
 /* c = a @ b, or c += a @ b, for each of `batch` products of an m x k by a k x n matrix. c has a column stride of 1
- * and overlaps neither a, b nor itself, except that a batch stride of 0 makes c the sum of all the products. The
- * result does not depend on the number of threads. Returns false when out of memory. */
+ * and overlaps neither a, b nor itself, except that a batch stride of 0 makes c the sum of all the products. An
+ * empty batch writes nothing. The result does not depend on the number of threads. Returns false when out of memory. */
 bool gs_gemm(GsGemmType type, int64_t batch, int64_t m, int64_t n, int64_t k, GsMatrix a, GsMatrix b, GsMatrix c,
              bool accumulate);
 
