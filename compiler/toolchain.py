@@ -82,7 +82,8 @@ class Toolchain:
     def link(self, objects: Sequence[Path], library: Path) -> None:
         """Replaces `library` by rename, so that a process that has the old one loaded is not disturbed."""
         has_libmvec = os.path.isabs(self._run(["-print-file-name=libmvec.so"], "run the C compiler"))
-        libraries = ["-Wl,--as-needed", *(["-lmvec"] if has_libmvec else []), "-lm", "-ldl", "-pthread"]
+        # Worker threads and Nodes keep pointers into a library's code, so it must never be unloaded.
+        libraries = ["-Wl,--as-needed,-z,nodelete", *(["-lmvec"] if has_libmvec else []), "-lm", "-ldl", "-pthread"]
         with tempfile.TemporaryDirectory(prefix="gradsmith-") as scratch:
             linked = Path(scratch, library.name)
             arguments = ["-shared", *self.cflags, *map(str, objects), "-o", str(linked), *self.ldflags, *libraries]
