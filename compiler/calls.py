@@ -1,0 +1,171 @@
+"""What a call in a formula means: a form of the language, an earlier entry, or a built-in op."""
+
+import ast
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from . import algebra
+from .declaration import Kind
+from .errors import suggest
+from .expr import ROW_REDUCTIONS, Callee, Expr, fresh_nonce, make, walk
+from .library import built_in_call, built_ins
+from .overloads import NoOverloadError, resolve
+from .schema import Type
+
+if TYPE_CHECKING:
+    from .elaborate import Elaborator
+    from .op import Op
+
+FORMS = {"detach": 1, "where": 3, "pow": 2, "len": 1, "size": 2, "numel": 1}
+"""Calls that the language itself defines, with how many arguments each takes."""
+
+
+class Calls:
+    def __init__(self, elaborator: "Elaborator") -> None:
+        self._elaborator = elaborator
+        self._scope = elaborator.scope
+        self._caller = elaborator.scope.op
+
+    def call(self, node: ast.Call) -> Expr:
+        elaborator, caller, function = self._elaborator, self._caller, node.func
+        if not isinstance(function, ast.Name | ast.Attribute):
+            raise elaborator.error(function, "only a named function can be called", "write '*' to multiply")
+        name = function.id if isinstance(function, ast.Name) else function.attr
+        end = elaborator.formula.span(function)[1]
+        place = (end - len(name), end)
+        receiver = [elaborator.expression(function.value)] if isinstance(function, ast.Attribute) else []
+        overloads = caller.library.visible(name, caller)
+        shadowed = bool(overloads) and not overloads[0].built_in
+        if not overloads and name not in FORMS:
+            raise self._unknown(name, place)
+        args = [*receiver, *(elaborator.expression(argument) for argument in node.args)]
+        keywords = {keyword.arg or "**": elaborator.expression(keyword.value) for keyword in node.keywords}
+        if not shadowed and name in FORMS:
+            if name == "where" and receiver and len(args) == 3:
+                args[:2] = args[1], args[0]
+            return self._form(node, place, name, args, keywords)
+        if not shadowed and name in ROW_REDUCTIONS and (reduced := self._reduction(place, name, args, keywords)):
+            return reduced
+        if caller.built_in and caller.full_name == name and caller.is_reading_forward and caller.kind is Kind.POINTWISE:
+            return algebra.primitive(name.strip("_"), args)
+        return self._op(place, name, overloads, args, keywords)
+
+    def built_in(self, node: ast.expr, name: str, args: Sequence[Expr]) -> Expr:
+        return self._op(self._elaborator.formula.span(node), name, built_ins().overloads[name], args, {})
+
+    def _unknown(self, name: str, place: tuple[int, int]) -> Exception:
+        error, library = self._elaborator.error, self._caller.library
+        if name == self._caller.name:
+            return error(place, f"'{name}' calls itself", "that is a cycle, and an entry can only call earlier entries")
+        if later := library.overloads.get(name):
+            hint = "an entry can only call earlier ones, which rules out cycles; move it up"
+            return error(place, f"'{name}' is not defined until line {later[0].line}, but is called", hint)
+        if name in self._scope.names:
+            return error(place, f"'{name}' is a value, but is called like a function", "write '*' to multiply")
+        known = [*library.overloads, *FORMS, *built_ins().overloads]
+        return error(place, f"unknown function '{name}'", suggest(name, known, "'gradsmith ops' lists them"))
+
+    def _form(
+        self, node: ast.Call, place: tuple[int, int], name: str, args: Sequence[Expr], keywords: Mapping[str, Expr]
+    ) -> Expr:
+        elaborator = self._elaborator
+        if keywords or len(args) != FORMS[name]:
+            cause = f"'{name}' takes {FORMS[name]} argument(s) by position, but got {len(args)}"
+            raise elaborator.error(place, cause)
+        if name in ("len", "size", "numel"):
+            elaborator.need_whole_tensors(node, f"'{name}'")
+            if name == "len":
+                return self.built_in(node, "_length", args)
+            return self.built_in(
+                node, "_item" if name == "size" else "_product", [self.built_in(node, "_shape", args[:1]), *args[1:]]
+            )
+        args = [elaborator.numeric(node, argument) for argument in args]
+        if name == "where":
+            return elaborator.conditional(node, *args)
+        return algebra.detach(*args) if name == "detach" else algebra.operate("pow", *args)
+
+    def _reduction(
+        self, place: tuple[int, int], name: str, args: Sequence[Expr], keywords: Mapping[str, Expr]
+    ) -> Expr | None:
+        """None where the call is an ordinary one, of the built-in op."""
+        scope, error = self._scope, self._elaborator.error
+        if not scope.fused:
+            return scope.reduce(name, args[0]) if scope.reduce and len(args) == 1 and not keywords else None
+        if scope.reduce is None:
+            raise error(
+                place, f"'{name}' reduces a row, so it needs 'kind: rowwise', but stands", "add that to the entry"
+            )
+        dim = args[1] if len(args) > 1 else keywords.get("dim", self._caller.row_dim)
+        if not args or len(args) > 3 or set(keywords) - {"dim", "keepdim"} or not self._is_the_row(dim):
+            raise error(place, f"'{name}' takes 1 argument, and reduces the last dimension,", f"write '{name}(x)'")
+        if not (args[0].type is Type.TENSOR or args[0].type.is_number):
+            raise error(place, f"'{name}' cannot reduce a {args[0].type.value}")
+        return scope.reduce(name, args[0])
+
+    def _is_the_row(self, dim: Expr) -> bool:
+        return dim is self._caller.row_dim
+
+    def _op(
+        self,
+        place: tuple[int, int],
+        name: str,
+        overloads: Sequence["Op"],
+        args: Sequence[Expr],
+        keywords: Mapping[str, Expr],
+    ) -> Expr:
+        fallbacks = {"dim": self._caller.row_dim} if self._scope.fused and self._caller.is_rowwise else {}
+        try:
+            op, bound = resolve(overloads, args, keywords, fallbacks)
+        except NoOverloadError as problem:
+            cause, _, hint = str(problem).partition("; ")
+            raise self._elaborator.error(place, f"'{name}' {cause}", hint) from None
+        for parameter, argument in zip(op.signature.parameters, bound, strict=True):
+            choices = op.declaration.choices.get(parameter.name)
+            if choices and argument.is_const and argument.value not in (*choices, None):
+                cause = f"'{argument.value}' is not a valid {parameter.name} of '{name}'"
+                raise self._elaborator.error(place, cause, f"it is one of {', '.join(choices)}")
+        if self._scope.fused:
+            return self._fuse(place, name, op, bound)
+        writes = op.built_in and op.name.endswith("_")
+        if writes and bound[0].op == "call":
+            # What is written into must be a tensor of its own, not one that an equal call also stands for.
+            target = bound[0]
+            bound[0] = make(
+                "call",
+                target.args,
+                replace(target.value, nonce=fresh_nonce()),
+                target.type,
+                target.level,
+                target.category,
+            )
+        return algebra.call(Callee(op, nonce=fresh_nonce() if writes or op.is_random else 0), bound)
+
+    def _fuse(self, place: tuple[int, int], name: str, op: "Op", args: Sequence[Expr]) -> Expr:
+        """A call inside a loop. A composite is opened up, to see whether all that is in it can be fused."""
+        caller, error = self._caller, self._elaborator.error
+        if op.kind is Kind.COMPOSITE and not op.has_node:
+            done: dict[Expr, Expr] = {}
+            body = algebra.substitute(op.composite_body, dict(zip(op.arguments, args, strict=True)))
+            for node in walk([body]):
+                parts = [done[argument] for argument in node.args]
+                done[node] = (
+                    self._fuse(place, name, node.value.op, parts) if node.op == "call" else algebra.rebuild(node, parts)
+                )
+            return done[body]
+        if not op.kind.is_fused or op.writes:
+            hint = "use amax or amin in a rowwise entry" if name in ("max", "min") else "use 'kind: composite'"
+            raise error(place, f"'{name}' works on whole tensors, so it cannot be fused into a loop", hint)
+        if op.declaration.accepts == "integral" and caller.declaration.accepts != "integral":
+            raise error(place, f"'{name}' needs integers, but may get floats", "add 'accepts: integral' to the entry")
+        if op.is_rowwise and self._scope.reduce is None:
+            raise error(
+                place, f"'{name}' reduces a row, so it needs 'kind: rowwise', but stands", "add that to the entry"
+            )
+        if op.is_rowwise and not self._is_the_row(
+            algebra.substitute(op.row_dim, dict(zip(op.arguments, args, strict=True)))
+        ):
+            raise error(place, f"'{name}' can only work along this entry's own rows", "leave out its dim")
+        count = len(op.signature.results)
+        results = [algebra.call(Callee(op, i if count > 1 or op.is_rowwise else None), args) for i in range(count)]
+        return results[0] if count == 1 else algebra.make_list(results)

@@ -1,0 +1,131 @@
+"""The `gradsmith` command."""
+
+import argparse
+import importlib
+import os
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from types import ModuleType
+
+from .build import build_builtin
+from .errors import CompileError, suggest
+from .generate import Generator
+from .library import Library, load_library
+from .op import Op
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    try:
+        status: int = arguments.run(arguments) or 0
+        sys.stdout.flush()
+        return status
+    except (CompileError, ImportError) as error:
+        print(error, file=sys.stderr)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again as it exits
+    except OSError as error:
+        print(f"{error.filename or 'gradsmith'}: {error.strerror}", file=sys.stderr)
+    except KeyboardInterrupt:
+        return 130
+    return 1
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="gradsmith",
+        description="Compiles, shows and checks ops. Without FILE, a command works on the built-in ones.",
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    build = commands.add_parser("build", help="generate and compile ops")
+    build.add_argument("--out", metavar="DIR", type=Path, help="keep the .c, .cu and .pyi files and their headers here")
+    build.set_defaults(run=_build)
+
+    show = commands.add_parser("show", help="print an op's formulas, what it saves, or its source")
+    show.add_argument(
+        "op", metavar="OP", help="a name, such as mul or sum.dim_IntList, or a Node's, such as MulBackward0"
+    )
+    show.add_argument("--file", metavar="FILE", help="the op file that declares it")
+    target = show.add_mutually_exclusive_group()
+    target.add_argument("--c", action="store_true", help="print its C source")
+    target.add_argument("--cuda", action="store_true", help="print its CUDA source")
+    show.set_defaults(run=_show)
+
+    ops = commands.add_parser("ops", help="list the ops")
+    ops.add_argument("file", metavar="FILE", nargs="?")
+    ops.add_argument("--markdown", action="store_true", help="print the op reference")
+    ops.set_defaults(run=_ops)
+
+    info = commands.add_parser("info", help="print versions, instruction set, threads, CUDA status and cache folder")
+    info.set_defaults(run=lambda _: print(_runtime("_info").report()))
+    return parser
+
+
+def _runtime(module: str) -> ModuleType:
+    """The few commands that run ops are the runtime's. The rest work while it is unbuilt or broken."""
+    importlib.import_module("gradsmith").Tensor  # noqa: B018 - raises if the extension did not load
+    return importlib.import_module(f"gradsmith.{module}")
+
+
+def _build(arguments: argparse.Namespace) -> None:
+    started = time.monotonic()
+    report = build_builtin(out=arguments.out)
+    if report.compiled or report.reused:
+        listed = f" ({', '.join(report.compiled)})" if 0 < len(report.compiled) <= 6 else ""
+        print(
+            f"compiled {len(report.compiled)} file(s){listed} and reused {report.reused}, in {time.monotonic() - started:.1f} s"
+        )
+    print(f"the built-in ops are in {report.library}")
+
+
+def _find(library: Library, name: str) -> list[Op]:
+    found = library.overloads.get(name) or library.aliased.get(name)
+    found = found or [op for op in library.ops.values() if name in (op.full_name, op.node_name)]
+    if not found:
+        raise CompileError(
+            f"{library.path} has no op '{name}'" + suggest(name, library.ops, "'gradsmith ops' lists them")
+        )
+    return found
+
+
+def _show(arguments: argparse.Namespace) -> None:
+    generator = Generator(load_library(arguments.file))
+    ops = _find(generator.library, arguments.op)
+    if arguments.cuda:
+        sources = [source for op in ops if (source := generator.cuda_source(op))]
+        if not sources:
+            raise CompileError(f"'{arguments.op}' is a {ops[0].kind.value} op, and only pointwise ops have CUDA source")
+        print("\n".join(sources), end="")
+    elif arguments.c:
+        print("\n".join(generator.c_source(op) for op in ops), end="")
+    else:
+        print("\n\n".join(_summary(generator, op) for op in ops))
+
+
+def _summary(generator: Generator, op: Op) -> str:
+    description = generator.description(op)
+    lines = [*op.declaration.doc.splitlines(), f"{op.kind.value}, at {op.library.path}:{op.line}", *description.lines()]
+    if op.declaration.surrogate:
+        lines.append("surrogate: the gradient differs from the true slope on purpose")
+    if op.has_node:
+        saves = [f"{name} (for {', '.join(readers)})" for name, readers in description.saves.items()]
+        lines.append(f"{op.node_name} saves {', '.join(saves) or 'nothing'}")
+    return "\n    ".join([op.signature.text, *lines])
+
+
+def _ops(arguments: argparse.Namespace) -> None:
+    library = load_library(arguments.file)
+    if arguments.markdown:
+        print(Generator(library).reference(), end="")
+        return
+    shown = [op for op in library.ops.values() if op.has_node or not (library.built_in and op.name.startswith("_"))]
+    rows = [
+        ("op", "kind", "node", "line"),
+        *((op.full_name, op.kind.value, op.node_name or "-", str(op.line)) for op in shown),
+    ]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())

@@ -1,0 +1,221 @@
+"""Rewrites a formula as calls of other ops on whole tensors. Those record Nodes of their own, which is what gives every
+order of derivative from one line.
+
+Nothing that a fused loop keeps between its passes is used here: a saved statistic has no graph.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from . import algebra, guards
+from .expr import ARITHMETIC, COLUMN, COMPARISONS, LOGIC, NONE, TRUE, WIDTH, ZERO, Callee, Category, Expr, Level, walk
+from .guards import Guard
+from .library import built_in_call
+from .schema import Type
+
+if TYPE_CHECKING:
+    from .op import Op
+
+_ELEMENTWISE = (*ARITHMETIC, *COMPARISONS, *LOGIC, "where", "detach", "reduce")
+_REDUCTIONS = {"sum": "sum.dim_IntList", "mean": "mean.dim"}
+
+
+@dataclass(frozen=True)
+class Frame:
+    """What a fused loop knows without being told: the broadcast shape, the dtype, and the dimension of the rows."""
+
+    shape: Expr
+    dtype: Expr
+    dim: Expr
+    cast_inputs: bool
+
+
+def lower_fused(roots: Sequence[Expr], frame: Frame, per_row: Sequence[bool] = ()) -> list[Expr]:
+    """Each result has the whole shape, or has lost the rows' dimension if `per_row` says so."""
+    lowering = _Lowering(roots, frame)
+    results = []
+    for index, root in enumerate(roots):
+        value = lowering.done[root]
+        value = value if root.category is Category.BOOL and per_row else lowering.as_numbers(root, value)
+        if index < len(per_row) and per_row[index]:
+            kept = built_in_call(
+                "expand", lowering.as_tensor(root, value), built_in_call("_kept_sizes", frame.shape, frame.dim)
+            )
+            results.append(built_in_call("squeeze.dim", kept, frame.dim))
+        else:
+            results.append(value if root in lowering.whole else lowering.spread(root, value))
+    return results
+
+
+def lower_composite(root: Expr) -> Expr:
+    """Only the masking of branches is needed."""
+    return _Lowering([root], None).done[root]
+
+
+def _mixes_row(node: Expr) -> bool:
+    return node.op == "reduce" or (node.op == "call" and node.value.op.is_rowwise)
+
+
+def _varying(guard: Guard) -> Guard:
+    return tuple(literal for literal in guard if not literal[0].is_uniform)
+
+
+class _Lowering:
+    def __init__(self, roots: Sequence[Expr], frame: Frame | None) -> None:
+        self._frame = frame
+        self._order = list(walk(roots))
+        self._plain: dict[Expr, Expr] = {}
+        self.whole: set[Expr] = set()
+        self._tensors: set[Expr] = set()
+        for node in self._order:
+            self._note_extent(node)
+        self._guards = self._find_guards(roots)
+        self.done: dict[Expr, Expr] = {}
+        for node in self._order:
+            if node.category is Category.BOOL or node.op == "detach":
+                self.done[node] = self._unmasked(node)
+            else:
+                self.done[node] = self._lower(node, [self._masked(node, argument) for argument in node.args])
+
+    def _note_extent(self, node: Expr) -> None:
+        """Finds the nodes that are sure to be tensors, and those that are sure to have the whole shape."""
+        for known, leaf in ((self._tensors, True), (self.whole, node.level is Level.ELEMENT)):
+            if node.op == "symbol":
+                sure = node.value.role in ("grad", "result") and leaf
+            elif _mixes_row(node):
+                sure = leaf
+            elif node.op == "where" and node.args[0].is_uniform:
+                sure = known.issuperset(node.args[1:])
+            elif node.op in ("and", "or") and any(argument.is_uniform for argument in node.args):
+                sure = False
+            else:
+                sure = not known.isdisjoint(node.args)
+            if sure:
+                known.add(node)
+
+    def _is_elementwise(self, node: Expr) -> bool:
+        if self._frame is not None:
+            return True
+        return node.type is Type.TENSOR and (
+            node.op in _ELEMENTWISE or (node.op == "call" and node.value.op.kind.value == "pointwise")
+        )
+
+    def _find_guards(self, roots: Sequence[Expr]) -> dict[Expr, Guard]:
+        """Where each node's value matters to the result."""
+        arriving: dict[Expr, list[Guard]] = defaultdict(list, {root: [()] for root in roots})
+        found: dict[Expr, Guard] = {}
+        for node in reversed(self._order):
+            if node not in arriving or node.category is Category.BOOL or node.op == "detach":
+                continue
+            guard = (
+                guards.merge((each, ZERO) for each in arriving[node])[0]
+                if node.args and self._is_elementwise(node)
+                else ()
+            )
+            if self._frame is not None and (node.level is Level.ROW or _mixes_row(node)):
+                guard = guards.split_by_level(guard)[0]
+            found[node] = guard
+            for side, argument in enumerate(node.args):
+                inner = guards.narrowed(guard, node.args[0], side == 1) if node.op == "where" and side else guard
+                arriving[argument].append(guard if inner is None else inner)
+        return found
+
+    def _masked(self, user: Expr, argument: Expr) -> Expr:
+        """An argument's value. Where its user does not matter, no gradient gets back to it, not even a NaN."""
+        value = self.done[argument]
+        guard = _varying(self._guards.get(user, ()))
+        if (
+            argument not in self._guards
+            or argument.type is not Type.TENSOR
+            or set(guard) <= set(self._guards[argument])
+        ):
+            return value
+        masked = algebra.where(self._unmasked(guards.as_condition(guard)), value, algebra.detach(value))
+        return algebra.where(algebra.absent(argument), NONE, masked)
+
+    def _unmasked(self, root: Expr) -> Expr:
+        for node in walk([root], self._plain.__contains__):
+            if node not in self._plain:
+                self._plain[node] = self._lower(node, [self._plain[argument] for argument in node.args])
+        return self._plain[root]
+
+    def as_numbers(self, node: Expr, value: Expr) -> Expr:
+        """A loop does arithmetic on conditions as on 0 and 1, in its own dtype."""
+        is_mask = self._frame is not None and node.category is Category.BOOL and node.type is Type.TENSOR
+        return self._cast(value) if is_mask else value
+
+    def as_tensor(self, node: Expr, value: Expr) -> Expr:
+        return (
+            value
+            if node in self._tensors or node.category is Category.BOOL and node.type is Type.TENSOR
+            else self._cast(value)
+        )
+
+    def spread(self, node: Expr, value: Expr) -> Expr:
+        assert self._frame is not None
+        return built_in_call("_spread", self.as_tensor(node, value), self._frame.shape)
+
+    def _cast(self, value: Expr) -> Expr:
+        assert self._frame is not None
+        return built_in_call("_as", value, self._frame.dtype)
+
+    def _lower(self, node: Expr, args: list[Expr]) -> Expr:
+        frame = self._frame
+        if frame is None:
+            return algebra.rebuild(node, args)
+        if node.op == "symbol":
+            return self._lower_symbol(node, frame)
+        if node.op not in LOGIC and not (node.op == "where" and node.category is Category.BOOL):
+            keep = (
+                {0}
+                if node.op == "where"
+                else {i for i in range(len(args)) if node.op == "call" and node.value.op.role(i) in ("bool", "index")}
+            )
+            args = [value if i in keep else self.as_numbers(node.args[i], value) for i, value in enumerate(args)]
+        if (
+            node.op == "where"
+            and not node.args[0].is_uniform
+            and node.category is not Category.BOOL
+            and self._tensors.isdisjoint(node.args[1:])
+        ):
+            args[1] = self._cast(args[1])  # two numbers would give the default dtype
+        if node.op == "reduce":
+            return built_in_call(
+                _REDUCTIONS.get(node.value, node.value), self.spread(node.args[0], args[0]), frame.dim, TRUE
+            )
+        if node.op != "call" or node.value.result is None:
+            return algebra.rebuild(node, args)
+        callee: Op = node.value.op
+        first = next(
+            i for i, argument in enumerate(callee.arguments) if argument.type is Type.TENSOR and args[i] is not NONE
+        )
+        args[first] = (
+            self.spread(node.args[first], args[first])
+            if callee.is_rowwise
+            else self.as_tensor(node.args[first], args[first])
+        )
+        result = algebra.call(Callee(callee), args)
+        result = algebra.pick(result, node.value.result) if len(callee.results) > 1 else result
+        return self._keep_dim(result, frame) if node.level is Level.ROW and callee.is_rowwise else result
+
+    def _lower_symbol(self, node: Expr, frame: Frame) -> Expr:
+        if node is WIDTH:
+            return built_in_call("_reduced_count", frame.shape, frame.dim)
+        if node is COLUMN:
+            return self._cast(built_in_call("_positions", frame.shape, frame.dim))
+        if node.level is Level.ROW:
+            return self._keep_dim(node, frame)
+        if (
+            node.type is Type.TENSOR
+            and node.value.role != "grad"
+            and node.category is not Category.BOOL
+            and frame.cast_inputs
+        ):
+            return algebra.where(algebra.absent(node), NONE, self._cast(node))
+        return node
+
+    @staticmethod
+    def _keep_dim(value: Expr, frame: Frame) -> Expr:
+        return built_in_call("reshape", value, built_in_call("_kept_sizes", frame.shape, frame.dim))

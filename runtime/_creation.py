@@ -1,0 +1,79 @@
+"""Tensors from data. Factories such as `zeros` are ops."""
+
+import warnings
+from typing import Any, TypeGuard
+
+from . import _C, _dtypes
+from ._device import check_usable, device
+from ._dtypes import dtype
+from ._numpy import copy_of_array, from_numpy, is_shareable
+from ._tensor import LEGACY_TYPES, Tensor, from_legacy_arguments
+
+
+def tensor(
+    data: Any,
+    *,
+    dtype: dtype | None = None,
+    device: device | str | None = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """A copy of `data`: a number, nested sequences, an array or a tensor. It has no history."""
+    check_usable("cuda" if pin_memory else device)
+    if isinstance(data, Tensor):
+        warnings.warn(
+            "To copy a tensor, use source.detach().clone() rather than tensor(source).", UserWarning, stacklevel=2
+        )
+        result = data.detach().to(dtype or data.dtype, copy=True)
+    elif hasattr(data, "__array_interface__"):
+        result = copy_of_array(data, dtype)
+    else:
+        result = _C.tensor_from_data(data, dtype)
+    if requires_grad is not False:
+        result.requires_grad = requires_grad
+    return result
+
+
+def as_tensor(data: Any, dtype: dtype | None = None, device: device | str | None = None) -> Tensor:
+    """`data` as a tensor, sharing its memory and history where it can."""
+    if isinstance(data, Tensor):
+        return data.to(device=device, dtype=dtype)
+    if type(data).__name__ == "ndarray" and is_shareable(data):
+        try:
+            return from_numpy(data).to(device=device, dtype=dtype)
+        except TypeError:
+            pass  # its dtype is not one of ours, but it may convert to the one that was asked for
+    return tensor(data, dtype=dtype, device=device)
+
+
+def is_tensor(obj: object, /) -> TypeGuard[Tensor]:
+    return isinstance(obj, Tensor)
+
+
+def numel(input: Tensor) -> int:
+    return Tensor.numel(input)
+
+
+class _LegacyType(type):
+    """`FloatTensor` and its like: constructors that also answer `isinstance`."""
+
+    dtype: dtype
+
+    def __call__(cls, *args: Any, device: device | str | None = None) -> Tensor:
+        check_usable(device)
+        return from_legacy_arguments(args, cls.dtype)
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, Tensor) and instance.dtype is cls.dtype
+
+
+def _legacy_type(kind: dtype) -> _LegacyType:
+    return _LegacyType(LEGACY_TYPES[kind].removeprefix("torch."), (), {"dtype": kind, "__module__": "gradsmith"})
+
+
+BoolTensor = _legacy_type(_dtypes.boolean)
+ByteTensor = _legacy_type(_dtypes.uint8)
+IntTensor = _legacy_type(_dtypes.int32)
+LongTensor = _legacy_type(_dtypes.int64)
+FloatTensor = _legacy_type(_dtypes.float32)
+DoubleTensor = _legacy_type(_dtypes.float64)

@@ -1,0 +1,83 @@
+"""The dtypes, and the ranges of their values."""
+
+import sys
+from typing import NoReturn, final
+
+from . import _C
+
+BY_NAME: dict[str, "dtype"] = {}
+
+
+@final
+class dtype:  # noqa: N801
+    """The type of a tensor's elements."""
+
+    __slots__ = ("_name", "is_complex", "is_floating_point", "is_signed", "itemsize")
+    _name: str
+    itemsize: int
+    is_floating_point: bool
+    is_signed: bool
+    is_complex: bool
+
+    def __new__(cls, *args: object) -> NoReturn:
+        raise TypeError("cannot create dtypes; use gradsmith.float32 and its like")
+
+    def __repr__(self) -> str:
+        return f"torch.{self._name}"
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _named, (self._name,)
+
+
+def _named(name: str) -> dtype:
+    return BY_NAME[name]
+
+
+def _define(name: str, itemsize: int) -> dtype:
+    made = BY_NAME[name] = object.__new__(dtype)
+    made._name, made.itemsize, made.is_complex = name, itemsize, False
+    made.is_floating_point, made.is_signed = "float" in name, name not in ("bool", "uint8")
+    return made
+
+
+boolean = _define("bool", 1)
+uint8 = _define("uint8", 1)
+int32 = _define("int32", 4)
+int64 = _define("int64", 8)
+float32 = _define("float32", 4)
+float64 = _define("float64", 8)
+# Scripts name these even in a float32 run. Making such a tensor raises.
+float16 = _define("float16", 2)
+bfloat16 = _define("bfloat16", 2)
+
+# The bits after the point, and the largest exponent.
+_FLOAT_FORMATS = {float16: (10, 15), bfloat16: (7, 127), float32: (23, 127), float64: (52, sys.float_info.max_exp - 1)}
+
+
+class finfo:  # noqa: N801
+    """The range and precision of a floating point dtype."""
+
+    def __init__(self, type: dtype | None = None) -> None:
+        kind = _C.get_default_dtype() if type is None else type
+        if kind not in _FLOAT_FORMATS:
+            raise TypeError(f"finfo() requires a floating point input type, not {kind}; use iinfo() for integers")
+        fraction, exponent = _FLOAT_FORMATS[kind]
+        self.dtype = kind._name
+        self.bits = 8 * kind.itemsize
+        self.eps = 2.0**-fraction
+        self.max = (2 - self.eps) * 2.0**exponent
+        self.min = -self.max
+        self.tiny = self.smallest_normal = 2.0 ** (1 - exponent)
+        self.resolution = 10.0 ** -int(fraction * 0.30103)
+
+
+class iinfo:  # noqa: N801
+    """The range of an integer dtype."""
+
+    def __init__(self, type: dtype) -> None:
+        if type not in (uint8, int32, int64):
+            raise TypeError(f"iinfo() requires an integer input type, not {type}; use finfo() for floats")
+        self.dtype = type._name
+        self.bits = 8 * type.itemsize
+        self.max: int = 2 ** (self.bits - type.is_signed) - 1
+        self.min = -self.max - 1 if type.is_signed else 0

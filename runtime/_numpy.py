@@ -1,0 +1,76 @@
+"""Shares memory with NumPy, both ways. NumPy is imported only when it is used."""
+
+from typing import TYPE_CHECKING, Any
+
+from . import _C, _dtypes
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from ._tensor import Tensor
+
+_TYPE_STRINGS = {
+    _dtypes.boolean: "|b1",
+    _dtypes.uint8: "|u1",
+    _dtypes.int32: "<i4",
+    _dtypes.int64: "<i8",
+    _dtypes.float32: "<f4",
+    _dtypes.float64: "<f8",
+}
+_DTYPES = {string: dtype for dtype, string in _TYPE_STRINGS.items()}
+
+
+def from_numpy(ndarray: "NDArray[Any]", /) -> "Tensor":
+    """A tensor on the array's own memory. If the array is read-only, so is the tensor."""
+    import numpy
+
+    if not isinstance(ndarray, numpy.ndarray):
+        raise TypeError(f"expected np.ndarray (got {type(ndarray).__name__})")
+    if not ndarray.dtype.isnative:
+        raise ValueError("the array's byte order is not the machine's; convert it with astype()")
+    if (dtype := _DTYPES.get(ndarray.dtype.str)) is None:
+        supported = ", ".join(dtype._name for dtype in _TYPE_STRINGS)
+        raise TypeError(f"can't convert np.ndarray of type {ndarray.dtype}. The supported types are {supported}")
+    if not is_shareable(ndarray):
+        raise ValueError("the array has negative or unaligned strides, which a tensor cannot share; pass array.copy()")
+    address, read_only = ndarray.__array_interface__["data"]
+    strides = [max(0, stride) // dtype.itemsize for stride in ndarray.strides]
+    return _C.wrap_memory(ndarray, address, dtype, ndarray.shape, strides, read_only)
+
+
+def is_shareable(array: "NDArray[Any]") -> bool:
+    steps = [stride for stride, size in zip(array.strides, array.shape, strict=True) if size > 1]
+    return array.flags.aligned and all(stride >= 0 and stride % array.itemsize == 0 for stride in steps)
+
+
+def copy_of_array(data: object, dtype: _dtypes.dtype | None = None) -> "Tensor":
+    """A tensor with the values of anything that NumPy can read."""
+    import numpy
+
+    array = numpy.asarray(data)
+    if array.dtype.str not in _DTYPES and array.dtype.kind in "iuf" and dtype in _TYPE_STRINGS:
+        array = array.astype(_TYPE_STRINGS[dtype])
+    elif array.dtype.kind in "iuf" and not (array.dtype.isnative and is_shareable(array)) or array.dtype.kind == "b":
+        array = array.astype(array.dtype.newbyteorder("="))
+    shared = from_numpy(array)
+    return shared.to(dtype or shared.dtype, copy=True)
+
+
+class _Exported:
+    """An array's base. It holds an alias, so the memory outlives any change to the tensor's own `.data`."""
+
+    def __init__(self, tensor: "Tensor") -> None:
+        self.tensor = tensor.detach()
+        self.__array_interface__ = {
+            "version": 3,
+            "typestr": _TYPE_STRINGS[tensor.dtype],
+            "shape": tuple(tensor.shape),
+            "strides": tuple(stride * tensor.dtype.itemsize for stride in tensor.stride()),
+            "data": (tensor.data_ptr(), tensor._is_read_only()),
+        }
+
+
+def to_numpy(tensor: "Tensor") -> "NDArray[Any]":
+    import numpy
+
+    return numpy.asarray(_Exported(tensor))

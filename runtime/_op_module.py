@@ -1,0 +1,31 @@
+"""Turns a compiled op module, the built-in one or a user's, into a Python module's functions."""
+
+import functools
+from types import ModuleType
+from typing import Any
+
+from . import _C
+
+
+class OpDetails:
+    """The formulas and source that a module carries for its Nodes. They are read only if someone asks."""
+
+    def __init__(self, address: int, file: str) -> None:
+        self._address = address
+        self.file = file
+
+    @functools.cached_property
+    def _lines(self) -> dict[str, str]:
+        return dict(line.split(" ", 1) for line in _C.module_details(self._address).split("\n") if line)
+
+    def of(self, op: str) -> dict[str, Any]:
+        import json
+
+        details: dict[str, Any] = json.loads(self._lines[op])
+        return details
+
+
+def install(address: int, module: ModuleType, file: str) -> None:
+    functions = _C.load_module(address, module.__name__, OpDetails(address, file))
+    vars(module).update({name: function for name, (function, _) in functions.items()})
+    vars(module)["__all__"] = [name for name, (_, is_public) in functions.items() if is_public]

@@ -1,0 +1,262 @@
+"""Tensor. Its ops, operators and indexing are C; here are the methods that only rearrange arguments."""
+
+from __future__ import annotations
+
+import builtins
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+from . import _C, _dtypes, _ops
+from ._device import CPU, check_usable
+from ._device import device as _device
+from ._dtypes import dtype as _dtype
+from ._hooks import RemovableHandle
+from ._numpy import copy_of_array, to_numpy
+from ._size import Size
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+LEGACY_TYPES = {
+    _dtypes.boolean: "torch.BoolTensor",
+    _dtypes.uint8: "torch.ByteTensor",
+    _dtypes.int32: "torch.IntTensor",
+    _dtypes.int64: "torch.LongTensor",
+    _dtypes.float32: "torch.FloatTensor",
+    _dtypes.float64: "torch.DoubleTensor",
+}
+
+
+def from_legacy_arguments(args: tuple[Any, ...], dtype: _dtype) -> Tensor:
+    """`Tensor(2, 3)` takes sizes, and `Tensor([2, 3])` takes data."""
+    if (
+        len(args) != 1
+        or isinstance(args[0], Size)
+        or (hasattr(args[0], "__index__") and not hasattr(args[0], "__len__"))
+    ):
+        return _ops.empty(*(args or (0,)), dtype=dtype)
+    if isinstance(args[0], Tensor):
+        return _ops.alias(args[0])
+    if not hasattr(args[0], "__len__"):
+        raise TypeError(f"the data must be a sequence (got {type(args[0]).__name__}); use tensor() for one number")
+    return (
+        copy_of_array(args[0], dtype)
+        if hasattr(args[0], "__array_interface__")
+        else _C.tensor_from_data(args[0], dtype)
+    )
+
+
+def _converter(dtype: _dtype) -> Callable[[Tensor], Tensor]:
+    def convert(self: Tensor) -> Tensor:
+        return self if self.dtype is dtype else _ops._to_copy(self, dtype)
+
+    convert.__doc__ = f"The tensor as {dtype._name}; itself, if it already is."
+    return convert
+
+
+def _unpickle(kind: type[Tensor], dtype: _dtype, shape: tuple[int, ...], data: bytes, requires_grad: bool) -> Tensor:
+    import numpy
+
+    values = copy_of_array(numpy.frombuffer(data, dtype._name).reshape(shape))
+    return Tensor._make_subclass(kind, values, requires_grad)
+
+
+class Tensor(_C.TensorBase):
+    """A strided array of one dtype, which can record how it was computed."""
+
+    __module__ = "gradsmith"
+    __array_priority__ = 1000  # so that `array * tensor` comes here
+
+    def __new__(cls, *args: Any, device: _device | str | None = None) -> Self:
+        check_usable(device)
+        made = from_legacy_arguments(args, _C.get_default_dtype())
+        return made if isinstance(made, cls) else Tensor._make_subclass(cls, made)
+
+    # Autograd
+
+    def backward(
+        self,
+        gradient: Tensor | None = None,
+        retain_graph: builtins.bool | None = None,
+        create_graph: builtins.bool = False,
+        inputs: Tensor | Sequence[Tensor] | None = None,
+    ) -> None:
+        """Adds this tensor's gradient with respect to each leaf into that leaf's `.grad`."""
+        if retain_graph is None and create_graph is False and inputs is None:
+            _C.run_backward((self,), (gradient,), (), False, False, False)
+        else:
+            from .autograd import backward
+
+            backward(self, (gradient,), retain_graph, create_graph, inputs=inputs)
+
+    def requires_grad_(self, requires_grad: builtins.bool = True) -> Self:
+        self.requires_grad = requires_grad
+        return self
+
+    def register_hook(self, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
+        """Calls `hook(grad)` whenever this tensor's gradient is computed. A tensor that it returns replaces the gradient."""
+        if not self.requires_grad:
+            raise RuntimeError("cannot register a hook on a tensor that doesn't require gradient")
+        hooks = self._gradient_hooks()
+        handle = RemovableHandle(hooks)
+        hooks[handle.id] = hook
+        return handle
+
+    # Devices and dtypes
+
+    @property
+    def device(self) -> _device:
+        return CPU
+
+    @property
+    def is_cuda(self) -> builtins.bool:
+        return self.device.type == "cuda"
+
+    @property
+    def is_cpu(self) -> builtins.bool:
+        return self.device.type == "cpu"
+
+    def to(
+        self,
+        *args: Any,
+        device: _device | str | None = None,
+        dtype: _dtype | None = None,
+        non_blocking: builtins.bool = False,
+        copy: builtins.bool = False,
+    ) -> Tensor:
+        """The tensor on a device and in a dtype, named or taken from another tensor; itself, if nothing changes."""
+        rest = list(args)
+        if rest and isinstance(rest[0], Tensor) and device is None and dtype is None:
+            rest[:1] = rest[0].device, rest[0].dtype
+        if (
+            rest
+            and device is None
+            and isinstance(rest[0], _device | str | int | None)
+            and not isinstance(rest[0], bool)
+        ):
+            device = rest.pop(0)
+        if rest and dtype is None and isinstance(rest[0], _dtype | type | None):
+            dtype = rest.pop(0)
+        if len(rest) > 2 or not all(isinstance(flag, bool) for flag in rest):
+            raise TypeError(
+                f"to() takes a device, a dtype, both, or a tensor, and then non_blocking and copy; got {args}"
+            )
+        check_usable(device)
+        if copy or rest[1:] == [True]:
+            return _ops._to_copy(self, dtype or self.dtype)
+        return self if dtype is None or dtype is self.dtype else _ops._as(self, dtype)
+
+    def cpu(self) -> Tensor:
+        return self
+
+    def cuda(self, device: _device | str | builtins.int | None = None, non_blocking: builtins.bool = False) -> Tensor:
+        return self.to("cuda" if device is None else device, non_blocking=non_blocking)
+
+    def type(self, dtype: Any = None, non_blocking: builtins.bool = False) -> Any:
+        """With no argument, a name such as "torch.FloatTensor". With a dtype or such a name, the tensor converted."""
+        if dtype is None:
+            return LEGACY_TYPES[self.dtype]
+        if isinstance(dtype, str) and dtype not in LEGACY_TYPES.values():
+            raise ValueError(f"invalid type: '{dtype}'")
+        named = next((kind for kind, name in LEGACY_TYPES.items() if name == dtype), getattr(dtype, "dtype", dtype))
+        return self.to(dtype=named, non_blocking=non_blocking)
+
+    def element_size(self) -> builtins.int:
+        return self.dtype.itemsize
+
+    def new_tensor(
+        self,
+        data: Any,
+        *,
+        dtype: _dtype | None = None,
+        device: _device | str | None = None,
+        requires_grad: builtins.bool = False,
+    ) -> Tensor:
+        from ._creation import tensor
+
+        return tensor(data, dtype=dtype or self.dtype, device=device, requires_grad=requires_grad)
+
+    # Views
+
+    @property
+    def T(self) -> Tensor:  # noqa: N802
+        return self.permute(tuple(reversed(range(self.ndim))))
+
+    @property
+    def mT(self) -> Tensor:  # noqa: N802
+        if self.ndim == 1:
+            raise RuntimeError("tensor.mT is only supported on matrices or batches of matrices. Got a 1-D tensor.")
+        return self.transpose(-min(2, self.ndim), -1)
+
+    # NumPy
+
+    def numpy(self, *, force: builtins.bool = False) -> NDArray[Any]:
+        """An array on this tensor's own memory."""
+        if self.requires_grad and not force and _C.is_grad_enabled():
+            raise RuntimeError(
+                "Can't call numpy() on a Tensor that requires grad. Use tensor.detach().numpy() instead."
+            )
+        return to_numpy(self)
+
+    def __array__(self, dtype: Any = None, copy: builtins.bool | None = None) -> NDArray[Any]:
+        import numpy
+
+        return numpy.array(self.numpy(), dtype=dtype, copy=True) if copy else numpy.asarray(self.numpy(), dtype=dtype)
+
+    # Python's protocols
+
+    def __repr__(self) -> str:
+        from ._printing import format_tensor
+
+        return format_tensor(self)
+
+    def __format__(self, spec: str) -> str:
+        return (
+            format(self.item(), spec)
+            if self.ndim == 0 and builtins.type(self) is Tensor
+            else object.__format__(self, spec)
+        )
+
+    def __iter__(self) -> Iterator[Tensor]:
+        if self.ndim == 0:
+            raise TypeError("iteration over a 0-d tensor")
+        return iter(self.unbind(0))
+
+    def __contains__(self, element: Tensor | builtins.float) -> builtins.bool:
+        return builtins.bool(self.eq(element).any())
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        arguments = (builtins.type(self), self.dtype, tuple(self.shape), to_numpy(self).tobytes(), self.requires_grad)
+        return _unpickle, arguments, vars(self) or None
+
+    def __copy__(self) -> Self:
+        result = Tensor._make_subclass(builtins.type(self), self, self.requires_grad)
+        vars(result).update(vars(self))
+        return result
+
+    def __deepcopy__(self, memo: dict[Any, Any]) -> Self:
+        """Tensors that share memory are copied as tensors that share memory."""
+        if not self.is_leaf:
+            raise RuntimeError(
+                "Only Tensors created explicitly by the user (graph leaves) support the deepcopy protocol"
+            )
+        storage = self._whole_storage()
+        key = ("gradsmith storage", storage.data_ptr(), storage.numel(), self.dtype)
+        if key not in memo:
+            memo[key] = (storage, storage.clone())
+        values = memo[key][1].as_strided(self.shape, self.stride(), self.storage_offset())
+        result = memo[id(self)] = Tensor._make_subclass(builtins.type(self), values, self.requires_grad)
+        result.grad = copy.deepcopy(self.grad, memo)
+        vars(result).update(copy.deepcopy(vars(self), memo))
+        return result
+
+    # These come last, because they hide Python's own names from the rest of the class.
+    bool = _converter(_dtypes.boolean)
+    byte = _converter(_dtypes.uint8)
+    int = _converter(_dtypes.int32)
+    long = _converter(_dtypes.int64)
+    float = _converter(_dtypes.float32)
+    double = _converter(_dtypes.float64)
+    half = _converter(_dtypes.float16)
+    bfloat16 = _converter(_dtypes.bfloat16)

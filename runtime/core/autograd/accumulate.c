@@ -1,0 +1,83 @@
+/* Adds gradients together, in place where nothing else can see it. */
+#include "autograd/node.h"
+
+#include <sched.h>
+
+static bool add_in_place(GsTensor *total, const GsTensor *addend) {
+    const GsValue sum = gs_call_in_place(gs_ops.add, (const GsValue[]){gs_lend(total), gs_lend(addend), gs_int(1)});
+    gs_drop(sum);
+    return !gs_failed(sum);
+}
+
+bool gs_add_gradient(GsTensor **total, GsTensor *grad) {
+    if (!*total) {
+        *total = grad;
+        return true;
+    }
+    if (gs_no_grad && !gs_is_exclusive(*total) && gs_is_exclusive(grad)) {
+        GsTensor *other = *total;
+        *total = grad;
+        grad = other;
+    }
+    bool ok;
+    if (gs_no_grad && gs_is_exclusive(*total)) {
+        ok = add_in_place(*total, grad);
+    } else {
+        GS_REPLACE(*total, GS_CALL(add, gs_lend(*total), gs_lend(grad), gs_int(1)));
+        ok = *total != NULL;
+    }
+    gs_let_go(grad);
+    return ok;
+}
+
+/* A .grad has its tensor's layout, and memory of its own. */
+static GsTensor *first_gradient(const GsTensor *variable, GsTensor *grad) {
+    if (!gs_no_grad)
+        return GS_CALL(clone, gs_lend(grad));
+    if (gs_is_exclusive(grad) && (gs_is_dense(variable) ? gs_same_layout(grad, variable) : grad->contiguous)) {
+        GS_REPLACE(grad->base, NULL);
+        return gs_retain(grad);
+    }
+    GsTensor *copy = gs_is_dense(variable) ? gs_empty_like(variable, variable->dtype)
+                                           : gs_empty(variable->dtype, variable->ndim, variable->sizes);
+    if (copy)
+        gs_copy(copy, grad);
+    return copy;
+}
+
+static bool accumulate(GsTensor *variable, GsTensor *grad) {
+    if (!gs_check_gradient((PyObject *)grad, (GsForm){variable->dtype, variable->ndim, variable->sizes},
+                           "the gradient of a tensor whose data was replaced"))
+        return false;
+    if (!variable->grad) {
+        GsTensor *first = first_gradient(variable, grad);
+        GS_REPLACE(variable->grad, first);
+        return first != NULL;
+    }
+    GsTensor *total = gs_retain(variable->grad);
+    bool ok;
+    if (gs_no_grad && !variable->grad_fn && gs_is_dense(total)) {
+        ok = add_in_place(total, grad);
+    } else {
+        GsTensor *sum = GS_CALL(add, gs_lend(total), gs_lend(grad), gs_int(1));
+        if ((ok = sum != NULL))
+            GS_REPLACE(variable->grad, sum);
+    }
+    gs_let_go(total);
+    return ok;
+}
+
+/* A large add lets go of the GIL, so passes on different threads take turns here. */
+bool gs_accumulate_grad(GsTensor *variable, GsTensor *grad) {
+    while (variable->accumulating) {
+        PyThreadState *state = PyEval_SaveThread();
+        sched_yield();
+        PyEval_RestoreThread(state);
+        if (PyErr_CheckSignals() < 0)
+            return false;
+    }
+    variable->accumulating = true;
+    const bool ok = accumulate(variable, grad);
+    variable->accumulating = false;
+    return ok;
+}

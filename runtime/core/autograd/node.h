@@ -1,0 +1,141 @@
+/* The graph: Nodes, what they save, and how tensors are tied to them. A Node is the Python object itself.
+ *
+ * A function that returns a GsNode * returns a new reference, or NULL with an exception. One that returns false has
+ * set an exception. */
+#ifndef GS_NODE_H
+#define GS_NODE_H
+
+#include "dispatch/dispatch.h"
+
+/* Where one input's gradient goes: to output `index` of `node`, or nowhere. */
+typedef struct {
+    GsNode *node;
+    int32_t index;
+} GsEdge;
+
+/* A saved tensor that has been freed has the kind GS_FAILED. */
+typedef struct {
+    GsValue value;
+    uint64_t version;
+} GsSaved;
+
+/* What the gradient of one output must look like. */
+typedef struct {
+    uint8_t dtype, ndim;
+    bool differentiable;
+    union {
+        int64_t few[GS_INLINE_DIMS];
+        int64_t *many;
+    };
+} GsOutput;
+
+/* A Node's references. They are apart from it so that they can be let go after it, in a loop. */
+typedef struct GsLinks {
+    struct GsLinks *next_to_free;
+    int32_t edge_count, saved_count;
+    GsEdge edges[]; /* followed by the saved values */
+} GsLinks;
+
+struct GsNode {
+    PyObject ob_base;
+    const GsOp *op;     /* NULL in an AccumulateGrad */
+    GsTensor *variable; /* only in an AccumulateGrad */
+    uint64_t sequence;
+    uint32_t absent; /* the arguments that were None */
+    int32_t output_count;
+    GsLinks *links;
+    GsOutput *outputs;
+    GsOutput only_output;
+    PyObject *hooks; /* a dict of dicts, by kind */
+    PyObject *weak_references;
+};
+
+static inline int gs_edge_count(const GsNode *node) { return node->links->edge_count; }
+static inline GsSaved *gs_saved(const GsLinks *links) { return (GsSaved *)(links->edges + links->edge_count); }
+static inline GsForm gs_form(const GsOutput *output) {
+    return (GsForm){output->dtype, output->ndim, output->ndim <= GS_INLINE_DIMS ? output->few : output->many};
+}
+
+/* Lifetime (node.c) */
+
+extern PyTypeObject *gs_node_base, *gs_accumulate_type;
+
+GsNode *gs_new_node(PyTypeObject *type, int edge_count, int saved_count);
+bool gs_describe_outputs(GsNode *node, GsTensor *const *outputs, int count);
+/* Frees the saved tensors, after a backward pass that does not retain the graph. */
+void gs_release_saved(GsNode *node);
+void gs_node_dealloc(PyObject *self);
+int gs_node_traverse(PyObject *self, visitproc visit, void *arg);
+int gs_node_clear(PyObject *self);
+/* The class of an op's Nodes, borrowed. (python/node_type.c) */
+PyTypeObject *gs_node_type(const GsOp *op);
+GsShown gs_node_name(const GsNode *node);
+
+/* Tensors' history (history.c) */
+
+bool gs_rebuild_history(GsTensor *view);
+/* Brings a view's grad_fn up to date with in-place changes to its base. */
+static inline bool gs_refresh_history(GsTensor *tensor) {
+    return !tensor->base || tensor->view_version == tensor->storage->version || gs_rebuild_history(tensor);
+}
+/* Of a tensor whose history is fresh. */
+static inline bool gs_requires_grad(const GsTensor *tensor) { return tensor->grad_fn || tensor->wants_grad; }
+/* Fills `edge` with a new reference, or with NULL if the tensor needs no gradient. */
+bool gs_edge_to(GsTensor *tensor, GsEdge *edge);
+bool gs_set_history(GsTensor *tensor, GsNode *node, int index);
+void gs_link_views(GsTensor *source, GsValue views);
+bool gs_check_rewritable(const GsTensor *target);
+/* Makes `node` the history of a tensor that was changed in place, and of its base. */
+bool gs_rebase(GsTensor *target, GsNode *node, int index);
+
+/* Recording (record.c) */
+
+/* A bit for each differentiable argument that requires grad. */
+bool gs_find_needs(const GsOp *op, const GsValue *arguments, uint64_t *needs);
+/* Gives the results a Node, if any argument needs one. */
+bool gs_record(const GsOp *op, const GsValue *arguments, GsValue results);
+/* The two halves of that, for an op that is about to overwrite `target`. */
+GsNode *gs_begin_record(const GsOp *op, const GsValue *arguments, uint64_t needs, const GsTensor *target);
+bool gs_finish_overwrite(GsNode *node, GsTensor *target, uint64_t needs);
+/* One saved value, checked. With `attach`, a saved result gets its history back. Only tensors in it are owned. */
+GsValue gs_unpack(GsNode *node, int index, bool attach);
+
+/* Running one Node (apply.c, accumulate.c) */
+
+/* Turns the gradients of a Node's outputs, which are borrowed and may be NULL, into new references to those of its
+ * inputs, of the right shapes and dtypes. `wanted` marks the edges to compute; NULL means all. On failure, the caller
+ * still lets go of `results`. */
+bool gs_apply(GsNode *node, GsTensor *const *grads, const bool *wanted, GsTensor **results);
+/* Sums and converts a gradient to the form of an output. Consumes `grad`, and returns a new reference. */
+GsTensor *gs_conform(GsTensor *grad, GsForm form, const GsNode *producer);
+/* Checks a gradient that comes from Python. `origin` names it in the error. */
+bool gs_check_gradient(PyObject *grad, GsForm form, const char *origin);
+/* Adds into `*total`, which may be NULL, and consumes `grad`. */
+bool gs_add_gradient(GsTensor **total, GsTensor *grad);
+/* Adds into a tensor's .grad. `grad` is borrowed, but is taken over if the caller's is the only reference. */
+bool gs_accumulate_grad(GsTensor *variable, GsTensor *grad);
+
+/* Hooks (hooks.c). They are kept in a dict of dicts: kind -> handle id -> callable. */
+
+/* The dict of one kind, borrowed, made if need be. The kind of a tensor's hooks is the index of its output. */
+PyObject *gs_hooks_of_kind(PyObject **hooks, PyObject *kind);
+/* Passes `*grad` through the hooks of output `index`. */
+bool gs_run_tensor_hooks(PyObject *hooks, int index, GsTensor **grad);
+/* Ties a non-leaf tensor to its Node, weakly, so that backward fills its .grad; or unties it. */
+bool gs_set_retained(GsTensor *tensor, bool retained);
+bool gs_fill_retained(GsNode *node, GsTensor *const *grads);
+
+/* The engine (engine.c) */
+
+typedef struct {
+    int root_count, input_count;
+    const GsEdge *roots;
+    GsTensor *const *root_grads;
+    const GsEdge *inputs; /* if there are any, only the Nodes that lead to them are run */
+    GsTensor **captured;  /* if not NULL, receives new references to the inputs' gradients, and no .grad changes */
+    bool retain_graph, create_graph;
+} GsBackward;
+
+bool gs_backward(const GsBackward *request);
+
+#endif

@@ -1,0 +1,108 @@
+/* Runs ops. Every call, from Python or from a formula, passes through here, and this is where the graph is recorded.
+ * Arguments are borrowed and complete, in the order of the op's parameters. Results are owned. */
+#ifndef GS_DISPATCH_H
+#define GS_DISPATCH_H
+
+#include "dispatch/value.h"
+
+enum { GS_MAX_PARAMETERS = 32, GS_MAX_RESULTS = 8 };
+
+/* What the core works out about an op when its module is loaded. */
+typedef struct {
+    PyObject *module;        /* the dict that describes its module */
+    PyTypeObject *node_type; /* made on first use */
+    PyObject *result_type;   /* a named tuple, made on first use */
+    uint64_t differentiable; /* a bit for each such parameter */
+    int written;             /* the first parameter that it writes, or -1 */
+} GsOpState;
+
+static inline GsOpState *gs_state(const GsOp *op) { return op->state; }
+static inline bool gs_is_fused(const GsOp *op) { return op->kind == GS_POINTWISE || op->kind == GS_ROWWISE; }
+static inline int gs_result_slot(const GsOp *op) { return op->parameter_count; }
+static inline int gs_grad_slot(const GsOp *op) { return op->parameter_count + op->result_count; }
+static inline int gs_query_slot(const GsOp *op) { return op->parameter_count + 2 * op->result_count; }
+
+extern _Thread_local bool gs_no_grad;
+
+GsValue gs_call(const GsOp *op, const GsValue *arguments);
+/* Leaves the result in the first argument, and returns that. */
+GsValue gs_call_in_place(const GsOp *op, const GsValue *arguments);
+
+/* The built-in ops that the core itself calls: X(member, name). */
+#define GS_EACH_CORE_OP(X)                                                                                             \
+    X(add, "add")                                                                                                      \
+    X(alias, "alias")                                                                                                  \
+    X(as_strided, "as_strided")                                                                                        \
+    X(clone, "clone")                                                                                                  \
+    X(convert, "_to_copy")                                                                                             \
+    X(copy, "copy_")                                                                                                   \
+    X(fill, "fill_.Scalar")                                                                                            \
+    X(index, "_index")                                                                                                 \
+    X(index_put, "_index_put_")                                                                                        \
+    X(overwrite, "_overwrite")                                                                                         \
+    X(select, "select")                                                                                                \
+    X(slice, "_slice")                                                                                                 \
+    X(squeeze, "squeeze.dim")                                                                                          \
+    X(sum_to_size, "sum_to_size")                                                                                      \
+    X(unsqueeze, "unsqueeze")
+
+#define GS_MEMBER(member, name) const GsOp *member;
+typedef struct {
+    GS_EACH_CORE_OP(GS_MEMBER)
+} GsCoreOps;
+#undef GS_MEMBER
+extern GsCoreOps gs_ops;
+
+/* Calls a core op that has one tensor result. Returns a new reference, or NULL. */
+#define GS_CALL(member, ...) gs_tensor_of(gs_call(gs_ops.member, (const GsValue[]){__VA_ARGS__}))
+
+/* Frames (formula.c) */
+
+extern const GsRuntime gs_runtime;
+
+/* Declares a frame whose slots hold borrowed copies of the arguments, if there are any, and otherwise None. */
+#define GS_FRAME(name, op, arguments)                                                                                  \
+    GsValue name##_slots[(op)->slot_count];                                                                            \
+    GsFrame name = gs_open_frame(op, name##_slots, arguments)
+GsFrame gs_open_frame(const GsOp *op, GsValue *slots, const GsValue *arguments);
+void gs_close_frame(GsFrame *frame);
+GsValue gs_evaluate(GsFrame *frame, GsFormula formula);
+uint64_t gs_absent_arguments(const GsOp *op, const GsValue *arguments);
+/* Checks a text against its parameter's choices, and points it at the op's own copy. */
+bool gs_choose(const GsParameter *parameter, GsValue *text);
+
+/* Generated loops (fused.c, reduction.c) */
+
+/* With a `target`, the one result is written there. */
+GsValue gs_run_fused(const GsOp *op, const GsValue *arguments, GsTensor *target);
+/* A pointwise op of numbers alone, as a number. */
+GsValue gs_run_on_numbers(const GsOp *op, const GsValue *arguments);
+
+typedef struct {
+    GsDtype dtype;
+    int ndim;
+    const int64_t *sizes;
+} GsForm;
+
+/* Fills gradients[i] for each parameter i in `needs`. One may be left at the broadcast shape, for the caller to sum. */
+bool gs_run_fused_backward(const GsFrame *frame, GsForm result, uint64_t needs, const GsForm *inputs,
+                           GsTensor **gradients);
+GsValue gs_run_reduction(const GsOp *op, const GsValue *arguments);
+
+/* Dtypes (promotion.c) */
+
+typedef struct {
+    GsDtype promoted, compute;
+} GsPromotion;
+
+bool gs_promote_arguments(const GsOp *op, const GsValue *arguments, GsPromotion *promotion);
+bool gs_settle_dtypes(const GsOp *op, GsDtype promoted, GsPromotion *promotion);
+GsDtype gs_result_dtype(GsResultRule rule, GsDtype promoted);
+/* The dtype that these tensors and numbers promote to. */
+GsDtype gs_result_type(const GsValue *values, int count);
+bool gs_check_castable(GsDtype from, GsDtype to);
+
+void gs_read_numbers(const GsKernel *kernel, const GsValue *slots, GsNumber *numbers);
+GsValue gs_break_requirement(const GsRequirement *requirement);
+
+#endif

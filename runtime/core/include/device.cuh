@@ -1,0 +1,94 @@
+/* The vocabulary of generated CUDA kernels. A kernel's body is the same text as its CPU loop's, with one thread's
+ * element in place of a vector. */
+#ifndef GRADSMITH_DEVICE_CUH
+#define GRADSMITH_DEVICE_CUH
+
+#include <stdint.h>
+
+#define GS(name, ...) gs::Primitives<Real>::gs_##name(__VA_ARGS__)
+#define GS_DEFINE(result, name, ...) static __device__ __forceinline__ result gs_##name(__VA_ARGS__)
+#define VEC(number) ((Real)(number))
+#define ABSENT(slot) ((tile.absent >> (slot)) & 1)
+#define GS_INTEGRAL (gs::Primitives<Real>::integral)
+#define GS_DEVICE_TYPES                                                                                                \
+    using Vec [[maybe_unused]] = Real;                                                                                 \
+    using Mask [[maybe_unused]] = bool;                                                                                \
+    using Wide [[maybe_unused]] = typename gs::Primitives<Real>::Wide
+
+namespace gs {
+
+/* Element i is at index `i & mask`, so a mask of 0 repeats one value. */
+struct Operand {
+    void *data;
+    int64_t mask;
+};
+
+struct Number {
+    double real;
+    int64_t integer;
+};
+
+/* A kernel's one argument. A broken requirement leaves its position, from 1, in `*status`. */
+template <int operand_count, int number_count> struct Tile {
+    int64_t count;
+    uint64_t needs, absent;
+    int *status;
+    Operand operands[operand_count];
+    Number numbers[number_count + 1];
+};
+
+template <typename Real> struct Common {
+    using Vec = Real;
+    GS_DEFINE(Vec, load, Operand operand, int64_t i) {
+        return static_cast<const Real *>(operand.data)[i & operand.mask];
+    }
+    GS_DEFINE(void, store, Operand operand, int64_t i, Vec value) { static_cast<Real *>(operand.data)[i] = value; }
+    GS_DEFINE(bool, truth, bool value) { return value; }
+    GS_DEFINE(bool, invert, bool mask) { return !mask; }
+    GS_DEFINE(Vec, select, bool mask, Vec yes, Vec no) { return mask ? yes : no; }
+    GS_DEFINE(Vec, indicator, bool mask) { return mask; }
+    GS_DEFINE(Vec, maximum, Vec a, Vec b) { return a > b || a != a ? a : b; }
+    GS_DEFINE(Vec, minimum, Vec a, Vec b) { return a < b || a != a ? a : b; }
+};
+
+template <typename Real> struct Primitives;
+
+#define GS_UNARY(name)                                                                                                 \
+    GS_DEFINE(Vec, name, Vec x) { return ::name(x); }
+#define GS_BINARY(name)                                                                                                \
+    GS_DEFINE(Vec, name, Vec a, Vec b) { return ::name(a, b); }
+
+template <typename Real> struct Floating : Common<Real> {
+    using Vec = Real;
+    using Wide = double;
+    static constexpr bool integral = false;
+    GS_DEFINE(Wide, number, Number number) { return number.real; }
+    GS_DEFINE(Vec, abs, Vec x) { return ::fabs(x); }
+    GS_DEFINE(Vec, round, Vec x) { return ::rint(x); }
+    /* clang-format off */
+    GS_UNARY(sqrt) GS_UNARY(exp) GS_UNARY(exp2) GS_UNARY(expm1) GS_UNARY(log) GS_UNARY(log2) GS_UNARY(log10)
+    GS_UNARY(log1p) GS_UNARY(sin) GS_UNARY(cos) GS_UNARY(tan) GS_UNARY(asin) GS_UNARY(acos) GS_UNARY(atan)
+    GS_UNARY(sinh) GS_UNARY(cosh) GS_UNARY(tanh) GS_UNARY(asinh) GS_UNARY(acosh) GS_UNARY(atanh) GS_UNARY(erf)
+    GS_UNARY(erfc) GS_UNARY(floor) GS_UNARY(ceil) GS_UNARY(trunc)
+    GS_BINARY(pow) GS_BINARY(atan2) GS_BINARY(hypot) GS_BINARY(fmod) GS_BINARY(copysign)
+    /* clang-format on */
+#include "float_compound.h"
+};
+
+template <typename Real> struct Integral : Common<Real> {
+    using Vec = Real;
+    using Wide = int64_t;
+    static constexpr bool integral = true;
+    GS_DEFINE(Wide, number, Number number) { return number.integer; }
+    GS_DEFINE(bool, any, bool mask) { return mask; }
+#include "vector_integer.h"
+};
+
+template <> struct Primitives<float> : Floating<float> {};
+template <> struct Primitives<double> : Floating<double> {};
+template <> struct Primitives<int32_t> : Integral<int32_t> {};
+template <> struct Primitives<int64_t> : Integral<int64_t> {};
+
+} // namespace gs
+
+#endif

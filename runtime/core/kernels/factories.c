@@ -1,0 +1,104 @@
+/* New tensors, from sizes and numbers. */
+#include "kernels/kernels.h"
+
+#include <math.h>
+
+GS_KERNEL(empty) {
+    return gs_own(gs_empty(gs_dtype_or(arguments[1], gs_default_dtype), arguments[0].count, arguments[0].integers));
+}
+
+GS_KERNEL(empty_like) {
+    return gs_own(gs_empty_like(arguments[0].tensor, gs_dtype_or(arguments[1], arguments[0].tensor->dtype)));
+}
+
+GS_KERNEL(full) {
+    const GsDtype dtype = gs_dtype_or(arguments[2], gs_result_type(&arguments[1], 1));
+    GsTensor *tensor =
+        gs_check_fits(arguments[1], dtype) ? gs_empty(dtype, arguments[0].count, arguments[0].integers) : NULL;
+    if (tensor)
+        gs_fill(tensor, arguments[1]);
+    return gs_own(tensor);
+}
+
+/* Returns -1 if there are more than an int64 can count. */
+static int64_t count_steps(GsValue start, GsValue end, GsValue step, bool whole) {
+    if (!whole) {
+        const double count = ceil((gs_real(end) - gs_real(start)) / gs_real(step));
+        return count < 0x1p62 ? (int64_t)count : -1;
+    }
+    const uint64_t distance =
+        step.integer > 0 ? (uint64_t)end.integer - start.integer : (uint64_t)start.integer - end.integer;
+    const uint64_t stride = step.integer > 0 ? (uint64_t)step.integer : -(uint64_t)step.integer;
+    const uint64_t count = distance / stride + (distance % stride != 0);
+    return count <= INT64_MAX ? (int64_t)count : -1;
+}
+
+/* Writes start + i * step for i from `first`, computed in int64 or float64 and then converted. */
+static void write_progression(GsTensor *tensor, int64_t at, int64_t count, GsValue start, GsValue step, int64_t first) {
+    enum { BLOCK = 512 };
+    union {
+        int64_t integers[BLOCK];
+        double reals[BLOCK];
+    } block;
+    const bool whole = start.kind != GS_FLOAT && step.kind != GS_FLOAT;
+    const int64_t size = gs_itemsize(tensor->dtype);
+    for (int64_t done = 0; done < count; done += BLOCK) {
+        const int64_t length = gs_min(BLOCK, count - done);
+        for (int64_t i = 0; whole && i < length; i++)
+            block.integers[i] = start.integer + (first + done + i) * step.integer;
+        for (int64_t i = 0; !whole && i < length; i++)
+            block.reals[i] = gs_real(start) + (double)(first + done + i) * gs_real(step);
+        gs_convert((GsPlane){tensor->data + (at + done) * size, 0, size, tensor->dtype},
+                   (GsPlane){(char *)&block, 0, 8, whole ? GS_INT64 : GS_FLOAT64}, 1, length);
+    }
+}
+
+static GsValue truncated(GsValue number) { return number.kind == GS_FLOAT ? gs_int((int64_t)number.real) : number; }
+
+GS_KERNEL(arange) {
+    GsValue start = arguments[0], end = arguments[1], step = arguments[2];
+    const bool whole = start.kind != GS_FLOAT && end.kind != GS_FLOAT && step.kind != GS_FLOAT;
+    const GsDtype dtype = gs_dtype_or(arguments[3], whole ? GS_INT64 : gs_default_dtype);
+    if (dtype == GS_BOOL)
+        return gs_fail(PyExc_NotImplementedError, "not implemented for bool");
+    if (!isfinite(gs_real(start)) || !isfinite(gs_real(end)))
+        return gs_fail(PyExc_RuntimeError, "unsupported range: %g -> %g", gs_real(start), gs_real(end));
+    if (!(gs_real(step) > 0 || gs_real(step) < 0))
+        return gs_fail(PyExc_RuntimeError, "step must be nonzero");
+    const int direction = whole ? (end.integer > start.integer) - (end.integer < start.integer)
+                                : (gs_real(end) > gs_real(start)) - (gs_real(end) < gs_real(start));
+    if (direction * gs_real(step) < 0)
+        return gs_fail(PyExc_RuntimeError, "the upper bound and lower bound are inconsistent with the step's sign");
+    const int64_t count = count_steps(start, end, step, whole);
+    GsTensor *tensor =
+        count < 0 ? GS_FAIL_NULL(PyExc_RuntimeError, "the range has too many elements") : gs_empty(dtype, 1, &count);
+    if (tensor && gs_is_floating(dtype))
+        write_progression(tensor, 0, count, start, step, 0);
+    else if (tensor)
+        write_progression(tensor, 0, count, truncated(start), truncated(step), 0);
+    return gs_own(tensor);
+}
+
+/* Each half is counted from its own end, so that both ends are exact. */
+GS_KERNEL(linspace) {
+    const int64_t count = arguments[2].integer;
+    GsTensor *tensor = gs_empty(gs_dtype_or(arguments[3], gs_default_dtype), 1, &count);
+    if (!tensor)
+        return gs_failure();
+    const bool real = gs_is_floating(tensor->dtype);
+    const GsValue start = real ? arguments[0] : truncated(arguments[0]),
+                  end = real ? arguments[1] : truncated(arguments[1]);
+    const GsValue step = gs_float(count > 1 ? (gs_real(end) - gs_real(start)) / (count - 1) : 0);
+    const int64_t half = count == 1 ? 1 : count / 2;
+    write_progression(tensor, 0, half, start, step, 0);
+    write_progression(tensor, half, count - half, end, step, half + 1 - count);
+    return gs_own(tensor);
+}
+
+GS_KERNEL(eye) {
+    const int64_t sizes[] = {arguments[0].integer, arguments[arguments[1].kind == GS_INT].integer};
+    GsTensor *tensor = gs_zeros(gs_dtype_or(arguments[2], gs_default_dtype), 2, sizes);
+    for (int64_t i = 0; tensor && i < gs_min(sizes[0], sizes[1]); i++)
+        gs_write_number(tensor->data + i * (sizes[1] + 1) * gs_itemsize(tensor->dtype), tensor->dtype, gs_int(1));
+    return gs_own(tensor);
+}

@@ -1,0 +1,194 @@
+/* Reads and writes the elements that index tensors pick out. `indices` has a tensor, or NULL, for each leading
+ * dimension. The picked elements are laid out as [before, picks, after], where `picks` is the indices' common shape. */
+#include "kernels/kernels.h"
+
+typedef struct {
+    GsShape shape;                   /* of the picked elements */
+    int64_t *before, *picks, *after; /* the offsets, in elements, that each part contributes */
+    int64_t before_count, pick_count, after_count;
+    bool after_is_contiguous;
+} Picking;
+
+int64_t *gs_list_offsets(int ndim, const int64_t *sizes, const int64_t *strides) {
+    int64_t count = 1, filled = 1;
+    for (int d = 0; d < ndim; d++)
+        if (__builtin_mul_overflow(count, sizes[d], &count))
+            count = INT64_MAX;
+    int64_t *offsets = count < INT64_MAX / 16 ? PyMem_Malloc((count + 1) * sizeof *offsets) : NULL;
+    if (!offsets)
+        return GS_FAIL_NULL(PyExc_RuntimeError, "can't allocate memory for the offsets of shape %s",
+                            gs_show_shape(sizes, ndim).text);
+    offsets[0] = 0;
+    for (int d = ndim - 1; count && d >= 0; filled *= sizes[d--])
+        for (int64_t i = 1; i < sizes[d]; i++)
+            for (int64_t j = 0; j < filled; j++)
+                offsets[i * filled + j] = offsets[j] + i * strides[d];
+    return offsets;
+}
+
+static bool add_picks(Picking *picking, const GsShape *common, GsTensor *index, const GsTensor *self, int dim) {
+    GsTensor *spread = gs_empty(GS_INT64, common->ndim, common->sizes);
+    bool ok = spread && gs_copy(spread, index);
+    for (int64_t i = 0; ok && i < picking->pick_count; i++) {
+        const int64_t at = ((int64_t *)spread->data)[i], size = self->sizes[dim];
+        ok = (at >= -size && at < size) ||
+             GS_REFUSE(PyExc_IndexError, "index %lld is out of bounds for dimension %d with size %lld", (long long)at,
+                       dim, (long long)size);
+        picking->picks[i] += (at < 0 ? at + size : at) * self->strides[dim];
+    }
+    gs_let_go(spread);
+    return ok;
+}
+
+static int64_t append_sizes(GsShape *shape, int ndim, const int64_t *sizes) {
+    int64_t count = 1;
+    for (int d = 0; d < ndim; d++)
+        count *= shape->sizes[shape->ndim++] = sizes[d];
+    return count;
+}
+
+static bool find_common_shape(GsShape *common, const GsTensor *self, GsValue indices) {
+    common->ndim = 0;
+    if (indices.count > self->ndim)
+        return GS_REFUSE(PyExc_IndexError, "too many indices for tensor of dimension %d", self->ndim);
+    for (int d = 0; d < indices.count; d++) {
+        const GsTensor *index = indices.tensors[d];
+        if (index && index->dtype != GS_INT64 && index->dtype != GS_INT32)
+            return GS_REFUSE(PyExc_IndexError, "tensors used as indices must be long or int tensors, not %s",
+                             gs_dtypes[index->dtype].name);
+        if (index && !gs_broadcast(common, index->ndim, index->sizes))
+            return GS_REFUSE(PyExc_IndexError,
+                             "shape mismatch: the indexing tensors could not be broadcast together; one has shape %s",
+                             gs_shape_text(index).text);
+    }
+    return true;
+}
+
+/* The picks stay where their dimensions were if those are neighbours, and otherwise go first. */
+static bool plan(Picking *picking, const GsTensor *self, GsValue indices) {
+    GsShape common;
+    int64_t sizes[GS_MAX_DIMS], strides[GS_MAX_DIMS];
+    int kept = 0, first = -1;
+    picking->before = picking->picks = picking->after = NULL;
+    if (!find_common_shape(&common, self, indices))
+        return false;
+    for (int d = 0; d < self->ndim; d++) {
+        if (d < indices.count && indices.tensors[d]) {
+            first = first < 0 || first == kept ? kept : 0;
+        } else {
+            sizes[kept] = self->sizes[d];
+            strides[kept++] = self->strides[d];
+        }
+    }
+    first = gs_max(first, 0);
+    if (!gs_check_ndim(kept + common.ndim))
+        return false;
+    picking->shape.ndim = 0;
+    picking->before_count = append_sizes(&picking->shape, first, sizes);
+    picking->pick_count = append_sizes(&picking->shape, common.ndim, common.sizes);
+    picking->after_count = append_sizes(&picking->shape, kept - first, sizes + first);
+    if (!(picking->before = gs_list_offsets(first, sizes, strides)) ||
+        !(picking->after = gs_list_offsets(kept - first, sizes + first, strides + first)) ||
+        !(picking->picks = gs_list_offsets(common.ndim, common.sizes, (int64_t[GS_MAX_DIMS]){0})))
+        return false;
+    picking->after_is_contiguous = picking->after_count >= 8;
+    for (int64_t i = 0; picking->after_is_contiguous && i < picking->after_count; i++)
+        picking->after_is_contiguous = picking->after[i] == i;
+    for (int d = 0; d < indices.count; d++)
+        if (indices.tensors[d] && !add_picks(picking, &common, indices.tensors[d], self, d))
+            return false;
+    return true;
+}
+
+typedef enum { READ, WRITE, ADD } Transfer;
+
+#define EACH_AFTER(statement)                                                                                          \
+    if (picking->after_is_contiguous)                                                                                  \
+        for (int64_t k = 0, at = 0; k < length; at = ++k)                                                              \
+            statement;                                                                                                 \
+    else                                                                                                               \
+        for (int64_t k = 0, at = 0; k < length && (at = picking->after[k], true); k++)                                 \
+            statement;
+
+#define TRANSFER(dtype, type, ...)                                                                                     \
+    case dtype: {                                                                                                      \
+        type *restrict run = (type *)packed->data;                                                                     \
+        for (int64_t i = 0; i < picking->before_count; i++) {                                                          \
+            for (int64_t j = 0; j < picking->pick_count; j++, run += length) {                                         \
+                type *restrict place = (type *)self->data + picking->before[i] + picking->picks[j];                    \
+                if (how == READ) {                                                                                     \
+                    EACH_AFTER(run[k] = place[at])                                                                     \
+                } else if (how == WRITE) {                                                                             \
+                    EACH_AFTER(place[at] = run[k])                                                                     \
+                } else {                                                                                               \
+                    EACH_AFTER(place[at] = dtype == GS_BOOL ? place[at] || run[k] : place[at] + run[k])                \
+                }                                                                                                      \
+            }                                                                                                          \
+        }                                                                                                              \
+        break;                                                                                                         \
+    }
+
+/* One thread does it all, in order, so repeated indices give the same result on every run. */
+static void transfer(const Picking *picking, const GsTensor *self, GsTensor *packed, Transfer how) {
+    const int64_t length = picking->after_count;
+    PyThreadState *state = gs_unlock(packed->numel);
+    if (packed->numel)
+        switch ((GsDtype)self->dtype) { GS_EACH_DTYPE(TRANSFER) }
+    gs_relock(state);
+}
+
+/* Reads into a new tensor, or writes `values`. Returns the picked elements. */
+static GsTensor *pick(const GsTensor *tensor, GsValue indices, const GsTensor *values, Transfer how) {
+    Picking picking;
+    GsTensor *self = gs_detach(tensor); /* its layout must hold still while other threads run */
+    if (!self)
+        return NULL;
+    bool ok = plan(&picking, self, indices);
+    if (ok && values && !gs_expands_to(values->ndim, values->sizes, picking.shape.ndim, picking.shape.sizes))
+        ok = GS_REFUSE(PyExc_RuntimeError,
+                       "shape mismatch: a value of shape %s cannot be broadcast to the indexing result of shape %s",
+                       gs_shape_text(values).text, gs_show_shape(picking.shape.sizes, picking.shape.ndim).text);
+    GsTensor *packed = ok ? gs_empty(self->dtype, picking.shape.ndim, picking.shape.sizes) : NULL;
+    if (packed && values)
+        gs_copy(packed, values);
+    if (packed)
+        transfer(&picking, self, packed, how);
+    PyMem_Free(picking.before);
+    PyMem_Free(picking.picks);
+    PyMem_Free(picking.after);
+    gs_let_go(self);
+    return packed;
+}
+
+GS_KERNEL(index) { return gs_own(pick(arguments[0].tensor, arguments[1], NULL, READ)); }
+
+GS_KERNEL(index_put) {
+    const GsTensor *self = arguments[0].tensor, *values = arguments[2].tensor;
+    if (values->dtype != self->dtype && values->numel != 1)
+        return gs_fail(PyExc_RuntimeError, "the source and destination dtypes must match, but got %s and %s",
+                       gs_dtypes[values->dtype].name, gs_dtypes[self->dtype].name);
+    GsTensor *packed = pick(self, arguments[1], values, arguments[3].integer ? ADD : WRITE);
+    gs_let_go(packed);
+    return packed ? gs_keep(arguments[0]) : gs_failure();
+}
+
+GS_KERNEL(nonzero) {
+    const GsTensor *self = arguments[0].tensor;
+    GsTensor *mask = gs_empty(GS_BOOL, self->ndim, self->sizes);
+    if (!mask)
+        return gs_failure();
+    gs_copy(mask, self);
+    int64_t sizes[] = {0, mask->ndim}, position[GS_MAX_DIMS] = {0};
+    for (int64_t i = 0; i < mask->numel; i++)
+        sizes[0] += mask->data[i] != 0;
+    GsTensor *result = gs_empty(GS_INT64, 2, sizes);
+    int64_t *next = result ? (int64_t *)result->data : NULL;
+    for (int64_t i = 0; result && i < mask->numel; i++) {
+        for (int d = 0; mask->data[i] && d < mask->ndim; d++)
+            *next++ = position[d];
+        for (int d = mask->ndim - 1; d >= 0 && ++position[d] == mask->sizes[d]; d--)
+            position[d] = 0;
+    }
+    gs_let_go(mask);
+    return gs_own(result);
+}

@@ -1,0 +1,81 @@
+/* Random tensors. They are drawn under the GIL, which is what keeps two threads from sharing a generator's state. */
+#include "kernels/kernels.h"
+
+#include <math.h>
+
+#include "machine/generator.h"
+#include "python/binding.h"
+
+/* The state lives in a bytearray, which the Generator holds and never resizes. */
+static GsGenerator *state_of(GsValue generator) {
+    PyObject *state =
+        PyObject_GetAttrString(generator.kind == GS_OBJECT ? generator.object : gs_python.default_generator, "_state");
+    const bool valid =
+        state && PyByteArray_Check(state) && PyByteArray_Size(state) == sizeof(GsGenerator) && Py_REFCNT(state) > 1;
+    GsGenerator *result = valid ? (GsGenerator *)PyByteArray_AsString(state) : NULL;
+    gs_let_go(state);
+    return result || !state ? result : GS_FAIL_NULL(PyExc_RuntimeError, "the generator's state is damaged");
+}
+
+static GsValue draw(const GsValue *arguments, bool normal) {
+    GsTensor *self = arguments[0].tensor;
+    const double first = arguments[1].real, second = arguments[2].real;
+    if (!gs_is_floating(self->dtype))
+        return gs_fail(PyExc_NotImplementedError, "not implemented for %s; it needs a floating point dtype",
+                       gs_dtypes[self->dtype].name);
+    if (normal && !(second >= 0))
+        return gs_fail(PyExc_RuntimeError, "expects std >= 0.0, but found std %g", second);
+    if (!normal && !(first <= second && isfinite(second - first)))
+        return gs_fail(PyExc_RuntimeError, "expects a finite [from, to) range, but found from=%g and to=%g", first,
+                       second);
+    /* Values go to elements in the order that they lie in memory, as in PyTorch. */
+    GsTensor *dense = gs_is_dense(self) ? gs_retain(self) : gs_empty_like(self, self->dtype);
+    GsGenerator *generator = dense ? state_of(arguments[3]) : NULL;
+    if (generator && normal && self->dtype == GS_FLOAT32)
+        gs_fill_normal_f32(generator, (float *)dense->data, dense->numel, first, second, self->contiguous);
+    else if (generator && normal)
+        gs_fill_normal_f64(generator, (double *)dense->data, dense->numel, first, second, self->contiguous);
+    else if (generator && self->dtype == GS_FLOAT32)
+        gs_fill_uniform_f32(generator, (float *)dense->data, dense->numel, first, second);
+    else if (generator)
+        gs_fill_uniform_f64(generator, (double *)dense->data, dense->numel, first, second);
+    const bool ok = generator && gs_copy(self, dense);
+    gs_let_go(dense);
+    return ok ? gs_keep(arguments[0]) : gs_failure();
+}
+
+GS_KERNEL(uniform) { return draw(arguments, false); }
+GS_KERNEL(normal) { return draw(arguments, true); }
+
+static GsValue convert_drawn(GsTensor *drawn, bool ok, GsDtype dtype) {
+    GsTensor *result = ok ? gs_contiguous(drawn, dtype) : NULL;
+    gs_let_go(drawn);
+    return gs_own(result);
+}
+
+GS_KERNEL(randint) {
+    const int64_t low = arguments[0].integer, high = arguments[1].integer;
+    const GsDtype dtype = gs_dtype_or(arguments[4], GS_INT64);
+    if (low >= high)
+        return gs_fail(PyExc_RuntimeError, "expects low to be less than high, but got %lld and %lld", (long long)low,
+                       (long long)high);
+    if ((dtype <= GS_UINT8 && low < 0) || (dtype == GS_BOOL && high > 2))
+        return gs_fail(PyExc_RuntimeError, "the range is out of bounds for %s", gs_dtypes[dtype].name);
+    if (!gs_check_fits(gs_int(low), dtype) || !gs_check_fits(gs_int(high - 1), dtype))
+        return gs_failure();
+    GsTensor *drawn = gs_empty(GS_INT64, arguments[2].count, arguments[2].integers);
+    GsGenerator *generator = drawn ? state_of(arguments[3]) : NULL;
+    if (generator)
+        gs_fill_integers(generator, (int64_t *)drawn->data, drawn->numel, low, (uint64_t)high - low);
+    return convert_drawn(drawn, generator, dtype);
+}
+
+GS_KERNEL(randperm) {
+    const GsDtype dtype = gs_dtype_or(arguments[2], GS_INT64);
+    GsTensor *drawn =
+        gs_check_fits(gs_int(arguments[0].integer - 1), dtype) ? gs_empty(GS_INT64, 1, &arguments[0].integer) : NULL;
+    GsGenerator *generator = drawn ? state_of(arguments[1]) : NULL;
+    if (generator)
+        gs_fill_permutation(generator, (int64_t *)drawn->data, drawn->numel);
+    return convert_drawn(drawn, generator, dtype);
+}

@@ -1,0 +1,118 @@
+/* Strided copies between any two dtypes, and sums into float64. */
+#include "loops/dtype.h"
+
+#include <string.h>
+
+#include "machine/isa.h"
+
+#define INLINE static inline __attribute__((always_inline))
+
+/* Every call has constant dtypes, so the switches fold away. A float reaches an integer by way of int64. */
+INLINE void convert_element(char *to, GsDtype to_dtype, const char *from, GsDtype from_dtype) {
+#define STORE(value)                                                                                                   \
+    switch (to_dtype) {                                                                                                \
+    case GS_BOOL: *(uint8_t *)to = (value) != 0; break;                                                                \
+    case GS_UINT8: *(uint8_t *)to = (uint8_t)(int64_t)(value); break;                                                  \
+    case GS_INT32: *(int32_t *)to = (int32_t)(value); break;                                                           \
+    case GS_INT64: *(int64_t *)to = (int64_t)(value); break;                                                           \
+    case GS_FLOAT32: *(float *)to = (float)(value); break;                                                             \
+    case GS_FLOAT64: *(double *)to = (double)(value); break;                                                           \
+    }
+#define LOAD(dtype, type, ...)                                                                                         \
+    case dtype: STORE(dtype == GS_BOOL ? (type)(*(const type *)from != 0) : *(const type *)from) break;
+    switch (from_dtype) { GS_EACH_DTYPE(LOAD) }
+}
+
+INLINE void convert_plane(GsPlane to, GsDtype to_dtype, GsPlane from, GsDtype from_dtype, int64_t rows,
+                          int64_t columns) {
+    const int64_t to_size = gs_itemsize(to_dtype), from_size = gs_itemsize(from_dtype);
+    for (int64_t row = 0; row < rows; row++) {
+        char *restrict target = to.data + row * to.row_stride;
+        const char *restrict source = from.data + row * from.row_stride;
+        if (to.column_stride == to_size && from.column_stride == from_size) {
+            for (int64_t i = 0; i < columns; i++)
+                convert_element(target + i * to_size, to_dtype, source + i * from_size, from_dtype);
+        } else if (to.column_stride == to_size && from.column_stride == 0) {
+            for (int64_t i = 0; i < columns; i++)
+                convert_element(target + i * to_size, to_dtype, source, from_dtype);
+        } else {
+            for (int64_t i = 0; i < columns; i++)
+                convert_element(target + i * to.column_stride, to_dtype, source + i * from.column_stride, from_dtype);
+        }
+    }
+}
+
+/* The eight partial sums of a row are the same on every instruction set. */
+#define ACCUMULATE(type)                                                                                               \
+    for (int64_t row = 0; row < rows; row++) {                                                                         \
+        double *restrict total = (double *)(totals.data + row * totals.row_stride);                                    \
+        const type *restrict source = (const type *)(from.data + row * from.row_stride);                               \
+        const int64_t step = totals.column_stride / (int64_t)sizeof(double);                                           \
+        if (step == 1) {                                                                                               \
+            for (int64_t i = 0; i < columns; i++)                                                                      \
+                total[i] += source[i];                                                                                 \
+        } else if (step == 0) {                                                                                        \
+            double parts[8] = {0};                                                                                     \
+            int64_t i = 0;                                                                                             \
+            for (; i + 8 <= columns; i += 8)                                                                           \
+                for (int k = 0; k < 8; k++)                                                                            \
+                    parts[k] += source[i + k];                                                                         \
+            double sum =                                                                                               \
+                ((parts[0] + parts[4]) + (parts[1] + parts[5])) + ((parts[2] + parts[6]) + (parts[3] + parts[7]));     \
+            for (; i < columns; i++)                                                                                   \
+                sum += source[i];                                                                                      \
+            *total += sum;                                                                                             \
+        } else {                                                                                                       \
+            for (int64_t i = 0; i < columns; i++)                                                                      \
+                total[i * step] += source[i];                                                                          \
+        }                                                                                                              \
+    }
+
+INLINE void accumulate(GsPlane totals, GsPlane from, int64_t rows, int64_t columns) {
+    if (from.dtype == GS_FLOAT32)
+        ACCUMULATE(float)
+    else
+        ACCUMULATE(double)
+}
+
+typedef void (*PlaneLoop)(const GsPlane *to, const GsPlane *from, int64_t rows, int64_t columns);
+
+#define CASE_FROM(from_dtype, ...)                                                                                     \
+    case from_dtype: convert_plane(*to, to_dtype, *from, from_dtype, rows, columns); break;
+
+INLINE void convert_to(GsDtype to_dtype, const GsPlane *to, const GsPlane *from, int64_t rows, int64_t columns) {
+    switch (from->dtype) { GS_EACH_DTYPE(CASE_FROM) }
+}
+
+#ifdef __x86_64__
+#define AVX2 __attribute__((target("avx2")))
+#else
+#define AVX2
+#endif
+
+#define DEFINE_LOOPS(dtype, ...)                                                                                       \
+    static void baseline_##dtype(const GsPlane *to, const GsPlane *from, int64_t rows, int64_t columns) {              \
+        convert_to(dtype, to, from, rows, columns);                                                                    \
+    }                                                                                                                  \
+    AVX2 static void avx2_##dtype(const GsPlane *to, const GsPlane *from, int64_t rows, int64_t columns) {             \
+        convert_to(dtype, to, from, rows, columns);                                                                    \
+    }
+GS_EACH_DTYPE(DEFINE_LOOPS)
+
+#define LIST_LOOPS(dtype, ...) [dtype] = {baseline_##dtype, avx2_##dtype},
+static const PlaneLoop loops[GS_DTYPES][2] = {GS_EACH_DTYPE(LIST_LOOPS)};
+
+void gs_convert(GsPlane to, GsPlane from, int64_t rows, int64_t columns) {
+    loops[to.dtype][columns >= 8 && gs_isa() > 0](&to, &from, rows, columns);
+}
+
+AVX2 static void accumulate_avx2(GsPlane totals, GsPlane from, int64_t rows, int64_t columns) {
+    accumulate(totals, from, rows, columns);
+}
+
+void gs_accumulate(GsPlane totals, GsPlane from, int64_t rows, int64_t columns) {
+    if (gs_isa() > 0)
+        accumulate_avx2(totals, from, rows, columns);
+    else
+        accumulate(totals, from, rows, columns);
+}

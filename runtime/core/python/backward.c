@@ -1,0 +1,81 @@
+/* The door from Python to the engine. Everything that comes through it is checked here. */
+#include "python/binding.h"
+
+static GsTensor *tensor_at(PyObject *tuple, Py_ssize_t index, const char *what) {
+    PyObject *object = PyTuple_GetItem(tuple, index);
+    if (!gs_is_tensor(object))
+        return GS_FAIL_NULL(PyExc_TypeError, "element %zd of %s must be a Tensor, not %s", index, what,
+                            gs_show_type(object).text);
+    if (!gs_refresh_history((GsTensor *)object))
+        return NULL;
+    if (!gs_requires_grad((GsTensor *)object))
+        return GS_FAIL_NULL(PyExc_RuntimeError, "element %zd of %s does not require grad and does not have a grad_fn",
+                            index, what);
+    return (GsTensor *)object;
+}
+
+static GsTensor *root_gradient(const GsTensor *root, GsEdge edge, PyObject *given, Py_ssize_t index) {
+    if (given == Py_None) {
+        if (root->numel != 1)
+            return GS_FAIL_NULL(PyExc_RuntimeError,
+                                "grad can be implicitly created only for scalar outputs, and this one has shape %s; "
+                                "reduce it, or pass its gradient",
+                                gs_shape_text(root).text);
+        GsTensor *one = gs_empty(root->dtype, root->ndim, root->sizes);
+        if (one)
+            gs_write_number(one->data, one->dtype, gs_int(1));
+        return one;
+    }
+    if (!gs_is_tensor(given))
+        return GS_FAIL_NULL(PyExc_TypeError, "gradients can be either Tensors or None, but got %s",
+                            gs_show_type(given).text);
+    if (!gs_same_shape((GsTensor *)given, root))
+        return GS_FAIL_NULL(PyExc_RuntimeError,
+                            "Mismatch in shape: gradient %zd has shape %s, and its output has shape %s", index,
+                            gs_shape_text((GsTensor *)given).text, gs_shape_text(root).text);
+    return gs_conform(gs_retain((GsTensor *)given), gs_form(&edge.node->outputs[edge.index]), edge.node);
+}
+
+/* (outputs, their gradients, inputs, retain_graph, create_graph, capture). Returns the inputs' gradients if `capture`.
+ */
+PyObject *gs_run_backward(PyObject *Py_UNUSED(module), PyObject *const *arguments, Py_ssize_t count) {
+    if (count != 6 || !PyTuple_Check(arguments[0]) || !PyTuple_Check(arguments[1]) || !PyTuple_Check(arguments[2]))
+        return GS_FAIL_NULL(PyExc_TypeError, "run_backward takes three tuples and three flags");
+    const Py_ssize_t roots = PyTuple_Size(arguments[0]), inputs = PyTuple_Size(arguments[2]);
+    if (PyTuple_Size(arguments[1]) != roots)
+        return GS_FAIL_NULL(PyExc_RuntimeError, "got %zd tensors and %zd gradients", roots, PyTuple_Size(arguments[1]));
+    const bool capture = arguments[5] == Py_True;
+    GsEdge *edges = PyMem_Calloc(roots + inputs + 1, sizeof *edges);
+    if (!edges)
+        return PyErr_NoMemory();
+    const GsValue grads = gs_new_list(GS_TENSORS, roots);
+    const GsValue captured = capture && !gs_failed(grads) ? gs_new_list(GS_TENSORS, inputs) : gs_none();
+    bool ok = !gs_failed(grads) && !gs_failed(captured);
+    for (Py_ssize_t i = 0; ok && i < roots; i++) {
+        GsTensor *root = tensor_at(arguments[0], i, "tensors");
+        ok = root && gs_edge_to(root, &edges[i]) &&
+             (grads.tensors[i] = root_gradient(root, edges[i], PyTuple_GetItem(arguments[1], i), i));
+    }
+    for (Py_ssize_t i = 0; ok && i < inputs; i++) {
+        GsTensor *input = tensor_at(arguments[2], i, "inputs");
+        ok = input && gs_edge_to(input, &edges[roots + i]) &&
+             (capture || !input->grad_fn || gs_set_retained(input, true));
+    }
+    const GsBackward request = {roots,
+                                inputs,
+                                edges,
+                                grads.tensors,
+                                edges + roots,
+                                capture ? captured.tensors : NULL,
+                                arguments[3] == Py_True,
+                                arguments[4] == Py_True};
+    ok = ok && gs_backward(&request);
+    for (Py_ssize_t i = 0; i < roots + inputs; i++)
+        gs_let_go(edges[i].node);
+    PyMem_Free(edges);
+    gs_drop(grads);
+    if (ok)
+        return gs_to_python(captured);
+    gs_drop(captured);
+    return NULL;
+}

@@ -1,0 +1,68 @@
+/* The Python face of the core. A function that returns a PyObject * returns a new reference, or NULL with an
+ * exception. */
+#ifndef GS_BINDING_H
+#define GS_BINDING_H
+
+#include "autograd/node.h"
+
+/* What the Python front end lends to the core, once, at import. */
+typedef struct {
+    PyObject *dtypes[GS_DTYPES];
+    PyObject *dtype_class, *size_class, *node_class, *generator_class, *default_generator;
+    PyObject *check_device; /* (device) -> None, or raises */
+    PyObject *from_array;   /* (ndarray) -> Tensor */
+    PyObject *named_tuple;  /* (op name, field names) -> class */
+    PyObject *adopt_node;   /* (Node class, module's details, op name) -> None */
+} GsFrontEnd;
+
+extern GsFrontEnd gs_python;
+
+/* Conversions (convert.c). A parser returns 1, 0 if the object is of another type, or -1 with an exception. */
+
+int gs_parse_number(PyObject *object, GsValue *number);
+int gs_parse_int(PyObject *object, int64_t *integer);
+int gs_parse_dtype(PyObject *object, GsDtype *dtype);
+/* The value may be owned. Only when `lenient` do numbers and one-element tensors stand for each other. */
+int gs_parse_value(const GsOp *op, const GsParameter *parameter, PyObject *object, bool lenient, GsValue *value);
+/* The same as gs_parse_value for a list of integers that are given one by one. */
+int gs_parse_ints(PyObject *const *objects, Py_ssize_t count, GsValue *value);
+/* Consumes the value. */
+PyObject *gs_to_python(GsValue value);
+PyObject *gs_ints_to_python(const int64_t *integers, int count);
+PyObject *gs_size_to_python(const int64_t *sizes, int ndim);
+
+/* Calls (invoke.c) */
+
+PyObject *gs_invoke(const GsFunction *function, PyObject *self, PyObject *const *arguments, Py_ssize_t count,
+                    PyObject *keywords);
+/* Returns NotImplemented if no overload takes these operands. `right` is NULL for a unary operator. */
+PyObject *gs_invoke_operator(const GsFunction *function, PyObject *left, PyObject *right);
+
+/* Op modules (registry.c) */
+
+/* Makes a module's ops callable, and returns {name: (function, whether it is public)}. The first one loaded is the
+ * built-in one. */
+PyObject *gs_load_module(const GsModule *module, PyObject *module_name, PyObject *details);
+bool gs_register_operator(const GsFunction *function);
+
+/* Types */
+
+PyTypeObject *gs_make_tensor_base(void);
+PyTypeObject *gs_make_node_base(void);
+bool gs_make_accumulate_type(void);
+extern const PyType_Slot gs_operator_slots[];
+extern PyGetSetDef gs_tensor_attributes[];
+PyObject *gs_get_item(PyObject *self, PyObject *index);
+int gs_set_item(PyObject *self, PyObject *index, PyObject *value);
+bool gs_set_requires_grad(GsTensor *tensor, bool requires_grad);
+
+/* Module-level functions */
+
+PyObject *gs_tensor_from_data(PyObject *module, PyObject *arguments);
+PyObject *gs_wrap_memory(PyObject *module, PyObject *arguments);
+PyObject *gs_tensor_to_list(PyObject *self, PyObject *unused);
+PyObject *gs_run_backward(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
+
+#define GS_CFUNCTION(function) ((PyCFunction)(void (*)(void))(function))
+
+#endif

@@ -1,0 +1,180 @@
+/* Tensors from and to Python's data: nested sequences, and memory that another object owns. */
+#include "python/binding.h"
+
+typedef struct {
+    GsShape shape;
+    int dtype;  /* the widest so far, or -1 */
+    char *next; /* NULL on the first pass, which only looks */
+} Reader;
+
+static bool is_nested(PyObject *object) {
+    if (PyList_CheckExact(object))
+        return true;
+    if (gs_is_tensor(object))
+        return ((GsTensor *)object)->ndim > 0 && ((GsTensor *)object)->numel != 1;
+    return PySequence_Check(object) && !PyUnicode_Check(object) && !PyBytes_Check(object);
+}
+
+/* A NumPy array or scalar keeps its dtype, so it is read as a tensor. */
+static PyObject *unwrap(PyObject *object) {
+    const bool plain = PyFloat_CheckExact(object) || PyLong_CheckExact(object) || PyList_CheckExact(object) ||
+                       PyBool_Check(object) || PyTuple_Check(object) || gs_is_tensor(object);
+    if (plain || !PyObject_HasAttrString(object, "__array_interface__"))
+        return Py_NewRef(object);
+    PyObject *tensor = PyObject_CallFunctionObjArgs(gs_python.from_array, object, NULL);
+    if (tensor && ((GsTensor *)tensor)->ndim) /* unlike a tensor's, an array's dimensions of size 1 count */
+        GS_REPLACE(tensor, PySequence_List(tensor));
+    return tensor;
+}
+
+static bool find_shape(PyObject *data, GsShape *shape) {
+    PyObject *object = unwrap(data);
+    for (shape->ndim = 0; object && is_nested(object);) {
+        const Py_ssize_t length = PyObject_Length(object);
+        if (length < 0 ||
+            (shape->ndim == GS_MAX_DIMS &&
+             !GS_REFUSE(PyExc_ValueError, "too many dimensions: the data is nested more than %d deep", GS_MAX_DIMS)))
+            break;
+        shape->sizes[shape->ndim++] = length;
+        if (length == 0)
+            break;
+        GS_REPLACE(object, PySequence_GetItem(object, 0));
+        if (object)
+            GS_REPLACE(object, unwrap(object));
+    }
+    gs_let_go(object);
+    return !PyErr_Occurred();
+}
+
+static bool read_element(Reader *reader, PyObject *object) {
+    GsValue number;
+    GsDtype dtype;
+    if (gs_is_tensor(object) && ((GsTensor *)object)->numel == 1) {
+        dtype = ((GsTensor *)object)->dtype;
+        number = gs_read_number(((GsTensor *)object)->data, dtype);
+    } else if (is_nested(object)) {
+        return GS_REFUSE(PyExc_ValueError,
+                         "expected a number at dim %d, but got a sequence: the rows have different depths",
+                         reader->shape.ndim);
+    } else {
+        const bool as_real = PyLong_CheckExact(object) && reader->next && gs_is_floating(reader->dtype);
+        number = as_real ? gs_float(PyLong_AsDouble(object)) : gs_none();
+        const int status = as_real ? (PyErr_Occurred() ? -1 : 1) : gs_parse_number(object, &number);
+        if (status == 0)
+            gs_fail(PyUnicode_Check(object) ? (reader->shape.ndim ? PyExc_ValueError : PyExc_TypeError)
+                                            : PyExc_RuntimeError,
+                    "Could not infer dtype of %s: a tensor is made of numbers", gs_show_type(object).text);
+        if (status != 1)
+            return false;
+        dtype = gs_result_type(&number, 1);
+    }
+    if (!reader->next) {
+        reader->dtype = gs_max(reader->dtype, dtype);
+        return true;
+    }
+    if (!gs_is_floating(reader->dtype) && !gs_check_fits(number, reader->dtype))
+        return false;
+    gs_write_number(reader->next, reader->dtype, number);
+    reader->next += gs_itemsize(reader->dtype);
+    return true;
+}
+
+static bool read_level(Reader *reader, PyObject *data, int depth) {
+    PyObject *object = unwrap(data);
+    bool ok = object != NULL;
+    if (ok && depth == reader->shape.ndim) {
+        ok = read_element(reader, object);
+    } else if (ok && !is_nested(object)) {
+        ok = GS_REFUSE(PyExc_TypeError, "expected a sequence at dim %d, but got %s", depth, gs_show_type(object).text);
+    } else if (ok) {
+        const Py_ssize_t length = PyObject_Length(object);
+        ok = length >= 0 && (length == reader->shape.sizes[depth] ||
+                             GS_REFUSE(PyExc_ValueError, "expected sequence of length %lld at dim %d (got %zd)",
+                                       (long long)reader->shape.sizes[depth], depth, length));
+        for (Py_ssize_t i = 0; ok && i < length; i++) {
+            PyObject *item = PySequence_GetItem(object, i);
+            ok = item && read_level(reader, item, depth + 1) && (i % 4096 != 4095 || PyErr_CheckSignals() == 0);
+            gs_let_go(item);
+        }
+    }
+    gs_let_go(object);
+    return ok;
+}
+
+/* (data, dtype or None) */
+PyObject *gs_tensor_from_data(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    static const GsParameter dtype_parameter = {.name = "dtype", .type = GS_TYPE_DTYPE, .optional = true};
+    PyObject *data, *dtype_object;
+    GsValue dtype;
+    Reader reader = {.dtype = -1};
+    if (!PyArg_ParseTuple(arguments, "OO", &data, &dtype_object))
+        return NULL;
+    const int status = gs_parse_value(NULL, &dtype_parameter, dtype_object, false, &dtype);
+    if (status == 0)
+        gs_fail(PyExc_TypeError, "argument 'dtype' must be a dtype, not %s", gs_show_type(dtype_object).text);
+    if (status != 1 || !find_shape(data, &reader.shape))
+        return NULL;
+    /* Made first, so that data too large to hold is refused before it is walked. */
+    GsTensor *tensor = gs_empty(dtype.kind == GS_DTYPE ? (GsDtype)dtype.integer : gs_default_dtype, reader.shape.ndim,
+                                reader.shape.sizes);
+    if (tensor && dtype.kind == GS_NONE && !read_level(&reader, data, 0))
+        GS_REPLACE(tensor, NULL);
+    if (tensor && reader.dtype >= 0 && reader.dtype != tensor->dtype)
+        GS_REPLACE(tensor, gs_empty(reader.dtype, reader.shape.ndim, reader.shape.sizes));
+    if (!tensor)
+        return NULL;
+    reader.dtype = tensor->dtype;
+    reader.next = tensor->data;
+    if (!read_level(&reader, data, 0))
+        GS_REPLACE(tensor, NULL);
+    return (PyObject *)tensor;
+}
+
+/* (owner, address, dtype, sizes, strides in elements, read_only). The caller vouches for the memory. */
+PyObject *gs_wrap_memory(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    static const GsParameter list = {.name = "sizes", .type = GS_TYPE_INTS};
+    PyObject *owner, *dtype_object, *sizes_object, *strides_object;
+    unsigned long long address;
+    int read_only;
+    GsDtype dtype;
+    GsValue sizes = gs_none(), strides = gs_none();
+    GsTensor *tensor = NULL;
+    if (!PyArg_ParseTuple(arguments, "OKOOOp", &owner, &address, &dtype_object, &sizes_object, &strides_object,
+                          &read_only))
+        return NULL;
+    if (gs_parse_dtype(dtype_object, &dtype) == 1 && gs_parse_value(NULL, &list, sizes_object, false, &sizes) == 1 &&
+        gs_parse_value(NULL, &list, strides_object, false, &strides) == 1 && sizes.count == strides.count) {
+        const int64_t span = gs_span(sizes.count, sizes.integers, strides.integers);
+        GsStorage *storage = gs_storage_foreign((char *)(uintptr_t)address, span * gs_itemsize(dtype), owner);
+        if (storage) {
+            storage->read_only = read_only;
+            tensor = gs_tensor_on(gs_tensor_class, storage, storage->data, dtype, sizes.count, sizes.integers,
+                                  strides.integers);
+            gs_storage_release(storage);
+        }
+    } else if (!PyErr_Occurred()) {
+        gs_fail(PyExc_TypeError, "wrap_memory needs a dtype, and as many strides as sizes");
+    }
+    gs_drop(sizes);
+    gs_drop(strides);
+    return (PyObject *)tensor;
+}
+
+static PyObject *list_level(const GsTensor *tensor, const char *data, int depth) {
+    if (depth == tensor->ndim)
+        return gs_to_python(gs_read_number(data, tensor->dtype));
+    PyObject *list = PyList_New(tensor->sizes[depth]);
+    for (int64_t i = 0; list && i < tensor->sizes[depth]; i++) {
+        PyObject *item = list_level(tensor, data + i * tensor->strides[depth] * gs_itemsize(tensor->dtype), depth + 1);
+        if (!item || PyList_SetItem(list, i, item) < 0)
+            Py_CLEAR(list);
+    }
+    return list;
+}
+
+PyObject *gs_tensor_to_list(PyObject *self, PyObject *Py_UNUSED(unused)) {
+    GsTensor *pinned = gs_detach((GsTensor *)self); /* making lists can run finalisers, which could replace its data */
+    PyObject *list = pinned ? list_level(pinned, pinned->data, 0) : NULL;
+    gs_let_go(pinned);
+    return list;
+}

@@ -1,0 +1,236 @@
+/* `tensor[index]`, read and written. Integers, slices and None become views, one op each. Tensors, lists and masks are
+ * gathered by dimension, for one call of _index or _index_put_. */
+#include "python/binding.h"
+
+#include "kernels/kernels.h"
+
+enum { MOST_ITEMS = 2 * GS_MAX_DIMS };
+
+typedef struct {
+    GsTensor *view;
+    int dim;                        /* the next one of `view` to be indexed */
+    GsTensor *indices[GS_MAX_DIMS]; /* by dimension of `view` */
+    int index_count;                /* one past the last that is set */
+} Selection;
+
+static bool is_mask(const GsTensor *tensor) { return tensor->dtype == GS_BOOL || tensor->dtype == GS_UINT8; }
+
+/* Returns an int, a slice, None, Ellipsis or a tensor. */
+static PyObject *normalise(PyObject *item) {
+    if (PyLong_CheckExact(item) || PySlice_Check(item) || item == Py_None || item == Py_Ellipsis)
+        return Py_NewRef(item);
+    PyObject *tensor;
+    GsValue number;
+    const int status = gs_parse_number(item, &number);
+    if (status < 0)
+        return NULL;
+    if (status && number.kind != GS_FLOAT)
+        return number.kind == GS_INT ? PyLong_FromLongLong(number.integer) : (PyObject *)gs_wrap_number(number);
+    if (gs_is_tensor(item)) {
+        tensor = Py_NewRef(item);
+    } else if (!status && PyObject_HasAttrString(item, "__array_interface__")) {
+        tensor = PyObject_CallFunctionObjArgs(gs_python.from_array, item, NULL);
+    } else if (!status && PySequence_Check(item) && !PyUnicode_Check(item)) {
+        PyObject *arguments = PyTuple_Pack(2, item, Py_None);
+        tensor = arguments ? gs_tensor_from_data(NULL, arguments) : NULL;
+        gs_let_go(arguments);
+        if (tensor && ((GsTensor *)tensor)->numel == 0)
+            GS_REPLACE(tensor, gs_clone((GsTensor *)tensor, GS_INT64));
+    } else {
+        return GS_FAIL_NULL(
+            PyExc_IndexError,
+            "only integers, slices, Ellipsis, None, and integer or bool tensors and lists are valid indices (got %s)",
+            gs_show_type(item).text);
+    }
+    const GsTensor *index = (GsTensor *)tensor;
+    if (index && gs_is_floating(index->dtype))
+        GS_REPLACE(tensor, GS_FAIL_NULL(PyExc_IndexError,
+                                        "tensors used as indices must be long, int, byte or bool tensors, not %s",
+                                        gs_dtypes[index->dtype].name));
+    else if (index && index->ndim == 0 && !is_mask(index))
+        GS_REPLACE(tensor, gs_to_python(gs_read_number(index->data, index->dtype)));
+    return tensor;
+}
+
+static int dims_used(PyObject *item) {
+    if (item == Py_None || item == Py_Ellipsis)
+        return 0;
+    return gs_is_tensor(item) && is_mask((GsTensor *)item) ? ((GsTensor *)item)->ndim : 1;
+}
+
+static bool step_to(Selection *selection, GsTensor *view) {
+    GS_REPLACE(selection->view, view);
+    return view != NULL;
+}
+
+static bool apply_slice(Selection *selection, PyObject *slice, bool alone) {
+    Py_ssize_t start, stop, step;
+    if (PySlice_Unpack(slice, &start, &stop, &step) < 0)
+        return false;
+    if (step < 0)
+        return GS_REFUSE(PyExc_ValueError, "step must be greater than zero; use flip() to reverse a tensor");
+    const int dim = selection->dim++;
+    if (!alone && start == 0 && step == 1 && dim < selection->view->ndim && stop >= selection->view->sizes[dim])
+        return true;
+    return step_to(selection,
+                   GS_CALL(slice, gs_lend(selection->view), gs_int(dim), gs_int(start), gs_int(stop), gs_int(step)));
+}
+
+/* Consumes `index`. */
+static bool add_index(Selection *selection, GsTensor *index) {
+    if (!index || !gs_check_ndim(selection->dim + 1)) {
+        gs_let_go(index);
+        return false;
+    }
+    while (selection->index_count < selection->dim)
+        selection->indices[selection->index_count++] = NULL;
+    selection->indices[selection->index_count++] = index;
+    selection->dim++;
+    return true;
+}
+
+static bool apply_mask(Selection *selection, GsTensor *mask) {
+    if (mask->ndim == 0) {
+        const int64_t count = *mask->data != 0;
+        return step_to(selection, GS_CALL(unsqueeze, gs_lend(selection->view), gs_int(selection->dim))) &&
+               add_index(selection, gs_zeros(GS_INT64, 1, &count));
+    }
+    const GsTensor *view = selection->view;
+    if (selection->dim + mask->ndim > view->ndim || !gs_has_shape(mask, mask->ndim, view->sizes + selection->dim))
+        return GS_REFUSE(PyExc_IndexError,
+                         "The shape of the mask %s does not match the shape of the indexed tensor %s at dimension %d",
+                         gs_shape_text(mask).text, gs_shape_text(view).text, selection->dim);
+    GsTensor *positions = gs_tensor_of(gs_kernel_nonzero((const GsValue[]){gs_lend(mask)}));
+    bool ok = positions != NULL;
+    for (int d = 0; ok && d < positions->sizes[1]; d++)
+        ok = add_index(selection,
+                       gs_restride(positions, 1, positions->sizes, positions->strides, positions->numel ? d : 0));
+    gs_let_go(positions);
+    return ok;
+}
+
+static bool apply_item(Selection *selection, PyObject *item, int skipped, bool alone) {
+    if (PyLong_CheckExact(item)) {
+        const Py_ssize_t index = PyNumber_AsSsize_t(item, PyExc_IndexError);
+        return !(index == -1 && PyErr_Occurred()) &&
+               step_to(selection, GS_CALL(select, gs_lend(selection->view), gs_int(selection->dim), gs_int(index)));
+    }
+    if (PySlice_Check(item))
+        return apply_slice(selection, item, alone);
+    if (item == Py_None)
+        return step_to(selection, GS_CALL(unsqueeze, gs_lend(selection->view), gs_int(selection->dim++)));
+    if (item == Py_Ellipsis) {
+        selection->dim += skipped;
+        return true;
+    }
+    GsTensor *index = (GsTensor *)item;
+    return is_mask(index) ? apply_mask(selection, index) : add_index(selection, gs_retain(index));
+}
+
+/* As in PyTorch, a short list that holds slices or sequences is read as a tuple. */
+static bool reads_as_tuple(PyObject *index) {
+    for (Py_ssize_t i = 0; PyList_Check(index) && PyList_Size(index) < 32 && i < PyList_Size(index); i++) {
+        PyObject *item = PyList_GetItem(index, i);
+        if (PySlice_Check(item) || item == Py_None || item == Py_Ellipsis || PySequence_Check(item) ||
+            gs_is_tensor(item))
+            return true;
+    }
+    return PyTuple_Check(index);
+}
+
+static bool select_from(Selection *selection, GsTensor *tensor, PyObject *index) {
+    selection->view = gs_retain(tensor);
+    selection->dim = selection->index_count = 0;
+    const bool many = reads_as_tuple(index);
+    const Py_ssize_t count = many ? PySequence_Size(index) : 1;
+    PyObject *items[MOST_ITEMS];
+    int ready = 0, used = 0, ellipses = 0;
+    bool ok = count >= 0 && (count <= MOST_ITEMS || GS_REFUSE(PyExc_IndexError, "too many indices: %zd", count));
+    while (ok && ready < count) {
+        PyObject *given = many ? PySequence_GetItem(index, ready) : Py_NewRef(index);
+        PyObject *item = items[ready++] = given ? normalise(given) : NULL;
+        gs_let_go(given);
+        ok = item != NULL;
+        used += ok ? dims_used(item) : 0;
+        ellipses += item == Py_Ellipsis;
+    }
+    if (ok && used > tensor->ndim)
+        ok = GS_REFUSE(PyExc_IndexError, "too many indices for tensor of dimension %d%s", tensor->ndim,
+                       tensor->ndim ? "" : "; use item() to read a 0-dim tensor");
+    if (ok && ellipses > 1)
+        ok = GS_REFUSE(PyExc_IndexError, "an index can only have a single ellipsis ('...')");
+    const int skipped = tensor->ndim - used;
+    for (int i = 0; i < ready; i++) {
+        ok = ok && apply_item(selection, items[i], skipped, !many);
+        gs_let_go(items[i]);
+    }
+    return ok;
+}
+
+static GsValue indices_of(Selection *selection) {
+    return (GsValue){.kind = GS_TENSORS, .count = selection->index_count, .tensors = selection->indices};
+}
+
+static void close_selection(Selection *selection) {
+    for (int i = 0; i < selection->index_count; i++)
+        gs_let_go(selection->indices[i]);
+    gs_let_go(selection->view);
+}
+
+PyObject *gs_get_item(PyObject *self, PyObject *index) {
+    Selection selection;
+    GsTensor *result = NULL;
+    if (select_from(&selection, (GsTensor *)self, index)) {
+        if (selection.index_count)
+            result = GS_CALL(index, gs_lend(selection.view), indices_of(&selection));
+        else
+            result = (PyObject *)selection.view == self ? GS_CALL(alias, gs_lend(selection.view))
+                                                        : gs_retain(selection.view);
+    }
+    close_selection(&selection);
+    return (PyObject *)result;
+}
+
+static GsTensor *write_number(Selection *selection, GsValue number) {
+    if (!selection->index_count)
+        return GS_CALL(fill, gs_lend(selection->view), number);
+    GsTensor *value = gs_check_fits(number, selection->view->dtype) ? gs_empty(selection->view->dtype, 0, NULL) : NULL;
+    if (!value)
+        return NULL;
+    gs_write_number(value->data, value->dtype, number);
+    GS_REPLACE(value,
+               GS_CALL(index_put, gs_lend(selection->view), indices_of(selection), gs_lend(value), gs_flag(false)));
+    return value;
+}
+
+static GsTensor *write_tensor(Selection *selection, GsTensor *given) {
+    GsTensor *value = gs_retain(given);
+    while (value && value->ndim > (selection->index_count ? 0 : selection->view->ndim) && value->sizes[0] == 1)
+        GS_REPLACE(value, GS_CALL(squeeze, gs_lend(value), gs_int(0)));
+    if (value && selection->index_count)
+        GS_REPLACE(value,
+                   GS_CALL(index_put, gs_lend(selection->view), indices_of(selection), gs_lend(value), gs_flag(false)));
+    else if (value)
+        GS_REPLACE(value, GS_CALL(copy, gs_lend(selection->view), gs_lend(value), gs_flag(false)));
+    return value;
+}
+
+int gs_set_item(PyObject *self, PyObject *index, PyObject *value) {
+    if (!value)
+        return GS_REFUSE(PyExc_TypeError, "Tensor does not support deleting items") - 1;
+    GsValue number = gs_none();
+    const int status = gs_is_tensor(value) ? 1 : gs_parse_number(value, &number);
+    if (status == 0)
+        gs_fail(PyExc_TypeError, "can't assign a %s to a Tensor's elements; make it a tensor first",
+                gs_show_type(value).text);
+    if (status != 1)
+        return -1;
+    Selection selection;
+    GsTensor *written = NULL;
+    if (select_from(&selection, (GsTensor *)self, index))
+        written =
+            number.kind == GS_NONE ? write_tensor(&selection, (GsTensor *)value) : write_number(&selection, number);
+    close_selection(&selection);
+    gs_let_go(written);
+    return written ? 0 : -1;
+}

@@ -1,0 +1,241 @@
+/* The C type under gradsmith.Tensor: its lifetime, its protocols, and the methods that are not ops. */
+#include "python/binding.h"
+
+static int traverse(PyObject *self, visitproc visit, void *arg) {
+    const GsTensor *tensor = (GsTensor *)self;
+    Py_VISIT(Py_TYPE(self));
+    Py_VISIT(tensor->grad_fn);
+    Py_VISIT(tensor->grad);
+    Py_VISIT(tensor->base);
+    Py_VISIT(tensor->tangent);
+    Py_VISIT(tensor->hooks);
+    return 0;
+}
+
+static int clear(PyObject *self) {
+    GsTensor *tensor = (GsTensor *)self;
+    GS_REPLACE(tensor->grad_fn, NULL);
+    GS_REPLACE(tensor->grad, NULL);
+    GS_REPLACE(tensor->base, NULL);
+    GS_REPLACE(tensor->tangent, NULL);
+    GS_REPLACE(tensor->hooks, NULL);
+    return 0;
+}
+
+static void dealloc(PyObject *self) {
+    GsTensor *tensor = (GsTensor *)self;
+    PyTypeObject *type = Py_TYPE(self);
+    PyObject_GC_UnTrack(self);
+    clear(self);
+    if (tensor->storage)
+        gs_storage_release(tensor->storage);
+    gs_free_shape(tensor);
+    PyObject_GC_Del(self);
+    Py_DECREF((PyObject *)type);
+}
+
+static PyObject *alias_as(PyTypeObject *type, const GsTensor *data) {
+    if (type == gs_tensor_base || !PyType_IsSubtype(type, gs_tensor_class))
+        return GS_FAIL_NULL(PyExc_TypeError, "the class must be Tensor or a subclass of it");
+    return (PyObject *)gs_tensor_on(type, data->storage, data->data, data->dtype, data->ndim, data->sizes,
+                                    data->strides);
+}
+
+/* Every tensor has a storage from the start, even one made through __new__ alone. */
+static PyObject *new_empty(PyTypeObject *type, PyObject *Py_UNUSED(arguments), PyObject *Py_UNUSED(keywords)) {
+    GsTensor *empty = gs_empty(gs_default_dtype, 1, (int64_t[]){0});
+    PyObject *result = empty ? alias_as(type, empty) : NULL;
+    gs_let_go(empty);
+    return result;
+}
+
+static PyObject *make_subclass(PyObject *Py_UNUSED(unused), PyObject *arguments) {
+    PyObject *type, *data;
+    int requires_grad = 0;
+    if (!PyArg_ParseTuple(arguments, "O!O!|p", &PyType_Type, &type, gs_tensor_base, &data, &requires_grad))
+        return NULL;
+    PyObject *result = alias_as((PyTypeObject *)type, (GsTensor *)data);
+    if (result && !gs_set_requires_grad((GsTensor *)result, requires_grad))
+        Py_CLEAR(result);
+    return result;
+}
+
+static GsValue only_element(PyObject *self, PyObject *error) {
+    const GsTensor *tensor = (GsTensor *)self;
+    if (tensor->numel != 1)
+        return gs_fail(
+            error, "a Tensor with %lld elements cannot be converted to a Python scalar; only one element tensors can",
+            (long long)tensor->numel);
+    return gs_read_number(tensor->data, tensor->dtype);
+}
+
+static PyObject *item(PyObject *self, PyObject *Py_UNUSED(unused)) {
+    return gs_to_python(only_element(self, PyExc_RuntimeError));
+}
+
+static PyObject *as_float(PyObject *self) {
+    const GsValue number = only_element(self, PyExc_ValueError);
+    return gs_failed(number) ? NULL : PyFloat_FromDouble(gs_real(number));
+}
+
+static PyObject *as_int(PyObject *self) {
+    const GsValue number = only_element(self, PyExc_ValueError);
+    return gs_failed(number)         ? NULL
+           : number.kind == GS_FLOAT ? PyLong_FromDouble(number.real)
+                                     : PyLong_FromLongLong(number.integer);
+}
+
+static PyObject *as_index(PyObject *self) {
+    const GsTensor *tensor = (GsTensor *)self;
+    if (tensor->numel != 1 || gs_is_floating(tensor->dtype))
+        return GS_FAIL_NULL(PyExc_TypeError, "only integer tensors of a single element can be converted to an index");
+    return as_int(self);
+}
+
+static int as_bool(PyObject *self) {
+    const GsTensor *tensor = (GsTensor *)self;
+    if (tensor->numel == 1)
+        return gs_real(gs_read_number(tensor->data, tensor->dtype)) != 0;
+    gs_fail(PyExc_RuntimeError, "Boolean value of Tensor with %s is ambiguous",
+            tensor->numel ? "more than one value" : "no values");
+    return -1;
+}
+
+static Py_ssize_t length(PyObject *self) {
+    const GsTensor *tensor = (GsTensor *)self;
+    if (!tensor->ndim)
+        gs_fail(PyExc_TypeError, "len() of a 0-d tensor");
+    return tensor->ndim ? tensor->sizes[0] : -1;
+}
+
+static Py_hash_t hash(PyObject *self) { return (uintptr_t)self >> 4; }
+
+/* The `dim` of size() and stride(). Returns 0 if there is none. */
+static int parse_dim(PyObject *self, PyObject *arguments, PyObject *keywords, int64_t *dim) {
+    PyObject *object = Py_None;
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "|O", (char *[]){"dim", NULL}, &object))
+        return -1;
+    const int status = object == Py_None ? 0 : gs_parse_int(object, dim);
+    if (status == 0 && object != Py_None)
+        gs_fail(PyExc_TypeError, "argument 'dim' must be an int, not %s", gs_show_type(object).text);
+    else if (status == 1 && ((GsTensor *)self)->ndim == 0)
+        gs_fail(PyExc_IndexError, "dimension %lld was asked for, but the tensor has no dimensions", (long long)*dim);
+    else if (status == 1)
+        gs_wrap_dim(dim, ((GsTensor *)self)->ndim);
+    return PyErr_Occurred() ? -1 : status;
+}
+
+static PyObject *size(PyObject *self, PyObject *arguments, PyObject *keywords) {
+    const GsTensor *tensor = (GsTensor *)self;
+    int64_t dim;
+    const int status = parse_dim(self, arguments, keywords, &dim);
+    return status < 0 ? NULL
+           : status   ? PyLong_FromLongLong(tensor->sizes[dim])
+                      : gs_size_to_python(tensor->sizes, tensor->ndim);
+}
+
+static PyObject *stride(PyObject *self, PyObject *arguments, PyObject *keywords) {
+    const GsTensor *tensor = (GsTensor *)self;
+    int64_t dim;
+    const int status = parse_dim(self, arguments, keywords, &dim);
+    return status < 0 ? NULL
+           : status   ? PyLong_FromLongLong(tensor->strides[dim])
+                      : gs_ints_to_python(tensor->strides, tensor->ndim);
+}
+
+#define QUERY(name, expression)                                                                                        \
+    static PyObject *name(PyObject *self, PyObject *Py_UNUSED(unused)) {                                               \
+        GsTensor *tensor = (GsTensor *)self;                                                                           \
+        return expression;                                                                                             \
+    }
+QUERY(dim, PyLong_FromLong(tensor->ndim))
+QUERY(numel, PyLong_FromLongLong(tensor->numel))
+QUERY(is_contiguous, PyBool_FromLong(tensor->contiguous))
+QUERY(storage_offset, PyLong_FromLongLong(gs_storage_offset(tensor)))
+QUERY(data_ptr, PyLong_FromVoidPtr(tensor->data))
+QUERY(is_read_only, PyBool_FromLong(tensor->storage->read_only))
+
+/* All of a tensor's storage, as one dimension of its dtype. */
+static PyObject *whole_storage(PyObject *self, PyObject *Py_UNUSED(unused)) {
+    const GsTensor *tensor = (GsTensor *)self;
+    const int64_t count = tensor->storage->bytes / gs_itemsize(tensor->dtype);
+    return (PyObject *)gs_tensor_on(gs_tensor_class, tensor->storage, tensor->storage->data, tensor->dtype, 1, &count,
+                                    NULL);
+}
+
+static PyObject *detach_in_place(PyObject *self, PyObject *Py_UNUSED(unused)) {
+    GsTensor *tensor = (GsTensor *)self;
+    if (tensor->base)
+        return GS_FAIL_NULL(PyExc_RuntimeError, "Can't detach views in-place. Use detach() instead.");
+    tensor->wants_grad = false;
+    GS_REPLACE(tensor->tangent, NULL);
+    return gs_set_history(tensor, NULL, 0) ? Py_NewRef(self) : NULL;
+}
+
+static PyObject *retain_grad(PyObject *self, PyObject *Py_UNUSED(unused)) {
+    GsTensor *tensor = (GsTensor *)self;
+    if (!gs_refresh_history(tensor))
+        return NULL;
+    if (!gs_requires_grad(tensor))
+        return GS_FAIL_NULL(PyExc_RuntimeError, "can't retain_grad on a Tensor that has requires_grad=False");
+    return !tensor->grad_fn || gs_set_retained(tensor, true) ? Py_NewRef(Py_None) : NULL;
+}
+
+/* A non-leaf's hooks belong to its Node, which outlives it. */
+static PyObject *gradient_hooks(PyObject *self, PyObject *Py_UNUSED(unused)) {
+    GsTensor *tensor = (GsTensor *)self;
+    if (!gs_refresh_history(tensor))
+        return NULL;
+    PyObject *kind = PyLong_FromLong(tensor->grad_fn ? tensor->output_index : 0);
+    PyObject *hooks = gs_hooks_of_kind(tensor->grad_fn ? &tensor->grad_fn->hooks : &tensor->hooks, kind);
+    gs_let_go(kind);
+    return Py_XNewRef(hooks);
+}
+
+static PyMethodDef methods[] = {
+    {"_make_subclass", make_subclass, METH_VARARGS | METH_STATIC, NULL},
+    {"_gradient_hooks", gradient_hooks, METH_NOARGS, NULL},
+    {"_is_read_only", is_read_only, METH_NOARGS, NULL},
+    {"_whole_storage", whole_storage, METH_NOARGS, NULL},
+    {"item", item, METH_NOARGS, "The value of a one-element tensor, as a Python number."},
+    {"tolist", gs_tensor_to_list, METH_NOARGS, "The elements, as nested lists of Python numbers."},
+    {"size", GS_CFUNCTION(size), METH_VARARGS | METH_KEYWORDS, "The shape, or the size of one dimension."},
+    {"stride", GS_CFUNCTION(stride), METH_VARARGS | METH_KEYWORDS, "The strides in elements, or one dimension's."},
+    {"dim", dim, METH_NOARGS, "The number of dimensions."},
+    {"ndimension", dim, METH_NOARGS, "The number of dimensions."},
+    {"numel", numel, METH_NOARGS, "The number of elements."},
+    {"nelement", numel, METH_NOARGS, "The number of elements."},
+    {"is_contiguous", is_contiguous, METH_NOARGS, "Whether the elements lie in row-major order with no gaps."},
+    {"storage_offset", storage_offset, METH_NOARGS, "How many elements into its storage the tensor starts."},
+    {"data_ptr", data_ptr, METH_NOARGS, "The address of the first element."},
+    {"detach_", detach_in_place, METH_NOARGS, "Cuts the tensor from its history, making it a leaf."},
+    {"retain_grad", retain_grad, METH_NOARGS, "Makes backward fill this tensor's .grad although it is not a leaf."},
+    {NULL, NULL, 0, NULL},
+};
+
+PyTypeObject *gs_make_tensor_base(void) {
+    PyType_Slot slots[64] = {
+        {Py_tp_new, new_empty},
+        {Py_tp_dealloc, dealloc},
+        {Py_tp_traverse, traverse},
+        {Py_tp_clear, clear},
+        {Py_tp_hash, hash},
+        {Py_tp_methods, methods},
+        {Py_nb_bool, as_bool},
+        {Py_nb_int, as_int},
+        {Py_nb_float, as_float},
+        {Py_nb_index, as_index},
+        {Py_mp_length, length},
+        {Py_mp_subscript, gs_get_item},
+        {Py_mp_ass_subscript, gs_set_item},
+        {Py_tp_getset, gs_tensor_attributes},
+    };
+    int count = 0;
+    while (slots[count].slot)
+        count++;
+    for (const PyType_Slot *slot = gs_operator_slots; slot->slot; slot++)
+        slots[count++] = *slot;
+    PyType_Spec spec = {"gradsmith._C.TensorBase", sizeof(GsTensor), 0,
+                        Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC, slots};
+    return (PyTypeObject *)PyType_FromSpec(&spec);
+}

@@ -1,0 +1,43 @@
+#include "tensor/errors.h"
+
+#include "tensor/tensor.h"
+
+GsValue gs_fail(PyObject *type, const char *format, ...) {
+    char message[1200];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    PyErr_Format(type, "%s", message); /* tolerates a character that was cut in two */
+    return gs_failure();
+}
+
+GsValue gs_out_of_memory(void) { return gs_fail(PyExc_RuntimeError, "can't allocate memory for working space"); }
+
+GsShown gs_show_shape(const int64_t *sizes, int ndim) {
+    GsShown shown = {"["};
+    size_t used = 1;
+    int d = 0;
+    for (; d < ndim && used < sizeof shown.text - 48; d++)
+        used += sprintf(shown.text + used, "%s%lld", d ? ", " : "", (long long)sizes[d]);
+    strcpy(shown.text + used, d < ndim ? ", ...]" : "]");
+    return shown;
+}
+
+GsShown gs_show_tensor(const GsTensor *tensor) {
+    GsShown shown;
+    snprintf(shown.text, sizeof shown.text, "%.10s %.185s", gs_dtypes[tensor->dtype].name, gs_shape_text(tensor).text);
+    return shown;
+}
+
+GsShown gs_show_type(PyObject *object) {
+    GsShown shown = {"object"};
+    PyObject *name = PyType_GetName(Py_TYPE(object));
+    const char *text = name ? PyUnicode_AsUTF8AndSize(name, NULL) : NULL;
+    if (text)
+        snprintf(shown.text, sizeof shown.text, "%s", text);
+    else
+        PyErr_Clear();
+    Py_XDECREF(name);
+    return shown;
+}

@@ -1,0 +1,42 @@
+/* Owns tensors' memory and its version counter. Everything here runs under the GIL. */
+#ifndef GS_STORAGE_H
+#define GS_STORAGE_H
+
+#include "tensor/errors.h"
+
+typedef struct GsStorage {
+    int64_t references;
+    char *data;
+    int64_t bytes;
+    uint64_t version;
+    const char *changed_by; /* the op behind the latest version */
+    union {
+        struct GsStorage *parent;
+        PyObject *owner;
+    };
+    enum { GS_ALLOCATED, GS_SHARED, GS_FOREIGN } source;
+    bool read_only;
+} GsStorage;
+
+/* Each returns a new reference, or NULL with an exception. */
+GsStorage *gs_storage_new(int64_t bytes);
+/* Memory that `owner` keeps alive. */
+GsStorage *gs_storage_foreign(char *data, int64_t bytes, PyObject *owner);
+/* The same memory under a version counter of its own. */
+GsStorage *gs_storage_share(GsStorage *storage);
+
+void gs_storage_free(GsStorage *storage);
+static inline void gs_storage_release(GsStorage *storage) {
+    if (--storage->references == 0)
+        gs_storage_free(storage);
+}
+
+/* Releases a storage that a live tensor has let go of. A kernel on another thread may still be using it through that
+ * tensor, so this waits until none is running. */
+void gs_storage_retire(GsStorage *storage);
+
+/* Large kernels run between these two, without the GIL. They must have read all that they need from their tensors. */
+PyThreadState *gs_unlock(int64_t work);
+void gs_relock(PyThreadState *state);
+
+#endif

@@ -1,0 +1,119 @@
+/* Makes tensors. */
+#include "tensor/tensor.h"
+
+PyTypeObject *gs_tensor_base, *gs_tensor_class;
+GsDtype gs_default_dtype = GS_FLOAT32;
+
+void gs_free_shape(GsTensor *tensor) {
+    if (tensor->sizes != tensor->inline_shape)
+        PyMem_Free(tensor->sizes);
+}
+
+bool gs_set_shape(GsTensor *tensor, int ndim, const int64_t *sizes, const int64_t *strides) {
+    /* Sizes of 0 count as 1 here, so that no stride or count of bytes can overflow either. */
+    int64_t extent = 1;
+    for (int d = 0; d < ndim; d++) {
+        if (sizes[d] < 0)
+            return GS_REFUSE(PyExc_RuntimeError, "a tensor cannot have a negative dimension: %s",
+                             gs_show_shape(sizes, ndim).text);
+        if (__builtin_mul_overflow(extent, gs_max(sizes[d], 1), &extent) || extent > INT64_MAX / 16)
+            return GS_REFUSE(PyExc_RuntimeError, "the size calculation overflowed for shape %s",
+                             gs_show_shape(sizes, ndim).text);
+    }
+    if (ndim > GS_INLINE_DIMS && !gs_check_ndim(ndim))
+        return false;
+    int64_t *shape = ndim <= GS_INLINE_DIMS ? tensor->inline_shape : PyMem_Malloc(2 * ndim * sizeof *shape);
+    if (!shape)
+        return PyErr_NoMemory();
+
+    int64_t numel = 1, dense = 1;
+    bool contiguous = true;
+    for (int d = ndim - 1; d >= 0; d--) {
+        shape[d] = sizes[d];
+        shape[ndim + d] = strides ? strides[d] : dense;
+        contiguous &= sizes[d] == 1 || shape[ndim + d] == dense;
+        dense *= gs_max(sizes[d], 1);
+        numel *= sizes[d];
+    }
+    if (tensor->sizes)
+        gs_free_shape(tensor);
+    tensor->sizes = shape;
+    tensor->strides = shape + ndim;
+    tensor->ndim = ndim;
+    tensor->numel = numel;
+    tensor->contiguous = contiguous || numel == 0;
+    return true;
+}
+
+static GsTensor *new_tensor(PyTypeObject *type, GsDtype dtype, int ndim, const int64_t *sizes, const int64_t *strides) {
+    GsTensor *tensor = (GsTensor *)PyType_GenericAlloc(type, 0);
+    if (!tensor)
+        return NULL;
+    tensor->dtype = dtype;
+    if (!gs_set_shape(tensor, ndim, sizes, strides))
+        GS_REPLACE(tensor, NULL);
+    return tensor;
+}
+
+GsTensor *gs_empty_strided(GsDtype dtype, int ndim, const int64_t *sizes, const int64_t *strides) {
+    GsTensor *tensor = new_tensor(gs_tensor_class, dtype, ndim, sizes, strides);
+    if (!tensor)
+        return NULL;
+    tensor->storage = gs_storage_new(tensor->numel * gs_itemsize(dtype));
+    if (!tensor->storage) {
+        gs_let_go(tensor);
+        return NULL;
+    }
+    tensor->data = tensor->storage->data;
+    return tensor;
+}
+
+GsTensor *gs_empty(GsDtype dtype, int ndim, const int64_t *sizes) { return gs_empty_strided(dtype, ndim, sizes, NULL); }
+
+GsTensor *gs_empty_like(const GsTensor *tensor, GsDtype dtype) {
+    if (tensor->contiguous)
+        return gs_empty(dtype, tensor->ndim, tensor->sizes);
+    int64_t strides[GS_MAX_DIMS];
+    gs_dense_strides(strides, tensor->ndim, tensor->sizes, 1, &tensor);
+    return gs_empty_strided(dtype, tensor->ndim, tensor->sizes, strides);
+}
+
+GsTensor *gs_zeros(GsDtype dtype, int ndim, const int64_t *sizes) {
+    GsTensor *tensor = gs_empty(dtype, ndim, sizes);
+    if (tensor)
+        gs_fill(tensor, gs_int(0));
+    return tensor;
+}
+
+GsTensor *gs_tensor_on(PyTypeObject *type, GsStorage *storage, char *data, GsDtype dtype, int ndim,
+                       const int64_t *sizes, const int64_t *strides) {
+    storage->references++;
+    GsTensor *tensor = new_tensor(type, dtype, ndim, sizes, strides);
+    if (!tensor) {
+        gs_storage_release(storage);
+        return NULL;
+    }
+    tensor->storage = storage;
+    tensor->data = data;
+    return tensor;
+}
+
+GsTensor *gs_restride(const GsTensor *tensor, int ndim, const int64_t *sizes, const int64_t *strides, int64_t offset) {
+    char *data = (char *)((uintptr_t)tensor->data + (uintptr_t)(offset * gs_itemsize(tensor->dtype)));
+    return gs_tensor_on(gs_tensor_class, tensor->storage, data, tensor->dtype, ndim, sizes, strides);
+}
+
+GsTensor *gs_detach(const GsTensor *tensor) {
+    return gs_restride(tensor, tensor->ndim, tensor->sizes, tensor->strides, 0);
+}
+
+bool gs_is_exclusive(const GsTensor *tensor) {
+    const GsTensor *base = tensor->base;
+    if (Py_REFCNT((PyObject *)tensor) != 1 || tensor->storage->source != GS_ALLOCATED || tensor->grad_fn ||
+        tensor->wants_grad || tensor->tangent)
+        return false;
+    if (base &&
+        (Py_REFCNT((PyObject *)base) != 1 || base->storage != tensor->storage || base->grad_fn || base->wants_grad))
+        return false;
+    return tensor->storage->references == (base ? 2 : 1) && gs_is_dense(tensor);
+}

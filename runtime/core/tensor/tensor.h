@@ -1,0 +1,156 @@
+/* The tensor: sizes and strides over a storage, and its place in the graph. It is the Python object itself, so Python's
+ * reference count is its only owner count.
+ *
+ * A function that returns a GsTensor * returns a new reference, or NULL with an exception, unless it says otherwise. */
+#ifndef GS_TENSOR_H
+#define GS_TENSOR_H
+
+#include "loops/iterator.h"
+#include "tensor/storage.h"
+
+typedef struct GsNode GsNode;
+
+enum { GS_INLINE_DIMS = 4 };
+
+/* How a view was made, which decides whether its history can follow an in-place change. */
+typedef enum { GS_VIEW_TRACKED, GS_VIEW_NO_GRAD, GS_VIEW_ONE_OF_MANY } GsViewOrigin;
+
+struct GsTensor {
+    PyObject ob_base;
+    GsStorage *storage;
+    char *data; /* the first element */
+    int64_t numel;
+    int64_t *sizes, *strides; /* strides count elements and are never negative */
+    uint8_t dtype, ndim, view_origin;
+    bool contiguous : 1;
+    bool is_number : 1;  /* it stands for a Python number, and promotes as one */
+    bool wants_grad : 1; /* requires_grad, as set on a leaf */
+    bool retains_grad : 1;
+    bool accumulating : 1; /* a thread is adding into .grad */
+    int32_t output_index;
+    GsNode *grad_fn;     /* may be out of date in a view: read it through gs_refresh_history */
+    GsNode *accumulator; /* borrowed; the Node clears it when it goes */
+    GsTensor *grad;
+    GsTensor *base;        /* of a view */
+    uint64_t view_version; /* the storage's version when grad_fn was set */
+    GsTensor *tangent;     /* forward mode */
+    PyObject *hooks;       /* a leaf's; a dict of dicts by kind */
+    int64_t inline_shape[2 * GS_INLINE_DIMS];
+};
+
+typedef struct {
+    int ndim;
+    int64_t sizes[GS_MAX_DIMS];
+} GsShape;
+
+extern PyTypeObject *gs_tensor_base;  /* the C type */
+extern PyTypeObject *gs_tensor_class; /* gradsmith.Tensor, its subclass */
+extern GsDtype gs_default_dtype;
+
+static inline bool gs_is_tensor(PyObject *object) {
+    return Py_TYPE(object) == gs_tensor_class || PyType_IsSubtype(Py_TYPE(object), gs_tensor_base);
+}
+static inline GsTensor *gs_retain(GsTensor *tensor) {
+    Py_XINCREF((PyObject *)tensor);
+    return tensor;
+}
+static inline void gs_let_go(void *object) { Py_XDECREF((PyObject *)object); }
+
+/* Stores a reference that the caller owns, and lets go of the one that was there. */
+#define GS_REPLACE(place, value)                                                                                       \
+    do {                                                                                                               \
+        void *replacement_ = (value), *replaced_ = (place);                                                            \
+        (place) = replacement_;                                                                                        \
+        gs_let_go(replaced_);                                                                                          \
+    } while (0)
+
+/* Making tensors. Sizes are checked here: none is negative, and no product overflows. */
+
+GsTensor *gs_empty(GsDtype dtype, int ndim, const int64_t *sizes);
+/* `strides` must lay the elements out densely; NULL means contiguous. */
+GsTensor *gs_empty_strided(GsDtype dtype, int ndim, const int64_t *sizes, const int64_t *strides);
+/* With the same order of dimensions in memory. */
+GsTensor *gs_empty_like(const GsTensor *tensor, GsDtype dtype);
+GsTensor *gs_zeros(GsDtype dtype, int ndim, const int64_t *sizes);
+/* A tensor of class `type` with no history, on memory of `storage` that the caller has checked. */
+GsTensor *gs_tensor_on(PyTypeObject *type, GsStorage *storage, char *data, GsDtype dtype, int ndim,
+                       const int64_t *sizes, const int64_t *strides);
+/* Other sizes and strides on the same storage, `offset` elements further on, with no history. */
+GsTensor *gs_restride(const GsTensor *tensor, int ndim, const int64_t *sizes, const int64_t *strides, int64_t offset);
+GsTensor *gs_detach(const GsTensor *tensor);
+/* Gives a tensor new sizes and strides. NULL strides mean contiguous. */
+bool gs_set_shape(GsTensor *tensor, int ndim, const int64_t *sizes, const int64_t *strides);
+void gs_free_shape(GsTensor *tensor);
+
+/* Shapes and layouts */
+
+static inline GsShown gs_shape_text(const GsTensor *tensor) { return gs_show_shape(tensor->sizes, tensor->ndim); }
+
+static inline bool gs_has_shape(const GsTensor *tensor, int ndim, const int64_t *sizes) {
+    if (tensor->ndim != ndim)
+        return false;
+    for (int d = 0; d < ndim; d++)
+        if (tensor->sizes[d] != sizes[d])
+            return false;
+    return true;
+}
+static inline bool gs_same_shape(const GsTensor *a, const GsTensor *b) { return gs_has_shape(a, b->ndim, b->sizes); }
+
+static inline void gs_copy_sizes(int64_t *to, const int64_t *from, int count) {
+    for (int d = 0; d < count; d++) {
+        to[d] = from[d];
+        __asm__(""); /* a few moves beat the call to memcpy that the compiler would make of this */
+    }
+}
+static inline void gs_shape_of(GsShape *shape, const GsTensor *tensor) {
+    shape->ndim = tensor->ndim;
+    gs_copy_sizes(shape->sizes, tensor->sizes, tensor->ndim);
+}
+static inline int64_t gs_storage_offset(const GsTensor *tensor) {
+    return (tensor->data - tensor->storage->data) / gs_itemsize(tensor->dtype);
+}
+
+/* These raise when they return false. */
+bool gs_check_ndim(int64_t ndim);
+/* Makes a negative dimension count from the front. A 0-d tensor takes 0 and -1. */
+bool gs_wrap_dim(int64_t *dim, int ndim);
+/* Marks the dimensions that a list names. None, or an empty list, names them all. */
+bool gs_mark_dims(GsValue dims, int ndim, bool *marked);
+/* Widens `shape` to take in another. */
+bool gs_broadcast(GsShape *shape, int ndim, const int64_t *sizes);
+
+bool gs_expands_to(int ndim, const int64_t *sizes, int to_ndim, const int64_t *to_sizes);
+/* How many elements lie between the first and the last, inclusive; -1 if that overflows. */
+int64_t gs_span(int ndim, const int64_t *sizes, const int64_t *strides);
+/* False only if no two indices can name one element. */
+bool gs_may_repeat_elements(int ndim, const int64_t *sizes, const int64_t *strides);
+bool gs_is_dense(const GsTensor *tensor);
+bool gs_same_layout(const GsTensor *a, const GsTensor *b);
+/* Whether writing `target` element by element could change what is later read from `source`. */
+bool gs_clobbers(const GsTensor *target, const GsTensor *source);
+/* Dense strides for `sizes`, with the dimensions in the order that the tensors have in memory. */
+void gs_dense_strides(int64_t *strides, int ndim, const int64_t *sizes, int count, const GsTensor *const *tensors);
+
+/* Elements */
+
+/* Describes a tensor, broadcast to `ndim` dimensions, to the iterator. */
+void gs_describe(GsArray *array, const GsTensor *tensor, int ndim);
+/* Runs an iteration, without the GIL if it is large. Returns a loop's code, or -1 with an exception. */
+int gs_run(GsIteration *iteration);
+/* Converts and broadcasts `source`, which must expand to the target's shape. Overlap is allowed for. */
+bool gs_copy(GsTensor *target, const GsTensor *source);
+GsTensor *gs_clone(const GsTensor *tensor, GsDtype dtype);
+/* The tensor itself if it is contiguous and of that dtype; else a copy that is. */
+GsTensor *gs_contiguous(GsTensor *tensor, GsDtype dtype);
+void gs_fill(GsTensor *tensor, GsValue number);
+GsValue gs_read_number(const char *element, GsDtype dtype);
+void gs_write_number(char *element, GsDtype dtype, GsValue number);
+/* Raises unless `dtype` can hold the number. */
+bool gs_check_fits(GsValue number, GsDtype dtype);
+/* A 0-d tensor that promotes as the number does. */
+GsTensor *gs_wrap_number(GsValue number);
+
+/* Whether the holder of this one reference may write into the tensor unseen. */
+bool gs_is_exclusive(const GsTensor *tensor);
+
+#endif

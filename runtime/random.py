@@ -1,0 +1,76 @@
+"""Random number generators. The same seed gives the same stream as PyTorch's CPU generator."""
+
+import os
+from typing import TYPE_CHECKING, Self
+
+from . import _C
+from ._device import CPU, check_usable, device
+from ._dtypes import uint8
+
+if TYPE_CHECKING:
+    from ._tensor import Tensor
+
+__all__ = ["Generator", "default_generator", "get_rng_state", "initial_seed", "manual_seed", "seed", "set_rng_state"]
+
+_PYTORCH_DEFAULT_SEED = 67280421310721
+
+
+class Generator:
+    """A stream of random numbers, for the `generator=` argument of random ops."""
+
+    def __init__(self, device: device | str | None = None) -> None:
+        check_usable(device)
+        self._state = _C.seeded_state(_PYTORCH_DEFAULT_SEED)
+
+    @property
+    def device(self) -> device:
+        return CPU
+
+    def manual_seed(self, seed: int) -> Self:
+        if not -(2**63) <= seed < 2**64:
+            raise ValueError(f"Overflow when unpacking the seed {seed}: it must fit in 64 bits")
+        self._state = _C.seeded_state(seed)
+        return self
+
+    def seed(self) -> int:
+        """Seeds the stream from the system's randomness, and returns the seed."""
+        return self.manual_seed(int.from_bytes(os.urandom(8)) >> 11).initial_seed()
+
+    def initial_seed(self) -> int:
+        return _C.seed_of_state(self._state) or 0
+
+    def get_state(self) -> "Tensor":
+        return _C.tensor_from_data(list(self._state), uint8)
+
+    def set_state(self, new_state: "Tensor") -> Self:
+        if not isinstance(new_state, _C.TensorBase) or new_state.dtype is not uint8:
+            raise TypeError("a generator's state must be a uint8 tensor, as get_state() gives")
+        state = bytearray(new_state.flatten().tolist())
+        if _C.seed_of_state(state) is None:
+            raise RuntimeError("this is not the state of a gradsmith generator")
+        self._state = state
+        return self
+
+
+default_generator = Generator()
+default_generator.seed()
+
+
+def manual_seed(seed: int) -> Generator:
+    return default_generator.manual_seed(int(seed))
+
+
+def seed() -> int:
+    return default_generator.seed()
+
+
+def initial_seed() -> int:
+    return default_generator.initial_seed()
+
+
+def get_rng_state() -> "Tensor":
+    return default_generator.get_state()
+
+
+def set_rng_state(new_state: "Tensor") -> None:
+    default_generator.set_state(new_state)
