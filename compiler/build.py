@@ -61,7 +61,7 @@ def build_builtin(package_dir: Path | None = None, out: Path | None = None) -> B
 
     with _taking_turns(_ROOT / "build" / "checkout.lock"), _taking_turns(cache_dir / "cache.lock"):
         bundle_openblas(package_dir / "_libs", earlier_copy=_PACKAGE_DIR / "_libs")
-        units = _write_units(sources, generated, (_CORE_DIR, INCLUDE_DIR)) + _core_units()
+        units = _write_units(sources, generated, (INCLUDE_DIR,)) + _core_units()
         objects, compiled = ObjectCache(cache_dir, toolchain).update(units)
         toolchain.link(objects, library)
         write_if_changed(package_dir / _STUB, files[_STUB].encode())

@@ -9,7 +9,7 @@ from . import algebra
 from .declaration import Kind
 from .errors import suggest
 from .expr import ROW_REDUCTIONS, Callee, Expr, fresh_nonce, make, walk
-from .library import built_in_call, built_ins
+from .library import built_ins
 from .overloads import NoOverloadError, resolve
 from .schema import Type
 

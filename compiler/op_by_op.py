@@ -149,7 +149,7 @@ class _Lowering:
     def as_tensor(self, node: Expr, value: Expr) -> Expr:
         return (
             value
-            if node in self._tensors or node.category is Category.BOOL and node.type is Type.TENSOR
+            if node in self._tensors or (node.category is Category.BOOL and node.type is Type.TENSOR)
             else self._cast(value)
         )
 

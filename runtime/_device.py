@@ -6,7 +6,7 @@ _TYPES = ("cpu", "cuda", "mps", "xpu", "meta")
 
 
 @final
-class device:  # noqa: N801
+class device:
     """Where a tensor lives, as in `device("cpu")` or `device("cuda", 0)`."""
 
     __slots__ = ("_index", "_type")

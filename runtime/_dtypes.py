@@ -9,7 +9,7 @@ BY_NAME: dict[str, "dtype"] = {}
 
 
 @final
-class dtype:  # noqa: N801
+class dtype:
     """The type of a tensor's elements."""
 
     __slots__ = ("_name", "is_complex", "is_floating_point", "is_signed", "itemsize")
@@ -54,7 +54,7 @@ bfloat16 = _define("bfloat16", 2)
 _FLOAT_FORMATS = {float16: (10, 15), bfloat16: (7, 127), float32: (23, 127), float64: (52, sys.float_info.max_exp - 1)}
 
 
-class finfo:  # noqa: N801
+class finfo:
     """The range and precision of a floating point dtype."""
 
     def __init__(self, type: dtype | None = None) -> None:
@@ -71,7 +71,7 @@ class finfo:  # noqa: N801
         self.resolution = 10.0 ** -int(fraction * 0.30103)
 
 
-class iinfo:  # noqa: N801
+class iinfo:
     """The range of an integer dtype."""
 
     def __init__(self, type: dtype) -> None:

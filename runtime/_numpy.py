@@ -50,7 +50,7 @@ def copy_of_array(data: object, dtype: _dtypes.dtype | None = None) -> "Tensor":
     array = numpy.asarray(data)
     if array.dtype.str not in _DTYPES and array.dtype.kind in "iuf" and dtype in _TYPE_STRINGS:
         array = array.astype(_TYPE_STRINGS[dtype])
-    elif array.dtype.kind in "iuf" and not (array.dtype.isnative and is_shareable(array)) or array.dtype.kind == "b":
+    elif (array.dtype.kind in "iuf" and not (array.dtype.isnative and is_shareable(array))) or array.dtype.kind == "b":
         array = array.astype(array.dtype.newbyteorder("="))
     shared = from_numpy(array)
     return shared.to(dtype or shared.dtype, copy=True)

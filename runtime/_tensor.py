@@ -180,11 +180,11 @@ class Tensor(_C.TensorBase):
     # Views
 
     @property
-    def T(self) -> Tensor:  # noqa: N802
+    def T(self) -> Tensor:
         return self.permute(tuple(reversed(range(self.ndim))))
 
     @property
-    def mT(self) -> Tensor:  # noqa: N802
+    def mT(self) -> Tensor:
         if self.ndim == 1:
             raise RuntimeError("tensor.mT is only supported on matrices or batches of matrices. Got a 1-D tensor.")
         return self.transpose(-min(2, self.ndim), -1)

@@ -64,19 +64,19 @@ class _GradMode:
         return cast(_Function, functools.wraps(function)(resumable if is_generator else plain))
 
 
-class no_grad(_GradMode):  # noqa: N801
+class no_grad(_GradMode):
     """Inside it, ops record nothing, and their results do not require grad."""
 
     _enabled = False
 
 
-class enable_grad(_GradMode):  # noqa: N801
+class enable_grad(_GradMode):
     """Inside it, ops record the graph, even within `no_grad`."""
 
     _enabled = True
 
 
-class set_grad_enabled(_GradMode):  # noqa: N801
+class set_grad_enabled(_GradMode):
     """Sets the mode at once. As a context manager or a decorator, it puts the old one back afterwards."""
 
     def __new__(cls, mode: bool) -> Self:

@@ -29,10 +29,12 @@ typedef struct {
                 (const type *)search->data + k / search->inner * search->inner * search->length + k % search->inner;   \
             type best = lane[0];                                                                                       \
             int64_t at = 0;                                                                                            \
-            if (search->largest)                                                                                       \
+            if (search->largest) {                                                                                     \
                 SCAN(type, >=)                                                                                         \
-            else                                                                                                       \
-                SCAN(type, <=)((type *)search->values)[k] = best;                                                      \
+            } else {                                                                                                   \
+                SCAN(type, <=)                                                                                         \
+            }                                                                                                          \
+            ((type *)search->values)[k] = best;                                                                        \
             search->indices[k] = at;                                                                                   \
         }                                                                                                              \
         break;
