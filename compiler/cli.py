@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
 
-from .build import build_builtin
+from .build import build_builtin, keep_sources
 from .errors import CompileError, suggest
 from .generate import Generator
 from .library import Library, load_library
@@ -41,8 +41,18 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     build = commands.add_parser("build", help="generate and compile ops")
+    build.add_argument("file", metavar="FILE", nargs="?")
     build.add_argument("--out", metavar="DIR", type=Path, help="keep the .c, .cu and .pyi files and their headers here")
     build.set_defaults(run=_build)
+
+    check = commands.add_parser("check", help="validate a file, and check each op's derivatives numerically")
+    check.add_argument("file", metavar="FILE", nargs="?")
+    check.set_defaults(run=lambda given: _runtime("_tools.check").main(load_library(given.file)))
+
+    bench = commands.add_parser("bench", help="time a file's ops, fused against unfused")
+    bench.add_argument("file", metavar="FILE")
+    bench.add_argument("--elements", type=_count, default=1_000_000, help="in each input (default: %(default)s)")
+    bench.set_defaults(run=lambda given: _runtime("_tools.bench").main(load_library(given.file), given.elements))
 
     show = commands.add_parser("show", help="print an op's formulas, what it saves, or its source")
     show.add_argument(
@@ -60,8 +70,14 @@ def _parser() -> argparse.ArgumentParser:
     ops.set_defaults(run=_ops)
 
     info = commands.add_parser("info", help="print versions, instruction set, threads, CUDA status and cache folder")
-    info.set_defaults(run=lambda _: print(_runtime("_info").report()))
+    info.set_defaults(run=lambda _: print(_runtime("_tools.info").report()))
     return parser
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or not 1 <= int(text) <= 10**9:
+        raise argparse.ArgumentTypeError("it must be a whole number from 1 to 1000000000")
+    return int(text)
 
 
 def _runtime(module: str) -> ModuleType:
@@ -72,6 +88,13 @@ def _runtime(module: str) -> ModuleType:
 
 def _build(arguments: argparse.Namespace) -> None:
     started = time.monotonic()
+    if arguments.file is not None:
+        library = load_library(arguments.file)
+        if arguments.out is not None:
+            keep_sources(Generator(library).all_files(f"{Path(arguments.file).stem}.pyi"), arguments.out)
+        _runtime("_user_ops").load_ops(arguments.file)
+        print(f"built {len(library.ops)} op(s) from {arguments.file} in {time.monotonic() - started:.1f} s")
+        return
     report = build_builtin(out=arguments.out)
     if report.compiled or report.reused:
         listed = f" ({', '.join(report.compiled)})" if 0 < len(report.compiled) <= 6 else ""

@@ -14,6 +14,7 @@ from .describe import describe
 from .library import Library, load_library
 from .op import Op
 from .plan import OpPlan
+from .portable import portable_form
 
 TEMPLATE_DIR = Path(__file__).resolve().parent.parent / "templates"
 
@@ -76,6 +77,9 @@ class Generator:
                 "source": self.c_source(op),
             }
             lines += [f"{op.full_name} {json.dumps(details)}\n"] if op.has_node else []
+        if not self.library.built_in:
+            forms = {name: portable_form(self.plan(op)) for name, op in self.library.ops.items()}
+            lines.append(f"@portable {json.dumps(forms)}\n")
         return "".join(lines)
 
     def c_files(self) -> dict[str, str]:

@@ -109,9 +109,13 @@ class Op:
         return checks.one_for_each_result(self, values, self.declaration.forward)
 
     @cached_property
+    def detached_forward(self) -> tuple[Expr, ...]:
+        """The forward, with `non_differentiable` spelled out as `detach`."""
+        return tuple(algebra.substitute(value, self._detached) for value in self.forward)
+
+    @cached_property
     def composite_body(self) -> Expr:
-        body = self.forward[0] if len(self.forward) == 1 else algebra.make_list(self.forward)
-        return algebra.substitute(body, self._detached)
+        return self.detached_forward[0] if len(self.forward) == 1 else algebra.make_list(self.detached_forward)
 
     @cached_property
     def inlined_forward(self) -> tuple[Expr, ...]:
@@ -239,7 +243,7 @@ class Op:
 
     @cached_property
     def reads_result(self) -> bool:
-        return any(name.value.role == "result" for name in symbols_in(self.rules.values()))
+        return any(name.value.role == "result" for name in symbols_in([*self.rules.values(), *self.written_tangents]))
 
     def _gradients(self, unused_results: bool) -> dict[int, Expr]:
         complete = all(i in self.written_gradients for i in self.differentiable_inputs)

@@ -18,10 +18,12 @@ from ._creation import (
 from ._device import device
 from ._dtypes import bfloat16, dtype, finfo, float16, float32, float64, iinfo, int32, int64, uint8
 from ._dtypes import boolean as bool
+from ._fuse import fuse
 from ._numpy import from_numpy
 from ._printing import set_printoptions
 from ._size import Size
 from ._tensor import Tensor
+from ._user_ops import load_ops, load_torch_ops
 from .autograd.grad_mode import enable_grad, no_grad, set_grad_enabled
 from .random import Generator, default_generator, get_rng_state, initial_seed, manual_seed, seed, set_rng_state
 
@@ -52,6 +54,7 @@ __all__ = [
     "float32",
     "float64",
     "from_numpy",
+    "fuse",
     "get_default_dtype",
     "get_num_threads",
     "get_rng_state",
@@ -64,6 +67,8 @@ __all__ = [
     "int64",
     "is_grad_enabled",
     "is_tensor",
+    "load_ops",
+    "load_torch_ops",
     "long",
     "manual_seed",
     "nan",

@@ -24,6 +24,10 @@ class OpDetails:
         details: dict[str, Any] = json.loads(self._lines[op])
         return details
 
+    def portable_forms(self) -> dict[str, Any]:
+        """A user's ops as data, by name. No op can have the name under which they are kept."""
+        return self.of("@portable")
+
 
 def install(address: int, module: ModuleType, file: str) -> None:
     functions = _C.load_module(address, module.__name__, OpDetails(address, file))

@@ -73,6 +73,9 @@ bool gs_choose(const GsParameter *parameter, GsValue *text);
 
 /* Generated loops (fused.c, reduction.c) */
 
+/* Set while another framework is the caller. Results are then contiguous, whatever the inputs' layout. */
+extern _Thread_local bool gs_is_guest;
+
 /* With a `target`, the one result is written there. */
 GsValue gs_run_fused(const GsOp *op, const GsValue *arguments, GsTensor *target);
 /* A pointwise op of numbers alone, as a number. */

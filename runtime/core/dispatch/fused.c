@@ -6,6 +6,8 @@
 enum { LEAST_SUMMED_RATIO = 8, MOST_INPUTS = GS_MAX_PARAMETERS + 2 * GS_MAX_RESULTS };
 _Static_assert(MOST_INPUTS + GS_MAX_PARAMETERS <= GS_MAX_OPERANDS, "a backward loop's operands must fit");
 
+_Thread_local bool gs_is_guest;
+
 typedef struct {
     const GsOp *op;
     const GsKernel *kernel;
@@ -189,6 +191,7 @@ static GsTensor *new_output(const Launch *launch, GsDtype dtype) {
         }
     }
     int64_t strides[GS_MAX_DIMS];
+    contiguous = contiguous || gs_is_guest;
     if (!contiguous)
         gs_dense_strides(strides, launch->shape.ndim, launch->shape.sizes, count, inputs);
     return gs_empty_strided(dtype, launch->shape.ndim, launch->shape.sizes, contiguous ? NULL : strides);

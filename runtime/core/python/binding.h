@@ -38,11 +38,21 @@ PyObject *gs_invoke(const GsFunction *function, PyObject *self, PyObject *const 
 /* Returns NotImplemented if no overload takes these operands. `right` is NULL for a unary operator. */
 PyObject *gs_invoke_operator(const GsFunction *function, PyObject *left, PyObject *right);
 
+/* Adds the function's name and its operands to the message of the exception that is set. */
+void gs_name_the_call(const GsFunction *function, const GsOp *op, const GsValue *values);
+
+/* Running inside another framework (guest.c) */
+
+PyObject *gs_as_guest(PyObject *module, PyObject *arguments);
+PyObject *gs_call_overload(PyObject *module, PyObject *arguments);
+
 /* Op modules (registry.c) */
 
 /* Makes a module's ops callable, and returns {name: (function, whether it is public)}. The first one loaded is the
  * built-in one. */
 PyObject *gs_load_module(const GsModule *module, PyObject *module_name, PyObject *details);
+/* What a Python function that gs_load_module made stands for, or NULL. */
+const GsFunction *gs_function_of(PyObject *callable);
 bool gs_register_operator(const GsFunction *function);
 
 /* Types */

@@ -164,7 +164,7 @@ static void explain(const Call *call, const GsOp *op, Mismatch why) {
 }
 
 /* Whatever refused the call, however deep inside a composite, the message names what the user called and with what. */
-static void name_the_call(const GsFunction *function, const GsOp *op, const GsValue *values) {
+void gs_name_the_call(const GsFunction *function, const GsOp *op, const GsValue *values) {
     PyObject *raised = PyErr_Occurred();
     if (raised != PyExc_RuntimeError && raised != PyExc_IndexError && raised != PyExc_ValueError &&
         raised != PyExc_NotImplementedError && raised != PyExc_TypeError)
@@ -224,12 +224,45 @@ static PyObject *run(const Call *call, const GsOp *op, GsValue *values) {
         result = gs_failure();
     }
     if (gs_failed(result))
-        name_the_call(call->function, op, values);
+        gs_name_the_call(call->function, op, values);
     drop_all(values, op->parameter_count);
     if (result.kind == GS_TENSOR)
         return (PyObject *)result.tensor;
     PyObject *object = gs_to_python(result);
     return object && op->result_count > 1 && op->results[0].name ? as_named_tuple(op, object) : object;
+}
+
+/* `fuse` traces a function by calling it with objects that stand in for tensors, and that take over any op. */
+static PyObject *find_stand_in(const Call *call) {
+    const Py_ssize_t count = call->count + (call->keywords ? PyTuple_Size(call->keywords) : 0);
+    for (Py_ssize_t i = 0; i < count; i++) {
+        PyObject *object = call->arguments[i];
+        if (PyList_Check(object) || PyTuple_Check(object))
+            object = PySequence_Size(object) < 1 ? object
+                     : PyList_Check(object)      ? PyList_GetItem(object, 0)
+                                                 : PyTuple_GetItem(object, 0);
+        PyObject *handler = PyObject_GetAttrString((PyObject *)Py_TYPE(object), "_take_over_op");
+        if (handler)
+            return handler;
+        PyErr_Clear();
+    }
+    return NULL;
+}
+
+/* Calls handler(name, is built in, arguments, keyword names), and consumes the handler. */
+static PyObject *hand_to_stand_in(const Call *call, PyObject *handler) {
+    const Py_ssize_t count = call->count + (call->keywords ? PyTuple_Size(call->keywords) : 0);
+    PyObject *arguments = PyList_New(0);
+    for (Py_ssize_t i = call->self ? -1 : 0; arguments && i < count; i++)
+        if (PyList_Append(arguments, i < 0 ? call->self : call->arguments[i]) < 0)
+            Py_CLEAR(arguments);
+    const bool built_in = gs_state(call->function->overloads[0])->module == gs_state(gs_ops.add)->module;
+    PyObject *result = arguments ? PyObject_CallFunction(handler, "siOO", call->function->name, built_in, arguments,
+                                                         call->keywords ? call->keywords : Py_None)
+                                 : NULL;
+    gs_let_go(arguments);
+    gs_let_go(handler);
+    return result;
 }
 
 PyObject *gs_invoke(const GsFunction *function, PyObject *self, PyObject *const *arguments, Py_ssize_t count,
@@ -239,9 +272,13 @@ PyObject *gs_invoke(const GsFunction *function, PyObject *self, PyObject *const 
     const GsOp *op = NULL;
     Mismatch why = {0};
     const Match status = choose(&call, &op, values, &why);
-    if (status == MISMATCHED)
-        explain(&call, op, why);
-    return status == MATCHED ? run(&call, op, values) : NULL;
+    if (status != MISMATCHED)
+        return status == MATCHED ? run(&call, op, values) : NULL;
+    PyObject *handler = find_stand_in(&call);
+    if (handler)
+        return hand_to_stand_in(&call, handler);
+    explain(&call, op, why);
+    return NULL;
 }
 
 static PyObject *with_array(const GsFunction *function, PyObject *left, PyObject *right) {

@@ -105,6 +105,8 @@ static PyMethodDef functions[] = {
     {"join_front_end", join_front_end, METH_VARARGS, NULL},
     {"load_module", load_module, METH_VARARGS, NULL},
     {"module_details", module_details, METH_O, NULL},
+    {"as_guest", gs_as_guest, METH_VARARGS, NULL},
+    {"call_overload", gs_call_overload, METH_VARARGS, NULL},
     {"load_blas", load_blas, METH_O, NULL},
     {"tensor_from_data", gs_tensor_from_data, METH_VARARGS, NULL},
     {"wrap_memory", gs_wrap_memory, METH_VARARGS, NULL},

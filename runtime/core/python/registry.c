@@ -43,6 +43,12 @@ static PyObject *call_function(PyObject *holder, PyObject *const *arguments, Py_
     return gs_invoke(*(const GsFunction **)PyModule_GetState(holder), NULL, arguments, count, keywords);
 }
 
+const GsFunction *gs_function_of(PyObject *callable) {
+    if (!PyCFunction_Check(callable) || PyCFunction_GetFunction(callable) != GS_CFUNCTION(call_function))
+        return NULL;
+    return *(const GsFunction **)PyModule_GetState(PyCFunction_GetSelf(callable));
+}
+
 static PyMethodDef *define(const GsFunction *function, PyCFunction entry) {
     PyMethodDef *definition = malloc(sizeof *definition);
     if (!definition)

@@ -5,15 +5,15 @@ import os
 import platform
 import shutil
 
-from . import _C, cuda
-from ._cache_folder import cache_folder
-from ._version import __version__
+from .. import _C, cuda
+from .._cache_folder import cache_folder
+from .._version import __version__
 
 
 def report() -> str:
     nvcc = shutil.which("nvcc")
     facts = {
-        "gradsmith": f"{__version__}, in {os.path.dirname(__file__)}",
+        "gradsmith": f"{__version__}, in {os.path.dirname(_C.__file__)}",
         "Python": platform.python_version(),
         **{name: importlib.metadata.version(name) for name in ("numpy", "cffi")},
         "BLAS": _C.blas_description(),

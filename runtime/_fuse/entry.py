@@ -1,0 +1,103 @@
+"""Calls a function with stand-ins, and writes what it did as an entry of an op file."""
+
+import inspect
+import json
+import keyword
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from .stand_ins import Extent, Recording, StandIn, refusal
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    text: str
+    passed: list[int]
+    """Which of the call's values the op takes."""
+    tensors: list[int]
+    kept: list[bool]
+    """For each result, whether the function kept the dimension that the op drops."""
+    container: Callable[[list[Any]], Any] | None
+    partial: list[tuple[str, list[int], slice]]
+    """Values that come from only some inputs: what each is, those inputs, and the dimensions that it must fill."""
+
+
+def _is_plain_name(name: str) -> bool:
+    reserved = r"(t[0-9]+|a[0-9]+|width|pi|inf|nan|name|kind|let|forward|__.*)"
+    return (
+        name.isascii()
+        and name.isidentifier()
+        and len(name) < 80
+        and not keyword.iskeyword(name)
+        and not re.fullmatch(reserved, name)
+    )
+
+
+def _parameter_names(function: Callable[..., Any], places: Sequence[int | str]) -> list[str]:
+    try:
+        parameters = [
+            p.name for p in inspect.signature(function).parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD
+        ]
+    except (TypeError, ValueError):
+        parameters = []
+    names = [
+        place if isinstance(place, str) else parameters[place] if place < len(parameters) else "" for place in places
+    ]
+    return [name if _is_plain_name(name) else f"a{index}" for index, name in enumerate(names)]
+
+
+def trace(
+    function: Callable[..., Any], places: Sequence[int | str], values: Sequence[Any], kinds: Sequence[Any]
+) -> Entry:
+    recording, names = Recording(), _parameter_names(function, places)
+    given, types = list(values), {}
+    for index, kind in enumerate(kinds):
+        if kind in (int, float):
+            given[index], types[index] = recording.input(index, names[index], Extent.NUMBER, 0), kind.__name__
+        elif isinstance(kind, int) or kind[0] == "torch":
+            given[index], types[index] = (
+                recording.input(index, names[index], Extent.ELEMENTS, values[index].ndim),
+                "Tensor",
+            )
+    count = sum(isinstance(place, int) for place in places)
+    returned = function(
+        *given[:count], **{str(place): value for place, value in zip(places[count:], given[count:], strict=True)}
+    )
+
+    results = list(returned) if isinstance(returned, tuple | list) else [returned]
+    if not results or not all(isinstance(result, StandIn) and result.extent is not Extent.NUMBER for result in results):
+        raise refusal(
+            f"a result of type {type(returned).__name__}",
+            "return a tensor, or a tuple of tensors, computed from the arguments",
+        )
+    passed = sorted({index for result in results for index in result.inputs})
+    tensors = [index for index in passed if types[index] == "Tensor"]
+    needs = [("a result", result.inputs, slice(None)) for result in results]
+    needs += [
+        (f"'{what}' over a tensor", inputs, slice(-1, None)) for what, inputs in recording.rows if inputs <= set(passed)
+    ]
+
+    name = getattr(function, "__name__", "")
+    name = name if _is_plain_name(name) else "fused"
+    returns = "Tensor" if len(results) == 1 else f"({', '.join(['Tensor'] * len(results))})"
+    lines = [f"- name: {name}({', '.join(f'{types[index]} {names[index]}' for index in passed)}) -> {returns}"]
+    lines += ["  kind: rowwise"] * bool(recording.rows)
+    lets = recording.lets_behind(results)
+    lines += ["  let:"] * bool(lets) + [f"    {let}: {json.dumps(formula)}" for let, formula in lets.items()]
+    lines += ["  forward:", *(f"    - {json.dumps(result.text)}" for result in results)]
+    return Entry(
+        name=name,
+        text="\n".join(lines) + "\n",
+        passed=passed,
+        tensors=tensors,
+        kept=[result.extent is Extent.KEPT for result in results],
+        container=getattr(returned, "_make", type(returned)) if isinstance(returned, tuple | list) else None,
+        partial=[
+            (what, sorted(inputs & set(tensors)), dims)
+            for what, inputs, dims in needs
+            if not inputs.issuperset(tensors)
+        ],
+    )

@@ -1,0 +1,321 @@
+"""The objects that stand in for a function's arguments while it is traced. Each op on one adds a `let` to the entry."""
+
+import enum
+import functools
+import json
+import numbers
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NoReturn
+
+_REDUCTIONS = ("sum", "mean", "amax", "amin", "logsumexp", "var", "std")
+_ALONG_ROW = ("softmax", "log_softmax")
+_SPELLINGS = {"logsigmoid": "log_sigmoid", "special_expit": "sigmoid", "special_erf": "erf"}
+
+
+class Extent(enum.Enum):
+    NUMBER = enum.auto()
+    ELEMENTS = enum.auto()
+    KEPT = enum.auto()
+    """One value a row, with a last dimension of size 1."""
+    DROPPED = enum.auto()
+    """One value a row, without that dimension."""
+
+
+class NeedsValue(BaseException):
+    """Python wants the value of a number that was passed in. It is no Exception, so the function cannot catch it."""
+
+    def __init__(self, inputs: frozenset[int]) -> None:
+        self.inputs = inputs
+
+
+def refusal(
+    what: str, hint: str = "it takes pointwise ops and reductions over the last dimension"
+) -> NotImplementedError:
+    return NotImplementedError(f"fuse cannot fuse {what}; {hint}")
+
+
+@functools.cache
+def _is_pointwise(name: str) -> bool:
+    from ..compiler.library import built_ins
+
+    overloads = built_ins().overloads.get(name) or built_ins().aliased.get(name, [])
+    return not name.startswith("_") and any(op.kind.value == "pointwise" for op in overloads)
+
+
+class Recording:
+    def __init__(self) -> None:
+        self._lets: dict[str, str] = {}
+        self.rows: list[tuple[str, frozenset[int]]] = []
+        """Each use of a whole row, and the inputs that the row comes from."""
+
+    def input(self, index: int, name: str, extent: Extent, ndim: int) -> "StandIn":
+        return StandIn(self, name, extent, ndim, frozenset([index]), is_shared=True)
+
+    def step(self, what: str, pattern: str, operands: Sequence[Any]) -> "StandIn":
+        """`pattern` has a {} for each operand."""
+        given = [operand for operand in operands if isinstance(operand, StandIn)]
+        if any(operand.recording is not self for operand in given):
+            raise refusal(f"'{what}' on a value from another call", "do not keep values between calls")
+        texts = [_spell(what, operand) for operand in operands]
+        extents = {operand.extent for operand in given} - {Extent.NUMBER}
+        if Extent.DROPPED in extents and len(extents) > 1:
+            raise refusal(f"'{what}' between a reduced value and a whole tensor", "reduce with keepdim=True")
+        extent = next(
+            (each for each in (Extent.ELEMENTS, Extent.KEPT, Extent.DROPPED) if each in extents), Extent.NUMBER
+        )
+        name = f"t{len(self._lets) + 1}"
+        self._lets[name] = pattern.format(*texts)
+        return StandIn(
+            self, name, extent, max(operand.ndim for operand in given), frozenset().union(*(o.inputs for o in given))
+        )
+
+    def lets_behind(self, results: Sequence["StandIn"]) -> dict[str, str]:
+        needed = {result.text for result in results}
+        for name in reversed(self._lets):
+            if name in needed:
+                needed.update(re.findall(r"\bt[0-9]+\b", self._lets[name]))
+        return {name: formula for name, formula in self._lets.items() if name in needed}
+
+
+def _spell(what: str, value: Any) -> str:
+    if isinstance(value, StandIn):
+        return value.text
+    if value is None or isinstance(value, bool | str):
+        return json.dumps(value) if isinstance(value, str) else repr(value)
+    if isinstance(value, numbers.Real):
+        return f"({int(value) if isinstance(value, numbers.Integral) else float(value)!r})"
+    if hasattr(value, "requires_grad"):
+        raise refusal(f"'{what}' on a tensor that is not an argument", "pass that tensor to the function")
+    raise refusal(f"'{what}' with an argument of type {type(value).__name__}")
+
+
+def _operator(name: str, pattern: str) -> Callable[..., "StandIn"]:
+    return lambda self, *others: self.recording.step(name, pattern, (self, *others))
+
+
+class _Shape:
+    def __init__(self, owner: "StandIn") -> None:
+        self._owner = owner
+
+    def __getitem__(self, dim: Any) -> "StandIn":
+        return self._owner.size(dim)
+
+    def __iter__(self) -> NoReturn:
+        raise refusal("'shape' as a whole", "only the size of the last dimension is known")
+
+
+class StandIn:
+    __array_priority__ = 1000
+    __hash__ = object.__hash__
+
+    def __init__(
+        self,
+        recording: Recording,
+        text: str,
+        extent: Extent,
+        ndim: int,
+        inputs: frozenset[int],
+        is_shared: bool = False,
+    ) -> None:
+        self.recording = recording
+        self.text = text
+        self.extent = extent
+        self.ndim = ndim
+        self.inputs = inputs
+        self.is_shared = is_shared
+        """Whether another tensor would see a change to this one."""
+
+    @staticmethod
+    def _take_over_op(name: str, built_in: bool, values: list[Any], keywords: tuple[str, ...] | None) -> "StandIn":
+        """The core calls this when an op is given a stand-in."""
+        if not built_in:
+            raise refusal(f"'{name}', which is from an op file", "call it from a later entry of that file")
+        count = len(values) - len(keywords or ())
+        return _call(name, values[:count], dict(zip(keywords or (), values[count:], strict=True)))
+
+    @classmethod
+    def __torch_function__(
+        cls, function: Any, types: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
+    ) -> "StandIn":
+        keywords = {key: value for key, value in (kwargs or {}).items() if key != "_stacklevel"}
+        name = function.__name__ + "_" * keywords.pop("inplace", False)
+        return _call(_SPELLINGS.get(name, name), args, keywords)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if name in ("T", "mT", "dtype", "device", "data", "grad", "requires_grad", "values", "indices"):
+            raise refusal(f"'{name}'")
+        return lambda *args, **kwargs: _call(name, (self, *args), kwargs)
+
+    def where(self, condition: Any, other: Any) -> "StandIn":
+        return _call("where", (condition, self, other), {})
+
+    def dim(self) -> int:
+        return self.ndim
+
+    @property
+    def shape(self) -> _Shape:
+        return _Shape(self)
+
+    def size(self, dim: Any = None) -> Any:
+        if dim is None:
+            return _Shape(self)
+        self._need_row("size", dim)
+        return StandIn(self.recording, "width", Extent.NUMBER, 0, self.inputs, is_shared=True)
+
+    def _need_row(self, what: str, dim: Any) -> None:
+        (only, *more) = dim if isinstance(dim, tuple | list) and dim else (dim,)
+        only = None if only is None else only.__index__() if hasattr(only, "__index__") else None
+        if (
+            more
+            or not (only in (-1, self.ndim - 1) or (dim is None and self.ndim == 1))
+            or self.extent is not Extent.ELEMENTS
+            or not self.ndim
+        ):
+            raise refusal(
+                f"'{what}' over {'every dimension' if dim is None else f'dim={dim}'}",
+                "only the last dimension of a whole tensor can be reduced",
+            )
+        self.recording.rows.append((what, self.inputs))
+
+    def _reshaped(self, what: str, dim: Any, before: Extent, after: Extent) -> "StandIn":
+        ndim = self.ndim + (1 if after is Extent.KEPT else -1)
+        if self.extent is not before or dim not in (-1, max(ndim, self.ndim) - 1):
+            raise refusal(f"'{what}'", "it can only add or remove the last dimension of a reduced value")
+        self.is_shared = True
+        return StandIn(self.recording, self.text, after, ndim, self.inputs, is_shared=True)
+
+    def unsqueeze(self, dim: int) -> "StandIn":
+        return self._reshaped("unsqueeze", dim, Extent.DROPPED, Extent.KEPT)
+
+    def squeeze(self, dim: int | None = None) -> "StandIn":
+        return self._reshaped("squeeze", dim, Extent.KEPT, Extent.DROPPED)
+
+    def __getitem__(self, index: Any) -> "StandIn":
+        if isinstance(index, tuple) and len(index) == 2 and index[0] is ... and index[1] is None:
+            return self._reshaped("indexing (getitem)", -1, Extent.DROPPED, Extent.KEPT)
+        raise refusal("indexing (getitem)", "take the slices outside, and pass them in")
+
+    def __setitem__(self, index: Any, value: Any) -> NoReturn:
+        raise refusal("assignment by index (setitem)", "use where()")
+
+    def _become(self, what: str, result: "StandIn") -> "StandIn":
+        if self.extent is Extent.NUMBER:
+            return result
+        if self.is_shared:
+            raise refusal(f"the in-place '{what}' on an argument or a view", "use the out-of-place form")
+        vars(self).update(vars(result))
+        return self
+
+    def _need_value(self, what: str) -> NoReturn:
+        if self.extent is Extent.NUMBER and not any(self.inputs & inputs for _, inputs in self.recording.rows):
+            raise NeedsValue(self.inputs)
+        raise refusal(
+            f"{what} of a tensor's value or size",
+            "use where() in place of 'if', and gradsmith's functions in place of math's",
+        )
+
+    def __bool__(self) -> NoReturn:
+        self._need_value("control flow: 'if' or bool()")
+
+    def __float__(self) -> NoReturn:
+        self._need_value("float()")
+
+    def __index__(self) -> NoReturn:
+        self._need_value("int()")
+
+    def __iter__(self) -> NoReturn:
+        raise refusal("iteration")
+
+    def __len__(self) -> NoReturn:
+        raise refusal("len()")
+
+    def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        self._need_value("a NumPy function")
+
+    def __matmul__(self, other: Any) -> NoReturn:
+        raise refusal("'matmul' (@)")
+
+    __rmatmul__ = __matmul__
+    __neg__, __pos__ = _operator("neg", "-{}"), _operator("positive", "{}")
+    __abs__, __invert__ = _operator("abs", "abs({})"), _operator("invert", "~{}")
+
+
+def _assignment(name: str, sign: str) -> Callable[[StandIn, Any], StandIn]:
+    return lambda self, other: self._become(f"{sign}=", self.recording.step(name, f"{{}} {sign} {{}}", (self, other)))
+
+
+for _name, _sign in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
+    setattr(StandIn, f"__{_name}__", _operator(_name, f"{{}} {_sign} {{}}"))
+for _name, _sign in {
+    "add": "+",
+    "sub": "-",
+    "mul": "*",
+    "truediv": "/",
+    "floordiv": "//",
+    "mod": "%",
+    "pow": "**",
+    "and": "&",
+    "or": "|",
+}.items():
+    setattr(StandIn, f"__{_name}__", _operator(_name, f"{{}} {_sign} {{}}"))
+    setattr(StandIn, f"__r{_name}__", _operator(_name, f"{{1}} {_sign} {{0}}"))
+    setattr(StandIn, f"__i{_name}__", _assignment(_name, _sign))
+
+
+def _call(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> StandIn:
+    renamed = {"axis": "dim", "keepdims": "keepdim"}
+    keywords = {renamed.get(key, key): value for key, value in kwargs.items() if value is not None}
+    args = [keywords.pop("input"), *args] if "input" in keywords and not args else list(args)
+    while args and args[-1] is None:
+        args.pop()
+    subject = next((value for value in (*args, *keywords.values()) if isinstance(value, StandIn)), None)
+    if subject is None:
+        raise refusal(f"'{name}'")
+    if name.endswith("_") and args[0] is subject and _is_pointwise(name[:-1]):
+        return subject._become(name, _call(name[:-1], args, keywords))
+    if name in ("unsqueeze", "squeeze"):
+        result: StandIn = getattr(subject, name)(*args[1:], **keywords)
+        return result
+    if name in (*_REDUCTIONS, *_ALONG_ROW):
+        return _along_row(
+            name,
+            subject,
+            dict(zip(("dim", "unbiased" if name in ("var", "std") else "keepdim", "keepdim"), args[1:], strict=False))
+            | keywords,
+        )
+    if (
+        name in ("max", "min")
+        and len(args) == 2
+        and isinstance(args[1], StandIn)
+        and args[1].extent is not Extent.NUMBER
+    ):
+        name += "imum"
+    if name in ("clone", "contiguous", "detach", "zeros_like", "ones_like") and len(args) == 1 and not keywords:
+        patterns = {"detach": "detach({})", "zeros_like": "0 * ({} != 0)", "ones_like": "1 + 0 * ({} != 0)"}
+        result = subject.recording.step(name, patterns.get(name, "{}"), args)
+        if name in ("contiguous", "detach"):
+            subject.is_shared = result.is_shared = True
+        return result
+    if not _is_pointwise(name):
+        raise refusal(f"'{name}'", "use amax or amin") if name in ("max", "min") else refusal(f"'{name}'")
+    spelled = ["{}"] * len(args) + [f"{key}={{}}" for key in keywords]
+    return subject.recording.step(name, f"{name}({', '.join(spelled)})", [*args, *keywords.values()])
+
+
+def _along_row(name: str, subject: StandIn, options: dict[str, Any]) -> StandIn:
+    subject._need_row(name, options.pop("dim", None))
+    keepdim = name not in _ALONG_ROW and options.pop("keepdim", False)
+    pattern = f"{name}({{0}})"
+    correction = options.pop("correction", options.pop("unbiased", 1)) if name in ("var", "std") else 0
+    if name in ("var", "std"):
+        pattern = "sum(({0} - mean({0})) ** 2) / maximum(width - {1}, 0)"
+        pattern = pattern if name == "var" else f"0.0 if {pattern} == 0 else sqrt({pattern})"
+    if options:
+        raise refusal(f"'{name}' with the argument '{next(iter(options))}'")
+    result = subject.recording.step(name, pattern, (subject, correction))
+    if name not in _ALONG_ROW:
+        result.extent, result.ndim = (Extent.KEPT, subject.ndim) if keepdim else (Extent.DROPPED, subject.ndim - 1)
+    return result

@@ -1,0 +1,122 @@
+"""Finds or builds the compiled library of a user's op file, and loads it.
+
+A cached library ends with its own checksum, and is put in place by rename. So a killed build leaves nothing, builds
+that race leave one whole entry, and a damaged entry is built again. The compiler is imported only to build.
+"""
+
+import contextlib
+import functools
+import hashlib
+import importlib.machinery
+import importlib.util
+import os
+import platform
+import shlex
+import shutil
+import sys
+import tempfile
+import threading
+from pathlib import Path
+
+from . import _C
+from ._cache_folder import cache_folder
+from ._version import __version__
+
+_MODULE_NAME = "_gradsmith_ops"
+_CHECKSUM_BYTES = 32
+_loaded: dict[str, int] = {}
+_loading = threading.Lock()
+
+
+def prebuilt_path(op_file: Path, data: bytes) -> Path:
+    """Where a wheel keeps the library for this content of an op file. Wheels in the wild rely on this name."""
+    return op_file.with_name(f"{op_file.stem}.{hashlib.sha256(data).hexdigest()[:16]}.gradsmith.so")
+
+
+def load_library(data: bytes, path: str) -> int:
+    """The address of the library's op module. `path` is for messages, and for finding a prebuilt library."""
+    content = _digest(_sources_digest(), _C.instruction_set(), platform.machine(), os.path.basename(path), data)
+    compiler = _compiler_digest()
+    prebuilt = prebuilt_path(Path(path), data)
+    entry = Path(cache_folder(), "ops", f"{content}-{compiler}.so")
+    key = str(prebuilt.absolute() if prebuilt.is_file() else entry)
+    with _loading:
+        if key not in _loaded:
+            _loaded[key] = _import(prebuilt) if prebuilt.is_file() else _load_or_build(entry, data, path, compiler)
+        return _loaded[key]
+
+
+def _load_or_build(entry: Path, data: bytes, path: str, compiler: str) -> int:
+    # On a machine that has lost its compiler, a library that any compiler built will do.
+    for candidate in [entry] if compiler else sorted(entry.parent.glob(f"{entry.stem}*.so")):
+        with contextlib.suppress(OSError, ImportError):
+            stored = candidate.read_bytes()
+            library = stored[:-_CHECKSUM_BYTES]
+            if _checksum(candidate, library) == stored[-_CHECKSUM_BYTES:]:
+                return _import_copy(library, entry.parent)
+
+    from .compiler.atomic import write_if_changed
+    from .compiler.user_ops import build_user_ops
+
+    with tempfile.TemporaryDirectory(prefix="gradsmith-") as scratch:
+        library = build_user_ops(data, path, Path(scratch), _C.instruction_set()).read_bytes()
+    with contextlib.suppress(OSError):  # with no cache to write to, the ops still work
+        entry.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        write_if_changed(entry, library + _checksum(entry, library))
+    return _import_copy(library, entry.parent)
+
+
+def _checksum(entry: Path, library: bytes) -> bytes:
+    return hashlib.sha256(entry.name.encode() + library).digest()
+
+
+def _import_copy(library: bytes, folder: Path) -> int:
+    """A library is mapped, not read. Loading a private copy means that nothing done to the cache can hurt us later."""
+
+    def load_from(directory: Path | None) -> int:
+        with tempfile.NamedTemporaryFile(dir=directory, prefix=".loading-", suffix=".so") as copy:
+            copy.write(library)
+            copy.flush()
+            return _import(Path(copy.name))
+
+    try:
+        return load_from(None)
+    except (OSError, ImportError):  # the temporary folder may forbid running code
+        return load_from(folder)
+
+
+def _import(library: Path) -> int:
+    loader = importlib.machinery.ExtensionFileLoader(_MODULE_NAME, str(library.absolute()))
+    module = importlib.util.module_from_spec(importlib.machinery.ModuleSpec(_MODULE_NAME, loader, origin=loader.path))
+    for name in (_MODULE_NAME, f"{_MODULE_NAME}.lib"):
+        sys.modules.pop(name, None)
+    return int(module.ffi.cast("uintptr_t", module.lib.gradsmith_module()))
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode(errors="replace")).hexdigest()[:24]
+
+
+@functools.cache
+def _sources_digest() -> str:
+    """Covers all that decides the generated code: the compiler, the built-in entries, the templates and the headers."""
+    spec = importlib.util.find_spec(f"{__package__}.compiler")
+    assert spec is not None and spec.origin is not None
+    compiler = Path(spec.origin).resolve().parent
+    headers = Path(__file__).parent / "core" / "include"
+    files = [*compiler.glob("*.*"), *compiler.parent.glob("templates/*/*.jinja"), *headers.glob("*.h")]
+    return _digest(__version__, platform.libc_ver(), [hashlib.sha256(f.read_bytes()).digest() for f in sorted(files)])
+
+
+def _compiler_digest() -> str:
+    """Tells one C compiler from another without running it. Empty if there is none."""
+    try:
+        named = shlex.split(os.environ.get("CC", ""))
+    except ValueError:
+        return ""
+    found = next(filter(None, map(shutil.which, named[:1] or ("cc", "gcc", "clang"))), None)
+    if found is None:
+        return ""
+    status = os.stat(found)
+    flags = [os.environ.get(name, "") for name in ("CFLAGS", "LDFLAGS")]
+    return _digest(os.path.realpath(found), status.st_size, status.st_mtime_ns, named[1:], flags)

@@ -1,0 +1,1 @@
+"""The parts of the `gradsmith` command that run ops."""

@@ -1,0 +1,96 @@
+"""A library's ops in the two forms that the tools compare: fused, and one built-in op at a time."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy
+
+import gradsmith
+
+from .. import _C, _ops
+from .._interpreter import Backend, Evaluation
+from .._user_ops import module_from, read_op_file
+from ..compiler.library import Library
+from ..compiler.op import Op
+from ..compiler.samples import Constant
+from ..compiler.schema import Type
+
+
+def tensors_in(value: Any) -> list[gradsmith.Tensor]:
+    values = value if isinstance(value, list | tuple) else [value]
+    return [each for each in values if isinstance(each, gradsmith.Tensor)]
+
+
+class _HoldingBackend(Backend):
+    """Can keep every detached value as it was on an earlier run, which is what `detach` means to a derivative."""
+
+    held: list[Any] | None = None
+    position = 0
+
+    def detach(self, value: Any) -> Any:
+        if self.held is None:
+            return super().detach(value)
+        if self.position == len(self.held):
+            self.held.append(value.detach().clone() if self.is_tensor(value) else value)
+        self.position += 1
+        return self.held[self.position - 1]
+
+
+class Subjects:
+    def __init__(self, library: Library) -> None:
+        self._module: Any = _ops
+        self._forms: Mapping[str, Any] = {}
+        if not library.built_in:
+            self._module, details = module_from(*read_op_file(library.path))
+            self._forms = details.portable_forms()
+        self._ops = library.ops
+        self._backend = _HoldingBackend(
+            gradsmith, lambda name: lambda arguments: self.unfused(self._ops[name], arguments)
+        )
+
+    def fused(self, op: Op, arguments: Sequence[Any]) -> Any:
+        return _C.call_overload(getattr(self._module, op.name), op.full_name, tuple(arguments), None)
+
+    def has_unfused_form(self, op: Op) -> bool:
+        return bool(self._forms.get(op.full_name, {}).get("formulas"))
+
+    def unfused(self, op: Op, arguments: Sequence[Any]) -> Any:
+        """The forward formula. An op that has no other form is simply called."""
+        return self.evaluation(op, arguments).forward() if self.has_unfused_form(op) else self.fused(op, arguments)
+
+    def evaluation(self, op: Op, arguments: Sequence[Any]) -> Evaluation:
+        return Evaluation(self._forms[op.full_name], self._backend, arguments)
+
+    @contextmanager
+    def holding_detached(self) -> Iterator[Callable[[], None]]:
+        """Gives a function to call before each run. The first run fixes the detached values."""
+        self._backend.held = []
+        try:
+            yield lambda: setattr(self._backend, "position", 0)
+        finally:
+            self._backend.held = None
+
+
+def as_arguments(op: Op, sample: Mapping[str, Any], dtype: gradsmith.dtype = gradsmith.float64) -> list[Any]:
+    """A sample as tensors. Each that can have a gradient requires one."""
+    arguments = []
+    for parameter in op.signature.parameters:
+        value = sample[parameter.name]
+        if parameter.type is Type.DTYPE and value is not None:
+            value = getattr(gradsmith, value)
+        elif parameter.type.holds_tensors and value is not None:
+            tensors = []
+            for array in value if isinstance(value, list) else [value]:
+                floating = array.dtype.kind == "f"
+                tracked = (
+                    floating
+                    and not isinstance(array, Constant)
+                    and parameter.name not in op.declaration.non_differentiable
+                )
+                tensors.append(
+                    gradsmith.tensor(numpy.asarray(array), dtype=dtype if floating else None, requires_grad=tracked)
+                )
+            value = tensors if isinstance(value, list) else tensors[0]
+        arguments.append(value)
+    return arguments

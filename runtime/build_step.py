@@ -1,0 +1,58 @@
+"""Compiles another package's op file into its own wheel, so that its users need no C compiler.
+
+    from gradsmith.build_step import BuildOps, OpFile
+
+    setup(ext_modules=[OpFile("my_package", "my_package/ops.yaml")], cmdclass={"build_ext": BuildOps})
+
+The wheel then holds the op file and its library side by side, where `load_ops` and `load_torch_ops` find it.
+"""
+
+import os
+import tempfile
+from pathlib import Path
+
+from setuptools import Extension
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError as BuildError
+
+from ._op_cache import prebuilt_path
+from ._user_ops import read_op_file
+from .compiler import CompileError
+from .compiler.atomic import write_if_changed
+from .compiler.user_ops import build_user_ops
+
+__all__ = ["BuildOps", "OpFile"]
+
+
+class OpFile(Extension):
+    """The op file at `path`, to be installed in the folder of `package`."""
+
+    def __init__(self, package: str, path: str | os.PathLike[str]) -> None:
+        super().__init__(f"{package}.{Path(path).stem}", [os.fspath(path)], py_limited_api=True)
+
+
+class BuildOps(build_ext):
+    """A `build_ext` that also builds each OpFile. Other extensions are built as usual."""
+
+    def run(self) -> None:
+        everything = self.extensions
+        self.extensions = [extension for extension in everything if not isinstance(extension, OpFile)]
+        super().run()
+        self.extensions = everything
+        # An editable install has the op file in place, and compiles it when it is loaded.
+        for extension in everything:
+            if isinstance(extension, OpFile) and not self.inplace:
+                self._build_ops(extension)
+
+    def _build_ops(self, extension: OpFile) -> None:
+        data, path = read_op_file(extension.sources[0])
+        installed = Path(self.build_lib, *extension.name.split(".")[:-1], os.path.basename(path))
+        with tempfile.TemporaryDirectory(prefix="gradsmith-") as scratch:
+            try:
+                library = build_user_ops(data, path, Path(scratch), instruction_set=None).read_bytes()
+            except CompileError as error:
+                raise BuildError(str(error)) from None
+        for stale in installed.parent.glob(f"{installed.stem}.*.gradsmith.so"):
+            stale.unlink()
+        write_if_changed(installed, data)
+        write_if_changed(prebuilt_path(installed, data), library)
