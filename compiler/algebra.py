@@ -183,6 +183,11 @@ def pick(tensors: Expr, index: int) -> Expr:
 # Arithmetic for derived formulas, whose dtype is already settled.
 
 
+def is_power_of_two(value: Expr) -> bool:
+    """A small one, by which multiplying is exact."""
+    return value.is_const and value.type.is_number and abs(value.value) in (0.125, 0.25, 0.5, 1, 2, 4, 8)
+
+
 def _is_negative(value: Expr) -> bool:
     return value.op == "neg" or (value.is_const and value.type.is_number and value.value < 0)
 

@@ -98,6 +98,14 @@ def check_derivatives(op: "Op") -> None:
             hint = f"{cause}, so write it, or '{name}: non_differentiable'"
             raise CompileError(f"'{op.full_name}' has no gradient for '{name}'; {hint}", declaration.location)
     check_size(op, op.written_tangents)
+    if op.written_tangents and (
+        op.returns_list
+        or lists
+        or op.kind is Kind.REDUCTION
+        or not any(map(op.is_differentiable, range(len(op.results))))
+    ):
+        cause = "'result' needs an op with gradients of its own, no lists, and not a reduction"
+        raise declaration.tangents[0].text.error(f"{cause}; leave it out, and forward mode is derived")
     if op.kind.is_fused:
         inline(list(op.gradients.values()), op, limits.GRADIENT_OPERATIONS)
 

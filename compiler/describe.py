@@ -48,6 +48,9 @@ def describe(plan: OpPlan) -> Description:
         forward = {
             f"forward[{i}]" if several else "forward": str(formula) for i, formula in enumerate(declaration.forward)
         }
+    forward |= {
+        f"tangent[{i}]" if declaration.tangents[1:] else "tangent": str(f) for i, f in enumerate(declaration.tangents)
+    }
     return Description(
         lets={name: str(formula) for name, formula in declaration.lets.items()} | added,
         forward=forward,

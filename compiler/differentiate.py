@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from . import algebra, guards
 from .algebra import div, mul, neg, operate, power, sub, where
-from .expr import ONE, WIDTH, ZERO, Category, Expr, Level, walk
+from .expr import ONE, TWO, WIDTH, ZERO, Category, Expr, Level, const, walk
 from .guards import Guard, Guarded
 from .library import built_in_call
 
@@ -54,11 +54,40 @@ def differentiate(seeds: Iterable[Seed], inputs: Collection[Expr]) -> dict[Expr,
             grad = guards.select(varying, grad)
         for argument, narrower, contribution in _rule(node, guard, grad, active):
             send(argument, narrower, contribution, mixes_row or node.level is Level.ELEMENT)
-    return {x: guards.select(*guards.merge(arriving[x])) if x in arriving else ZERO for x in inputs}
+    gradients = {x: guards.select(*guards.merge(arriving[x])) if x in arriving else ZERO for x in inputs}
+    tidied = _gather_factors(gradients.values(), set(order))
+    return {x: tidied[gradient] for x, gradient in gradients.items()}
+
+
+def _gather_factors(roots: Iterable[Expr], forward: set[Expr]) -> dict[Expr, Expr]:
+    """Moves each product's signs and powers of two to its front, where they can cancel. That changes no rounding.
+
+    The forward's own parts stay as they are, so that they are still shared with it.
+    """
+    done: dict[Expr, Expr] = {}
+    parts: dict[Expr, tuple[float, Expr]] = {}
+    for node in walk(roots, forward.__contains__):
+        if algebra.is_power_of_two(node):
+            parts[node], done[node] = (node.value, ONE), node
+            continue
+        if node in forward or node.op not in ("mul", "div", "neg"):
+            done[node] = node if node in forward else algebra.rebuild(node, [done[a] for a in node.args], tidy=True)
+            parts[node] = (1, done[node])
+            continue
+        (factor, rest), (other, other_rest) = parts[node.args[0]], parts[node.args[-1]]
+        if node.op == "neg":
+            factor = -factor
+        else:
+            factor, rest = (
+                (factor * other, mul(rest, other_rest)) if node.op == "mul" else (factor / other, div(rest, other_rest))
+            )
+        done[node] = mul(const(int(factor) if abs(factor) in (1, 2, 4, 8) else factor), rest)
+        parts[node] = (factor, rest) if 1 / 16 <= abs(factor) <= 16 else (1, done[node])
+    return done
 
 
 def _sum_along_row(value: Expr) -> Expr:
-    """Signs and factors that the whole row shares stay outside, as a person would write it."""
+    """A sign stays outside the sum, where it can turn an addition into a subtraction."""
     if value.op == "neg":
         return neg(_sum_along_row(value.args[0]))
     return algebra.reduce("sum", value) if value.level is Level.ELEMENT else mul(value, WIDTH)
@@ -69,6 +98,9 @@ def _rule(node: Expr, guard: Guard, grad: Expr, active: set[Expr]) -> Iterator[t
         for branch, holds in zip(node.args[1:], (True, False), strict=True):
             if (narrower := guards.narrowed(guard, node.args[0], holds)) is not None:
                 yield branch, narrower, grad
+        return
+    if node.op == "mul" and node.args[0] is node.args[1]:
+        yield node.args[0], guard, mul(grad, mul(TWO, node.args[0]))
         return
     for index, argument in enumerate(node.args):
         if argument in active:

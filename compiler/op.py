@@ -70,7 +70,7 @@ class Op:
     @cached_property
     def tangents(self) -> tuple[Expr, ...]:
         return tuple(
-            symbol(Symbol("tangent", i, f"{p.name}_t", True), p.type) for i, p in enumerate(self.signature.parameters)
+            symbol(Symbol("tangent", i, f"{p.name}_t"), p.type) for i, p in enumerate(self.signature.parameters)
         )
 
     @cached_property

@@ -58,7 +58,13 @@ class OpPlan:
         namer, op = c_text.Namer(), self.op
         return {
             name: namer.named("slot_", name.value.name)
-            for name in (*op.arguments, *op.results, *op.grads, *self._queries.values())
+            for name in (
+                *op.arguments,
+                *op.results,
+                *op.grads,
+                *self._queries.values(),
+                *op.tangents[: len(op.arguments) * bool(op.written_tangents)],
+            )
         }
 
     # What the Node saves
@@ -94,6 +100,18 @@ class OpPlan:
             frame = op_by_op.Frame(shape, built_in_call("_dtype", grad), op.row_dim, cast_inputs=mixed)
             return dict(zip(op.gradients, op_by_op.lower_fused(list(op.gradients.values()), frame), strict=True))
         return {index: self._hoist_queries(self._whole(index, gradient)) for index, gradient in op.gradients.items()}
+
+    def _lower_tangents(self) -> list[Expr]:
+        """Only those that the entry writes. The core derives the others from the gradients."""
+        op = self.op
+        if not op.kind.is_fused or not op.written_tangents:
+            return [_as_tensor(op_by_op.lower_composite(tangent)) for tangent in op.written_tangents]
+        tensors = algebra.make_list([argument for argument in op.arguments if argument.type is Type.TENSOR])
+        result = next(result for i, result in enumerate(op.results) if op.is_differentiable(i))
+        frame = op_by_op.Frame(
+            built_in_call("_common_shape", tensors), built_in_call("_dtype", result), op.row_dim, cast_inputs=True
+        )
+        return op_by_op.lower_fused(op.written_tangents, frame, [op.is_per_row(i) for i in range(len(op.results))])
 
     def _whole(self, index: int, gradient: Expr) -> Expr:
         """A reduction's gradient is spread over its input, and so is one that is only a number."""
@@ -139,6 +157,7 @@ class OpPlan:
                 if op.results[0].type is Type.TENSOR
                 else body
             )
+        roots |= {f"tangent_{index}": tangent for index, tangent in enumerate(self._lower_tangents())}
         roots |= {self.gradient_name(index): gradient for index, gradient in self._gradients.items()}
         return TensorCode(
             roots, op.scopes.lets, self.slot_names.__getitem__, self.tangent_slot + len(op.arguments) * op.has_node

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from .algebra import is_power_of_two
 from .expr import Expr, count_uses, default_of
 from .schema import Type
 
@@ -62,6 +63,8 @@ def _print(node: Expr, texts: Mapping[Expr, tuple[str, int]]) -> tuple[str, int]
         return f"-{part(args[0], _PRODUCT)}", _PRODUCT if texts[args[0]][1] == _PRODUCT else _UNARY
     if node.op == "where":
         return f"{part(args[1], _OR)} if {part(args[0], _OR)} else {part(args[2])}", _CONDITIONAL
+    if node.op == "mul" and is_power_of_two(args[0]):  # so are 2 * (a * b) and 2 * a * b
+        return f"{part(args[0])} * {part(args[1], _PRODUCT)}", _PRODUCT
     if node.op in _INFIX:
         sign, level = _INFIX[node.op]
         left, right = {_POWER: (_ATOM, _UNARY), _COMPARISON: (_SUM, _SUM), _AND: (_AND, _AND), _OR: (_OR, _OR)}.get(
