@@ -2,7 +2,14 @@
 
 from math import e, inf, nan, pi
 
-from ._C import get_default_dtype, get_num_threads, is_grad_enabled, set_default_dtype, set_num_threads
+from ._C import (
+    get_default_dtype,
+    get_num_threads,
+    is_grad_enabled,
+    is_inference_mode_enabled,
+    set_default_dtype,
+    set_num_threads,
+)
 from ._creation import (
     BoolTensor,
     ByteTensor,
@@ -24,7 +31,8 @@ from ._printing import set_printoptions
 from ._size import Size
 from ._tensor import Tensor
 from ._user_ops import load_ops, load_torch_ops
-from .autograd.grad_mode import enable_grad, no_grad, set_grad_enabled
+from .autograd.anomaly_mode import is_anomaly_enabled
+from .autograd.grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
 from .random import Generator, default_generator, get_rng_state, initial_seed, manual_seed, seed, set_rng_state
 
 half, float, double, int, long = float16, float32, float64, int32, int64
@@ -61,11 +69,14 @@ __all__ = [
     "half",
     "iinfo",
     "inf",
+    "inference_mode",
     "initial_seed",
     "int",
     "int32",
     "int64",
+    "is_anomaly_enabled",
     "is_grad_enabled",
+    "is_inference_mode_enabled",
     "is_tensor",
     "load_ops",
     "load_torch_ops",

@@ -51,3 +51,9 @@ class RemovableHandle:
     def __setstate__(self, state: tuple[dict[int, Any] | None, int]) -> None:
         hooks, self.id = state
         self._hold(hooks)
+
+
+def register(hooks: dict[int, Any], hook: object) -> RemovableHandle:
+    handle = RemovableHandle(hooks)
+    hooks[handle.id] = hook
+    return handle

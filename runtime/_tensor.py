@@ -11,7 +11,7 @@ from . import _C, _dtypes, _ops
 from ._device import CPU, check_usable
 from ._device import device as _device
 from ._dtypes import dtype as _dtype
-from ._hooks import RemovableHandle
+from ._hooks import RemovableHandle, register
 from ._numpy import copy_of_array, to_numpy
 from ._size import Size
 
@@ -95,13 +95,18 @@ class Tensor(_C.TensorBase):
         return self
 
     def register_hook(self, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
-        """Calls `hook(grad)` whenever this tensor's gradient is computed. A tensor that it returns replaces the gradient."""
+        """Calls `hook(grad)` whenever this tensor's gradient is computed. A tensor that it returns replaces it."""
         if not self.requires_grad:
             raise RuntimeError("cannot register a hook on a tensor that doesn't require gradient")
-        hooks = self._gradient_hooks()
-        handle = RemovableHandle(hooks)
-        hooks[handle.id] = hook
-        return handle
+        return register(self._gradient_hooks(), hook)
+
+    def register_post_accumulate_grad_hook(self, hook: Callable[[Tensor], None]) -> RemovableHandle:
+        """Calls `hook(tensor)` whenever a backward pass has added into this leaf's `.grad`."""
+        if not self.requires_grad:
+            raise RuntimeError("cannot register a hook on a tensor that doesn't require gradient")
+        if not self.is_leaf:
+            raise RuntimeError("post accumulate grad hooks cannot be registered on non-leaf tensors")
+        return register(_C.table_of(self, "accumulated"), hook)
 
     # Devices and dtypes
 

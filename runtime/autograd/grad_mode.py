@@ -4,9 +4,9 @@ import functools
 from collections.abc import Callable, Generator
 from typing import Any, Self, TypeVar, cast
 
-from .._C import swap_grad_mode
+from .._C import swap_grad_mode, swap_inference_mode
 
-__all__ = ["enable_grad", "no_grad", "set_grad_enabled"]
+__all__ = ["enable_grad", "inference_mode", "no_grad", "set_grad_enabled"]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _GENERATOR_FLAG = 0x20
@@ -30,15 +30,16 @@ class _GradMode:
     def __exit__(self, *exception: object) -> None:
         swap_grad_mode(self._outer.pop())
 
-    def __call__(self, function: _Function) -> _Function:
-        enabled = self._enabled
+    def _run(self, target: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """One decorator serves every thread, so the outer mode is kept on the stack."""
+        outer = swap_grad_mode(self._enabled)
+        try:
+            return target(*args, **kwargs)
+        finally:
+            swap_grad_mode(outer)
 
-        def call(target: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-            outer = swap_grad_mode(enabled)
-            try:
-                return target(*args, **kwargs)
-            finally:
-                swap_grad_mode(outer)
+    def __call__(self, function: _Function) -> _Function:
+        call = self._run
 
         def plain(*args: Any, **kwargs: Any) -> Any:
             return call(function, *args, **kwargs)
@@ -95,3 +96,28 @@ class set_grad_enabled(_GradMode):
     def __call__(self, function: _Function) -> _Function:
         swap_grad_mode(self._before)
         return super().__call__(function)
+
+
+class inference_mode(_GradMode):
+    """`no_grad` that `enable_grad` cannot undo. The tensors that are made inside it are ordinary ones."""
+
+    def __new__(cls, mode: Any = True) -> Any:
+        return cls()(mode) if callable(mode) else object.__new__(cls)
+
+    def __init__(self, mode: bool = True) -> None:
+        if not isinstance(mode, bool):
+            raise TypeError(f"inference_mode takes a bool, not {type(mode).__name__}")
+        super().__init__()
+        self.mode = mode
+
+    def __enter__(self) -> None:
+        self._outer += swap_inference_mode(self.mode), swap_grad_mode(not self.mode)
+
+    def __exit__(self, *exception: object) -> None:
+        grad_was_enabled = self._outer.pop()
+        swap_inference_mode(self._outer.pop())
+        swap_grad_mode(grad_was_enabled)
+
+    def _run(self, target: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        with inference_mode(self.mode):
+            return target(*args, **kwargs)

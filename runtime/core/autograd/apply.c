@@ -97,6 +97,11 @@ static bool apply_op(GsNode *node, GsTensor *const *grads, const bool *wanted, G
     return ok;
 }
 
+static bool apply_accumulate(GsTensor *variable, GsTensor *grad) {
+    return !variable || !variable->wants_grad ||
+           (gs_accumulate_grad(variable, grad) && (!variable->hooks || gs_run_accumulation_hooks(variable)));
+}
+
 bool gs_apply(GsNode *node, GsTensor *const *grads, const bool *wanted, GsTensor **results) {
     const int count = gs_edge_count(node);
     bool any = false;
@@ -104,11 +109,11 @@ bool gs_apply(GsNode *node, GsTensor *const *grads, const bool *wanted, GsTensor
         results[i] = NULL;
     for (int i = 0; i < node->output_count; i++)
         any |= grads[i] && node->outputs[i].differentiable;
-    if (!any)
+    if (!any && !node->is_function)
         return true;
-    if (!node->op)
-        return !node->variable || !node->variable->wants_grad || gs_accumulate_grad(node->variable, grads[0]);
-    if (!apply_op(node, grads, wanted, results))
+    if (!node->op && !node->is_function)
+        return apply_accumulate(node->variable, grads[0]);
+    if (!(node->op ? apply_op(node, grads, wanted, results) : gs_apply_function(node, grads, wanted != NULL, results)))
         return false;
     for (int i = 0; i < count; i++) {
         const GsEdge edge = node->links->edges[i];
@@ -128,7 +133,8 @@ GsTensor *gs_conform(GsTensor *grad, GsForm form, const GsNode *producer) {
             return gs_empty(form.dtype, 1, form.sizes);
         }
         if (!gs_expands_to(form.ndim, form.sizes, grad->ndim, grad->sizes)) {
-            gs_fail(PyExc_RuntimeError, "%s returned an invalid gradient: it has shape %s, and its input has shape %s",
+            gs_fail(PyExc_RuntimeError,
+                    "Function %s returned an invalid gradient: it has shape %s, and its input has shape %s",
                     gs_node_name(producer).text, gs_shape_text(grad).text, gs_show_shape(form.sizes, form.ndim).text);
             gs_let_go(grad);
             return NULL;

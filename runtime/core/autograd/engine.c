@@ -3,7 +3,7 @@
  *
  * All of a pass's state is its own, so passes can nest and can run on several threads over one graph. Nothing here
  * recurses. */
-#include "autograd/node.h"
+#include "autograd/watch.h"
 
 typedef struct {
     GsNode *node;
@@ -174,11 +174,15 @@ static bool run_task(Pass *pass, const Task *task) {
     for (int i = 0; selective && i < count; i++)
         pass->wanted[i] = is_needed(find(pass, edges[i].node));
 
-    bool ok = gs_apply(node, grads, selective ? pass->wanted : NULL, pass->results);
+    if (node->hooks && !gs_run_pre_hooks(node, grads))
+        return false;
+    const bool *wanted = selective ? pass->wanted : NULL;
+    bool ok = gs_watch.ran ? gs_apply_watched(node, grads, wanted, pass->results)
+                           : gs_apply(node, grads, wanted, pass->results);
+    ok = ok && (!node->hooks || gs_run_post_hooks(node, grads, pass->results));
     for (int i = 0; i < node->output_count; i++)
         GS_REPLACE(grads[i], NULL);
-    if (ok && !pass->request->retain_graph)
-        gs_release_saved(node);
+    ok = ok && (pass->request->retain_graph || gs_release_saved(node));
     for (int i = 0; i < count; i++) {
         if (ok)
             ok = deliver(pass, edges[i], pass->results[i]);

@@ -58,6 +58,11 @@ static bool follows_base(const GsTensor *view) {
 }
 
 bool gs_rebuild_history(GsTensor *view) {
+    /* As a window on its base, it would bypass the Function's backward. */
+    if (view->view_origin == GS_VIEW_FROM_FUNCTION && view->grad_fn && follows_base(view))
+        return GS_REFUSE(PyExc_RuntimeError,
+                         "This tensor is a view that a custom Function returned, and its base or another view of its "
+                         "base has been modified inplace. Clone the Function's output.");
     view->view_version = view->storage->version;
     if (view->view_origin == GS_VIEW_NO_GRAD || !follows_base(view) || !gs_requires_grad(view->base))
         return true;
@@ -80,6 +85,10 @@ bool gs_check_rewritable(const GsTensor *target) {
             PyExc_RuntimeError,
             "This view is the output of a function that returns multiple views, so it cannot be modified inplace. "
             "Use the out-of-place op, or take the view by indexing.");
+    if (base && target->view_origin == GS_VIEW_FROM_FUNCTION)
+        return GS_REFUSE(PyExc_RuntimeError,
+                         "This tensor is a view that a custom Function returned, or an input that it returned as it "
+                         "was, and is being modified inplace. That would bypass the Function's backward; clone it.");
     if (base && !base->grad_fn && base->wants_grad)
         return GS_REFUSE(PyExc_RuntimeError,
                          "a view of a leaf Variable that requires grad is being used in an in-place operation. "

@@ -39,6 +39,72 @@ bool gs_run_tensor_hooks(PyObject *hooks, int index, GsTensor **grad) {
     return ok;
 }
 
+/* A new list, because a hook may remove itself. */
+static PyObject *hooks_named(PyObject *hooks, const char *kind) {
+    PyObject *registered = PyDict_GetItemString(hooks, kind);
+    return registered ? PyDict_Values(registered) : PyList_New(0);
+}
+
+/* Consumes what a Node's hook returned: None, or a tuple to stand in for `grads`. */
+static bool replace_gradients(PyObject *returned, GsTensor **grads, int count) {
+    bool ok = returned != NULL;
+    for (int i = 0; ok && PyTuple_Check(returned) && PyTuple_Size(returned) == count && i < count; i++)
+        if (!grads[i] && PyTuple_GetItem(returned, i) != Py_None)
+            ok = GS_REFUSE(PyExc_RuntimeError, "a hook can't replace a None gradient with a non-None value");
+    ok = ok && (returned == Py_None || gs_read_gradients(returned, count, grads, "a Node's hook"));
+    gs_let_go(returned);
+    return ok;
+}
+
+/* This holds even for a gradient that a hook only looked at, since it can have assigned to its .data. */
+static bool check_hooked(GsTensor *grad, const GsOutput *output) {
+    return !grad || gs_check_gradient((PyObject *)grad, gs_form(output), "the gradient that a hook returned");
+}
+
+bool gs_run_pre_hooks(GsNode *node, GsTensor **grads) {
+    PyObject *callables = hooks_named(node->hooks, "pre");
+    bool ok = callables != NULL;
+    for (Py_ssize_t i = 0; ok && i < PyList_Size(callables); i++) {
+        PyObject *given = gs_tuple_of_tensors(grads, node->output_count);
+        ok = replace_gradients(PyObject_CallFunction(PyList_GetItem(callables, i), "(N)", given), grads,
+                               node->output_count);
+        for (int k = 0; ok && k < node->output_count; k++)
+            ok = check_hooked(grads[k], &node->outputs[k]);
+    }
+    gs_let_go(callables);
+    return ok;
+}
+
+bool gs_run_post_hooks(GsNode *node, GsTensor *const *grads, GsTensor **results) {
+    const GsEdge *edges = node->links->edges;
+    const int count = gs_edge_count(node);
+    PyObject *callables = hooks_named(node->hooks, "post");
+    bool ok = callables != NULL;
+    for (Py_ssize_t i = 0; ok && i < PyList_Size(callables); i++) {
+        PyObject *returned =
+            PyObject_CallFunction(PyList_GetItem(callables, i), "NN", gs_tuple_of_tensors(results, count),
+                                  gs_tuple_of_tensors(grads, node->output_count));
+        ok = replace_gradients(returned, results, count);
+        for (int k = 0; ok && k < count; k++)
+            ok = !results[k] || check_hooked(results[k], &edges[k].node->outputs[edges[k].index]);
+    }
+    gs_let_go(callables);
+    return ok;
+}
+
+bool gs_run_accumulation_hooks(GsTensor *variable) {
+    PyObject *callables = hooks_named(variable->hooks, "accumulated");
+    bool ok = callables != NULL;
+    for (Py_ssize_t i = 0; ok && i < PyList_Size(callables); i++) {
+        PyObject *returned = PyObject_CallFunctionObjArgs(PyList_GetItem(callables, i), variable, NULL);
+        ok = returned && (returned == Py_None ||
+                          GS_REFUSE(PyExc_RuntimeError, "Tensor post accumulate grad hooks should return None."));
+        gs_let_go(returned);
+    }
+    gs_let_go(callables);
+    return ok;
+}
+
 bool gs_set_retained(GsTensor *tensor, bool retained) {
     tensor->retains_grad = retained;
     if (!tensor->grad_fn)

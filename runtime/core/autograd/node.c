@@ -1,5 +1,5 @@
 /* Makes and frees Nodes. */
-#include "autograd/node.h"
+#include "autograd/watch.h"
 
 PyTypeObject *gs_node_base, *gs_accumulate_type;
 
@@ -45,7 +45,9 @@ bool gs_describe_outputs(GsNode *node, GsTensor *const *tensors, int count) {
     return true;
 }
 
-void gs_release_saved(GsNode *node) {
+bool gs_release_saved(GsNode *node) {
+    if (node->is_function)
+        return gs_release_function(node);
     const GsOp *op = node->op;
     for (int i = 0; i < node->links->saved_count; i++) {
         GsSaved *saved = &gs_saved(node->links)[i];
@@ -53,11 +55,12 @@ void gs_release_saved(GsNode *node) {
         const int slot = op->saves[i].slot;
         const bool stands_for_tensor =
             gs_is_number(value) && slot < op->parameter_count && op->parameters[slot].type == GS_TYPE_TENSOR;
-        if (value.kind == GS_TENSOR || value.kind == GS_TENSORS || stands_for_tensor) {
+        if (value.kind == GS_TENSOR || value.kind == GS_TENSORS || stands_for_tensor || gs_is_packed(value)) {
             saved->value = gs_failure();
             gs_drop(value);
         }
     }
+    return true;
 }
 
 /* Letting go of a Node's links frees the Nodes before it. Those only join the queue, so the stack stays flat. */
@@ -97,6 +100,8 @@ int gs_node_traverse(PyObject *self, visitproc visit, void *arg) {
         const int count = gs_tensors_in(&gs_saved(links)[i].value, &tensors);
         for (int k = 0; k < count; k++)
             Py_VISIT(tensors[k]);
+        if (gs_saved(links)[i].value.kind == GS_OBJECT)
+            Py_VISIT(gs_saved(links)[i].value.object);
     }
     return 0;
 }

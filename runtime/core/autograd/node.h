@@ -38,11 +38,12 @@ typedef struct GsLinks {
 
 struct GsNode {
     PyObject ob_base;
-    const GsOp *op;     /* NULL in an AccumulateGrad */
+    const GsOp *op;     /* NULL in an AccumulateGrad, and in a Function's Node */
     GsTensor *variable; /* only in an AccumulateGrad */
     uint64_t sequence;
     uint32_t absent; /* the arguments that were None */
-    int32_t output_count;
+    int32_t output_count : 31;
+    bool is_function : 1;
     GsLinks *links;
     GsOutput *outputs;
     GsOutput only_output;
@@ -63,7 +64,7 @@ extern PyTypeObject *gs_node_base, *gs_accumulate_type;
 GsNode *gs_new_node(PyTypeObject *type, int edge_count, int saved_count);
 bool gs_describe_outputs(GsNode *node, GsTensor *const *outputs, int count);
 /* Frees the saved tensors, after a backward pass that does not retain the graph. */
-void gs_release_saved(GsNode *node);
+bool gs_release_saved(GsNode *node);
 void gs_node_dealloc(PyObject *self);
 int gs_node_traverse(PyObject *self, visitproc visit, void *arg);
 int gs_node_clear(PyObject *self);
@@ -99,6 +100,8 @@ GsNode *gs_begin_record(const GsOp *op, const GsValue *arguments, uint64_t needs
 bool gs_finish_overwrite(GsNode *node, GsTensor *target, uint64_t needs);
 /* One saved value, checked. With `attach`, a saved result gets its history back. Only tensors in it are owned. */
 GsValue gs_unpack(GsNode *node, int index, bool attach);
+/* Raises the error for a saved value that has been changed in place. */
+GsValue gs_report_change(const char *owner, const char *name, const GsSaved *saved);
 
 /* Running one Node (apply.c, accumulate.c) */
 
@@ -115,12 +118,26 @@ bool gs_add_gradient(GsTensor **total, GsTensor *grad);
 /* Adds into a tensor's .grad. `grad` is borrowed, but is taken over if the caller's is the only reference. */
 bool gs_accumulate_grad(GsTensor *variable, GsTensor *grad);
 
+/* Backward passes that are written in Python (function.c) */
+
+/* A new tuple, with None for NULL. */
+PyObject *gs_tuple_of_tensors(GsTensor *const *tensors, int count);
+/* Replaces `grads` by new references to a tuple's items. Their shapes and dtypes are for the caller to check. */
+bool gs_read_gradients(PyObject *tuple, int count, GsTensor **grads, const char *origin);
+bool gs_apply_function(GsNode *node, GsTensor *const *grads, bool selective, GsTensor **results);
+bool gs_release_function(GsNode *node);
+
 /* Hooks (hooks.c). They are kept in a dict of dicts: kind -> handle id -> callable. */
 
 /* The dict of one kind, borrowed, made if need be. The kind of a tensor's hooks is the index of its output. */
 PyObject *gs_hooks_of_kind(PyObject **hooks, PyObject *kind);
 /* Passes `*grad` through the hooks of output `index`. */
 bool gs_run_tensor_hooks(PyObject *hooks, int index, GsTensor **grad);
+/* Passes the gradients that a Node takes through its pre-hooks, and those that it gives through its hooks. */
+bool gs_run_pre_hooks(GsNode *node, GsTensor **grads);
+bool gs_run_post_hooks(GsNode *node, GsTensor *const *grads, GsTensor **results);
+/* Tells a leaf's hooks that its .grad has been added to. */
+bool gs_run_accumulation_hooks(GsTensor *variable);
 /* Ties a non-leaf tensor to its Node, weakly, so that backward fills its .grad; or unties it. */
 bool gs_set_retained(GsTensor *tensor, bool retained);
 bool gs_fill_retained(GsNode *node, GsTensor *const *grads);

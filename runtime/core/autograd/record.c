@@ -1,5 +1,5 @@
 /* Makes the Node for a call, and saves what its needed gradients read. */
-#include "autograd/node.h"
+#include "autograd/watch.h"
 
 bool gs_find_needs(const GsOp *op, const GsValue *arguments, uint64_t *needs) {
     *needs = 0;
@@ -114,15 +114,16 @@ bool gs_record(const GsOp *op, const GsValue *arguments, GsValue results) {
     bool ok = node && save_results(node, tensors, count, needs);
     for (int i = 0; ok && i < count; i++)
         ok = !node->outputs[i].differentiable || gs_set_history(tensors[i], node, i);
+    ok = ok && gs_announce(node);
     gs_let_go(node);
     return ok;
 }
 
 bool gs_finish_overwrite(GsNode *node, GsTensor *target, uint64_t needs) {
-    return save_results(node, &target, 1, needs) && gs_rebase(target, node, 0);
+    return save_results(node, &target, 1, needs) && gs_rebase(target, node, 0) && gs_announce(node);
 }
 
-static GsValue report_change(const GsNode *node, const char *name, const GsSaved *saved) {
+GsValue gs_report_change(const char *owner, const char *name, const GsSaved *saved) {
     GsTensor *const *tensors;
     const int count = gs_tensors_in(&saved->value, &tensors);
     const GsTensor *changed = NULL;
@@ -135,7 +136,7 @@ static GsValue report_change(const GsNode *node, const char *name, const GsSaved
         PyExc_RuntimeError,
         "%s saved '%s' (%s, shape %s) for its gradient, and it has been modified by an inplace operation since "
         "(%.*s%s; version %llu, now %llu). Use the out-of-place op, or clone the tensor first.",
-        gs_node_name(node).text, name, gs_dtypes[changed->dtype].name, gs_shape_text(changed).text, length, op,
+        owner, name, gs_dtypes[changed->dtype].name, gs_shape_text(changed).text, length, op,
         op[length - 1] == '_' || op[0] == '_' || strchr(op, ' ') ? "" : "_", (unsigned long long)saved->version,
         (unsigned long long)version_of(&saved->value));
 }
@@ -150,16 +151,22 @@ GsValue gs_unpack(GsNode *node, int index, bool attach) {
             "Pass retain_graph=True to the first backward() or grad() to keep it.",
             gs_node_name(node).text, op->saves[index].name);
     GsValue value = saved->value;
-    if (value.kind != GS_TENSOR && value.kind != GS_TENSORS) {
+    if (gs_is_packed(value)) {
+        value = gs_unpack_packed(value);
+    } else if (value.kind != GS_TENSOR && value.kind != GS_TENSORS) {
         value.owned = false;
         return value;
+    } else if (version_of(&value) != saved->version) {
+        return gs_report_change(gs_node_name(node).text, op->saves[index].name, saved);
+    } else {
+        value = gs_keep(value); /* another thread's pass may free the Node's reference meanwhile */
     }
-    if (version_of(&value) != saved->version)
-        return report_change(node, op->saves[index].name, saved);
     const int result = op->saves[index].slot - gs_result_slot(op);
-    if (!attach || result < 0 || result >= op->result_count || !node->outputs[result].differentiable)
-        return gs_keep(value); /* another thread's pass may free the Node's reference meanwhile */
+    if (!attach || value.kind != GS_TENSOR || result < 0 || result >= op->result_count ||
+        !node->outputs[result].differentiable)
+        return value;
     GsTensor *attached = gs_detach(value.tensor);
+    gs_drop(value);
     if (attached)
         gs_set_history(attached, node, result);
     return gs_own(attached);

@@ -1,6 +1,7 @@
 #include "dispatch/dispatch.h"
 
 #include "autograd/node.h"
+#include "autograd/watch.h"
 
 _Thread_local bool gs_no_grad;
 GsCoreOps gs_ops;
@@ -118,6 +119,8 @@ static GsValue overwrite(const GsOp *op, const GsValue *arguments) {
 }
 
 GsValue gs_call(const GsOp *op, const GsValue *arguments) {
+    if (gs_call_is_watched())
+        return gs_call_watched(op, arguments, false);
     if (gs_state(op)->written >= 0)
         return op->untracked ? call_untracked(op, arguments) : overwrite(op, arguments);
     const GsValue result = run(op, arguments, NULL);
@@ -156,6 +159,8 @@ static GsValue call_and_copy(const GsOp *op, const GsValue *arguments) {
 }
 
 GsValue gs_call_in_place(const GsOp *op, const GsValue *arguments) {
+    if (gs_call_is_watched())
+        return gs_call_watched(op, arguments, true);
     if (arguments[0].kind != GS_TENSOR)
         return gs_fail(PyExc_TypeError, "the first argument is written in place, so it must be a tensor");
     /* A loop that can fail half way must not be writing into the user's tensor. */

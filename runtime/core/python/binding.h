@@ -68,6 +68,7 @@ bool gs_set_requires_grad(GsTensor *tensor, bool requires_grad);
 
 /* Module-level functions */
 
+extern PyMethodDef gs_graph_functions[];
 PyObject *gs_tensor_from_data(PyObject *module, PyObject *arguments);
 PyObject *gs_wrap_memory(PyObject *module, PyObject *arguments);
 PyObject *gs_tensor_to_list(PyObject *self, PyObject *unused);

@@ -47,11 +47,19 @@ static PyObject *load_blas(PyObject *Py_UNUSED(module), PyObject *path) {
     return !bytes ? NULL : error ? GS_FAIL_NULL(PyExc_ImportError, "%s", error) : Py_NewRef(Py_None);
 }
 
+static _Thread_local bool in_inference_mode;
+
 static PyObject *set_grad_enabled(PyObject *Py_UNUSED(module), PyObject *enabled) {
     if (!PyBool_Check(enabled))
         return GS_FAIL_NULL(PyExc_TypeError, "the grad mode must be a bool, not %s", gs_show_type(enabled).text);
     const bool was_enabled = !gs_no_grad;
-    gs_no_grad = enabled == Py_False;
+    gs_no_grad = enabled == Py_False || in_inference_mode;
+    return PyBool_FromLong(was_enabled);
+}
+
+static PyObject *swap_inference_mode(PyObject *Py_UNUSED(module), PyObject *enabled) {
+    const bool was_enabled = in_inference_mode;
+    in_inference_mode = enabled == Py_True;
     return PyBool_FromLong(was_enabled);
 }
 
@@ -95,6 +103,7 @@ static PyObject *seed_of_state(PyObject *Py_UNUSED(module), PyObject *state) {
 #define QUERY(name, expression)                                                                                        \
     static PyObject *name(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) { return expression; }
 QUERY(is_grad_enabled, PyBool_FromLong(!gs_no_grad))
+QUERY(is_inference_mode_enabled, PyBool_FromLong(in_inference_mode))
 QUERY(get_num_threads, PyLong_FromLong(gs_thread_count()))
 QUERY(get_default_dtype, Py_NewRef(gs_python.dtypes[gs_default_dtype]))
 QUERY(instruction_set, PyUnicode_FromString(gs_isa_name()))
@@ -112,12 +121,14 @@ static PyMethodDef functions[] = {
     {"wrap_memory", gs_wrap_memory, METH_VARARGS, NULL},
     {"run_backward", GS_CFUNCTION(gs_run_backward), METH_FASTCALL, NULL},
     {"swap_grad_mode", set_grad_enabled, METH_O, NULL},
+    {"swap_inference_mode", swap_inference_mode, METH_O, NULL},
     {"seeded_state", seeded_state, METH_O, NULL},
     {"seed_of_state", seed_of_state, METH_O, NULL},
     {"instruction_set", instruction_set, METH_NOARGS, NULL},
     {"blas_description", blas_description, METH_NOARGS, NULL},
     {"allocated_bytes", allocated_bytes, METH_NOARGS, NULL},
     {"is_grad_enabled", is_grad_enabled, METH_NOARGS, "Whether ops on this thread record the graph."},
+    {"is_inference_mode_enabled", is_inference_mode_enabled, METH_NOARGS, "Whether this thread is in inference_mode."},
     {"get_num_threads", get_num_threads, METH_NOARGS, "The number of threads that large ops use."},
     {"set_num_threads", set_num_threads, METH_O, "Sets the number of threads that large ops use."},
     {"get_default_dtype", get_default_dtype, METH_NOARGS, "The dtype that Python floats and factories give."},
@@ -131,7 +142,7 @@ static bool start(PyObject *module) {
         return GS_REFUSE(PyExc_ImportError, "%s", error);
     return (gs_tensor_base = gs_make_tensor_base()) && (gs_node_base = gs_make_node_base()) &&
            PyModule_AddType(module, gs_tensor_base) == 0 && PyModule_AddType(module, gs_node_base) == 0 &&
-           PyModule_AddFunctions(module, functions) == 0;
+           PyModule_AddFunctions(module, functions) == 0 && PyModule_AddFunctions(module, gs_graph_functions) == 0;
 }
 
 /* Called through cffi, which has let go of the GIL and cannot pass an exception on. One is left in `failure`. */

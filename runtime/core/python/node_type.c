@@ -47,6 +47,22 @@ static PyObject *get_saved(PyObject *self, void *closure) {
     return stands_for_tensor ? (PyObject *)gs_wrap_number(value) : gs_to_python(value);
 }
 
+/* Name to value, as it is stored: no hook runs and no version is checked. A freed value is Ellipsis. */
+static PyObject *stored(PyObject *self, PyObject *Py_UNUSED(unused)) {
+    const GsNode *node = (GsNode *)self;
+    PyObject *result = PyDict_New();
+    for (int i = 0; result && i < node->links->saved_count; i++) {
+        const GsValue value = gs_saved(node->links)[i].value;
+        if (value.kind == GS_NONE)
+            continue;
+        PyObject *item = gs_failed(value) ? Py_NewRef(Py_Ellipsis) : gs_to_python(gs_keep(value));
+        if (!item || PyDict_SetItemString(result, node->op->saves[i].name, item) < 0)
+            Py_CLEAR(result);
+        gs_let_go(item);
+    }
+    return result;
+}
+
 /* A floating-point gradient of another precision is converted, as backward() converts the one that it is given. */
 static bool take_gradient(GsNode *node, int index, PyObject *object, GsTensor **grad) {
     GsForm form = gs_form(&node->outputs[index]);
@@ -104,6 +120,7 @@ PyTypeObject *gs_make_node_base(void) {
     };
     static PyMethodDef methods[] = {
         {"_output_forms", output_forms, METH_NOARGS, NULL},
+        {"_stored", stored, METH_NOARGS, NULL},
         {"_sequence_nr", sequence_nr, METH_NOARGS, NULL},
         {NULL, NULL, 0, NULL},
     };

@@ -13,7 +13,7 @@ typedef struct GsNode GsNode;
 enum { GS_INLINE_DIMS = 4 };
 
 /* How a view was made, which decides whether its history can follow an in-place change. */
-typedef enum { GS_VIEW_TRACKED, GS_VIEW_NO_GRAD, GS_VIEW_ONE_OF_MANY } GsViewOrigin;
+typedef enum { GS_VIEW_TRACKED, GS_VIEW_NO_GRAD, GS_VIEW_ONE_OF_MANY, GS_VIEW_FROM_FUNCTION } GsViewOrigin;
 
 struct GsTensor {
     PyObject ob_base;

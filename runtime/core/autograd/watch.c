@@ -1,0 +1,117 @@
+#include "autograd/watch.h"
+
+#include "python/binding.h"
+
+#include <time.h>
+
+GsWatchers gs_watch;
+_Thread_local bool gs_inside_op;
+
+/* Consumes `arguments`, which may be NULL after a failure. The watcher may have been removed, or remove itself. */
+static PyObject *ask(PyObject *watcher, PyObject *arguments) {
+    Py_XINCREF(watcher);
+    PyObject *answer = !arguments ? NULL : watcher ? PyObject_CallObject(watcher, arguments) : Py_NewRef(Py_None);
+    gs_let_go(watcher);
+    gs_let_go(arguments);
+    return answer;
+}
+
+static bool tell(PyObject *const *watcher, PyObject *arguments) {
+    PyObject *answer = ask(*watcher, arguments);
+    gs_let_go(answer);
+    return answer != NULL;
+}
+
+static PyObject *shown(GsValue value) {
+    value.owned = false;
+    return gs_to_python(value);
+}
+
+static bool pack(GsSaved *saved) {
+    const GsKind kind = saved->value.kind;
+    if (kind != GS_TENSORS && (kind != GS_TENSOR || saved->value.tensor->is_number))
+        return true;
+    PyObject *arguments = Py_BuildValue("(N)", shown(saved->value));
+    PyObject *packed = ask(gs_watch.pack, arguments);
+    if (!packed || packed == Py_None) {
+        gs_let_go(packed);
+        return packed != NULL;
+    }
+    const GsValue original = saved->value;
+    const int marker = kind == GS_TENSOR ? GS_PACKED_TENSOR : GS_PACKED_LIST;
+    saved->value = (GsValue){.kind = GS_OBJECT, .owned = true, .count = marker, .object = packed};
+    gs_drop(original);
+    return true;
+}
+
+bool gs_announce_slowly(GsNode *node) {
+    for (int i = 0; gs_watch.pack && i < node->links->saved_count; i++)
+        if (!pack(&gs_saved(node->links)[i]))
+            return false;
+    return tell(&gs_watch.recorded, PyTuple_Pack(1, node));
+}
+
+GsValue gs_unpack_packed(GsValue packed) {
+    Py_INCREF((PyObject *)packed.object);
+    PyObject *object = PyObject_CallNoArgs(packed.object);
+    gs_let_go(packed.object);
+    if (!object || (packed.count == GS_PACKED_TENSOR && gs_is_tensor(object)))
+        return gs_own((GsTensor *)object);
+    GsValue list = packed.count == GS_PACKED_LIST && PyTuple_Check(object)
+                       ? gs_new_list(GS_TENSORS, PyTuple_Size(object))
+                       : gs_fail(PyExc_TypeError, "an unpack hook must return a Tensor");
+    if (!gs_failed(list) && !gs_read_gradients(object, list.count, list.tensors, "an unpack hook")) {
+        gs_drop(list);
+        list = gs_failure();
+    }
+    gs_let_go(object);
+    return list;
+}
+
+static long long now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * 1000000000LL + time.tv_nsec;
+}
+
+bool gs_apply_watched(GsNode *node, GsTensor *const *grads, const bool *wanted, GsTensor **results) {
+    /* Holding the gradients first keeps an AccumulateGrad from taking one over as a .grad, which later changes. */
+    PyObject *given = gs_tuple_of_tensors(grads, node->output_count), *type = NULL, *error = NULL, *traceback = NULL;
+    if (!given) {
+        memset(results, 0, gs_edge_count(node) * sizeof *results);
+        return false;
+    }
+    const bool was_inside = gs_inside_op;
+    gs_inside_op = !node->is_function;
+    const long long start = now();
+    const bool ok = gs_apply(node, grads, wanted, results);
+    const long long end = now();
+    gs_inside_op = was_inside;
+    if (!ok) {
+        PyErr_Fetch(&type, &error, &traceback);
+        PyErr_NormalizeException(&type, &error, &traceback);
+    }
+    PyObject *outcome = ok ? gs_tuple_of_tensors(results, gs_edge_count(node)) : Py_XNewRef(error);
+    const bool told = tell(&gs_watch.ran, Py_BuildValue("ONNLL", node, given, outcome, start, end));
+    if (!ok)
+        PyErr_Restore(type, error, traceback);
+    return ok && told;
+}
+
+GsValue gs_call_watched(const GsOp *op, const GsValue *arguments, bool in_place) {
+    gs_inside_op = true;
+    const GsValue result = in_place ? gs_call_in_place(op, arguments) : gs_call(op, arguments);
+    PyObject *given = gs_failed(result) ? NULL : PyTuple_New(op->parameter_count);
+    for (int i = 0; given && i < op->parameter_count; i++) {
+        PyObject *item = shown(arguments[i]);
+        if (!item || PyTuple_SetItem(given, i, item) < 0)
+            Py_CLEAR(given);
+    }
+    PyObject *writes = in_place || gs_state(op)->written >= 0 ? Py_True : Py_False;
+    const bool ok = given && tell(&gs_watch.called, Py_BuildValue("sONN", op->name, writes, given, shown(result)));
+    gs_inside_op = false;
+    if (ok)
+        return result;
+    gs_drop(result);
+    return gs_failure();
+}

@@ -1,0 +1,38 @@
+/* Lets Python watch the graph being recorded and run: saved-tensor hooks, anomaly mode and traces.
+ *
+ * Each watcher is NULL while no thread wants it, so the hot path pays for one test of a global. */
+#ifndef GS_WATCH_H
+#define GS_WATCH_H
+
+#include "autograd/node.h"
+
+typedef struct {
+    PyObject *pack;     /* (tensor, or tuple of them) -> a callable that gives it back, or None to save it as it is */
+    PyObject *recorded; /* (node) */
+    PyObject *ran;      /* (node, gradients in, gradients out or an exception, start, end), in nanoseconds */
+    PyObject *called;   /* (op name, whether it writes, arguments, result), for calls that no other op made */
+} GsWatchers;
+
+extern GsWatchers gs_watch;
+
+/* Shows a complete Node to `pack` and `recorded`. */
+bool gs_announce_slowly(GsNode *node);
+static inline bool gs_announce(GsNode *node) {
+    return !(gs_watch.pack || gs_watch.recorded) || gs_announce_slowly(node);
+}
+
+/* A saved value that `pack` replaced is an object with this count. */
+enum { GS_PACKED_TENSOR = -1, GS_PACKED_LIST = -2 };
+static inline bool gs_is_packed(GsValue value) { return value.kind == GS_OBJECT && value.count < 0; }
+/* Returns an owned tensor, or list of tensors. */
+GsValue gs_unpack_packed(GsValue packed);
+
+/* gs_apply, shown to `ran`. */
+bool gs_apply_watched(GsNode *node, GsTensor *const *grads, const bool *wanted, GsTensor **results);
+
+extern _Thread_local bool gs_inside_op;
+static inline bool gs_call_is_watched(void) { return __builtin_expect(gs_watch.called != NULL, 0) && !gs_inside_op; }
+/* gs_call or gs_call_in_place, shown to `called`. */
+GsValue gs_call_watched(const GsOp *op, const GsValue *arguments, bool in_place);
+
+#endif
