@@ -22,3 +22,4 @@ else:
     from ._ops import *  # noqa: F403
 
     from . import autograd as autograd, cuda as cuda, nn as nn, optim as optim, random as random  # isort: skip
+    from . import func as func, utils as utils  # isort: skip

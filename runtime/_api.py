@@ -26,6 +26,7 @@ from ._device import device
 from ._dtypes import bfloat16, dtype, finfo, float16, float32, float64, iinfo, int32, int64, uint8
 from ._dtypes import boolean as bool
 from ._fuse import fuse
+from ._inspection import graph, trace, why_no_grad
 from ._numpy import from_numpy
 from ._printing import set_printoptions
 from ._size import Size
@@ -66,6 +67,7 @@ __all__ = [
     "get_default_dtype",
     "get_num_threads",
     "get_rng_state",
+    "graph",
     "half",
     "iinfo",
     "inf",
@@ -93,5 +95,7 @@ __all__ = [
     "set_printoptions",
     "set_rng_state",
     "tensor",
+    "trace",
     "uint8",
+    "why_no_grad",
 ]

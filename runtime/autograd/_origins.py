@@ -104,15 +104,19 @@ def note_call(op: str, writes: bool, arguments: tuple[Any, ...], result: Any) ->
             _C.table_of(base, "anomaly")["origin"] = Origin(((before, None), (origin, None)))
 
 
-def find_cut(result: Tensor, source: Tensor) -> Cut | None:
-    """The cut nearest to `source` on a path that its values took to `result`."""
-    start, goal = _known_origin(result), _known_origin(source)
-    if start is None or goal is None:
+def was_followed(tensor: Tensor) -> bool:
+    return _known_origin(tensor) is not None
+
+
+def find_cut(result: Tensor, source: Tensor | None) -> Cut | None:
+    """The cut nearest to `source` on a path that its values took to `result`. With no source, the nearest of all."""
+    start, goal = _known_origin(result), None if source is None else _known_origin(source)
+    if start is None:
         return None
     pending: list[tuple[Origin, Cut | None]] = [(start, None)]
     seen = {(id(start), False)}
     for origin, cut in pending:
-        if origin is goal and cut is not None:
+        if cut is not None and (source is None or origin is goal):
             return cut
         for earlier, its_cut in origin.sources:
             key = id(earlier), (its_cut or cut) is not None

@@ -1,10 +1,12 @@
 """`backward` and `grad`: their arguments, brought into the form that the engine takes."""
 
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
 from .. import _C, _ops
 from .._tensor import Tensor
+from .grad_mode import set_grad_enabled
 
 Tensors = Tensor | Iterable[Tensor]
 Gradients = Tensor | Iterable[Tensor | None] | None
@@ -41,13 +43,40 @@ def backward(
     grad_tensors: Gradients = None,
     retain_graph: bool | None = None,
     create_graph: bool = False,
-    *,
+    grad_variables: Gradients = None,
     inputs: Tensors | None = None,
 ) -> None:
     """Adds the gradients of `tensors` into the `.grad` of every leaf, or only of `inputs`."""
+    if grad_variables is not None:
+        warnings.warn("`grad_variables` is the old name of `grad_tensors`", FutureWarning, stacklevel=2)
+        if grad_tensors is not None:
+            raise RuntimeError("backward() was given both `grad_tensors` and its old name, `grad_variables`")
+        grad_tensors = grad_variables
     _run(
         tensors, grad_tensors, () if inputs is None else _inputs(inputs, "backward"), retain_graph, create_graph, False
     )
+
+
+def _run_each(
+    outputs: Tensors, batches: Gradients, inputs: tuple[Tensor, ...], retain_graph: bool | None, create_graph: bool
+) -> list[Tensor | None]:
+    """A pass for each index of the gradients' first dimension."""
+    roots, seeds = _as_tuple(outputs), () if batches is None else _as_tuple(batches)
+    sizes = {len(seed) if isinstance(seed, Tensor) and seed.ndim else 0 for seed in seeds}
+    if len(sizes) != 1 or 0 in sizes:
+        raise RuntimeError("with is_grads_batched=True, all of grad_outputs need one first dimension that is not empty")
+    count = sizes.pop()
+    rows = [
+        _run(roots, [seed[i] for seed in seeds], inputs, retain_graph if i == count - 1 else True, create_graph, True)
+        for i in range(count)
+    ]
+    with set_grad_enabled(bool(create_graph)):
+        return [
+            None
+            if all(row[k] is None for row in rows)
+            else _ops.stack([_ops.zeros_like(x) if (found := row[k]) is None else found for row in rows])
+            for k, x in enumerate(inputs)
+        ]
 
 
 def grad(
@@ -62,12 +91,15 @@ def grad(
     materialize_grads: bool = False,
 ) -> Any:
     """The gradients of `outputs` with respect to `inputs`, as a tuple, or a dict for a dict. No `.grad` changes."""
-    if is_grads_batched or not only_inputs:
-        raise NotImplementedError("grad() supports neither is_grads_batched=True nor only_inputs=False")
+    if not only_inputs:
+        warnings.warn("only_inputs=False has no effect; use backward() to fill .grad", FutureWarning, stacklevel=2)
     if materialize_grads and allow_unused is False:
         raise ValueError("materialize_grads=True needs allow_unused to be True or left out")
     wanted = _inputs(inputs, "grad")
-    results = list(_run(outputs, grad_outputs, wanted, retain_graph, create_graph, True))
+    if is_grads_batched:
+        results = _run_each(outputs, grad_outputs, wanted, retain_graph, create_graph)
+    else:
+        results = list(_run(outputs, grad_outputs, wanted, retain_graph, create_graph, True))
     for index, result in enumerate(results):
         if result is None and materialize_grads:
             results[index] = _ops.zeros_like(wanted[index], requires_grad=bool(create_graph))

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gradsmith._hooks import RemovableHandle
+from gradsmith.nn.modules._backward_hooks import BackwardHooks
 
 if TYPE_CHECKING:
     from gradsmith.nn.modules.module import Module
@@ -35,6 +36,9 @@ def call_with_hooks(module: Module, args: tuple[Any, ...], kwargs: dict[str, Any
         # The loops run over copies, because a hook may add or remove hooks.
         for hook in list(module._forward_pre_hooks.values()):
             args, kwargs = _run_before(hook, module, args, kwargs)
+        backward_hooks = BackwardHooks(module) if module._backward_hooks or module._backward_pre_hooks else None
+        if backward_hooks:
+            args = backward_hooks.mark_inputs(args)
         output = module.forward(*args, **kwargs)
         for key, hook in list(module._forward_hooks.items()):
             started.add(key)
@@ -47,7 +51,7 @@ def call_with_hooks(module: Module, args: tuple[Any, ...], kwargs: dict[str, Any
                 except Exception as error:  # The first failure is the one that the caller needs to see.
                     warnings.warn(f"an always_call hook raised {error!r} while handling another error", stacklevel=3)
         raise
-    return output
+    return backward_hooks.mark_output(output) if backward_hooks else output
 
 
 def _run_before(

@@ -34,6 +34,8 @@ class Module:
     _non_persistent_buffers_set: set[str]
     _forward_hooks: OrderedDict[int, Hook]
     _forward_pre_hooks: OrderedDict[int, Hook]
+    _backward_hooks: OrderedDict[int, Hook]
+    _backward_pre_hooks: OrderedDict[int, Hook]
 
     # True while calling the module is the same as calling its `forward`: it has never had a hook, and its class has no
     # `__call__` of its own. One flag is cheaper to test than each of those.
@@ -46,6 +48,8 @@ class Module:
             _non_persistent_buffers_set=set(),
             _forward_hooks=OrderedDict(),
             _forward_pre_hooks=OrderedDict(),
+            _backward_hooks=OrderedDict(),
+            _backward_pre_hooks=OrderedDict(),
         )
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -82,6 +86,19 @@ class Module:
         """
         self._calls_forward_only = False
         return add_hook(self._forward_hooks, Hook(hook, with_kwargs, always_call), prepend)
+
+    def register_full_backward_pre_hook(self, hook: Callable[..., Any], prepend: bool = False) -> RemovableHandle:
+        """Run `hook(module, grad_output)` when backward reaches the outputs. A result replaces that tuple."""
+        self._calls_forward_only = False
+        return add_hook(self._backward_pre_hooks, Hook(hook, False), prepend)
+
+    def register_full_backward_hook(self, hook: Callable[..., Any], prepend: bool = False) -> RemovableHandle:
+        """Run `hook(module, grad_input, grad_output)` once the positional inputs' gradients are known.
+
+        A result replaces `grad_input`. The module's inputs and outputs can then no longer be changed in place.
+        """
+        self._calls_forward_only = False
+        return add_hook(self._backward_hooks, Hook(hook, False), prepend)
 
     # Members
 

@@ -1,0 +1,104 @@
+"""Lays a surveyed graph out as a tree, as DOT or as Mermaid. Each escapes all text, so a name is never markup."""
+
+from collections import Counter
+
+from .survey import Arrow, Box, Survey
+
+_FILLS = {"node": "#eef2f7", "leaf": "#d9f0dc", "summary": "#fdf1d6"}
+_DEEPEST_INDENT = 16
+_PICTURE_WIDTH = 56
+
+
+def as_tree(survey: Survey) -> str:
+    """A Node that is reached again is referred to by a number. A deep branch carries on below, at the margin."""
+    arrivals = Counter([*survey.roots, *(arrow.target for box in survey.boxes for arrow in box.arrows)])
+    numbers: dict[int, int] = {}
+    lines: list[str] = []
+    written: set[int] = set()
+    starts = list(survey.roots)
+    for start in starts:
+        pending = [] if start in written else [(Arrow(start, "", ""), "", "", 0)]
+        while pending:
+            arrow, branch, indent, depth = pending.pop()
+            box, place = survey.boxes[arrow.target], arrow.target
+            postponed = depth > _DEEPEST_INDENT and place not in written
+            if postponed or arrivals[place] > 1:
+                numbers.setdefault(place, len(numbers) + 1)
+            label = arrow.name + (f" (grad {arrow.gradient})" if arrow.gradient else "")
+            heading = branch + (f"{label}: " if label else "") + box.title
+            heading += f" #{numbers[place]}" if place in numbers else ""
+            if postponed or place in written:
+                lines.append(f"{heading}, shown {'below' if postponed else 'above'}")
+                starts += [place] * postponed
+                continue
+            written.add(place)
+            lines.append(f"{heading}  {box.form}".rstrip())
+            lines += [f"{indent}{'│' if box.arrows else ' '}  {line}" for line in box.lines]
+            for k, following in enumerate(reversed(box.arrows)):
+                pending.append(
+                    (following, indent + ("├─ " if k else "└─ "), indent + ("│  " if k else "   "), depth + 1)
+                )
+    return "\n".join([*lines, survey.caption])
+
+
+def _entities(text: str, lead: str, plain: str) -> str:
+    return "".join(char if char.isalnum() or char in plain else f"{lead}{ord(char)};" for char in text)
+
+
+def _html(text: str) -> str:
+    # Graphviz reads a backslash as the start of an escape such as \N, even in an HTML label.
+    return _entities(text.replace("\\", "\\\\"), "&#", " _.,:=()+-*/") or " "
+
+
+def _wrapped(box: Box) -> list[str]:
+    import textwrap
+
+    return [part for line in box.lines for part in textwrap.wrap(line, _PICTURE_WIDTH, subsequent_indent="    ")]
+
+
+def _label(box: Box, arrow: Arrow) -> list[str]:
+    """An only edge needs no name."""
+    return [arrow.name] * (len(box.arrows) > 1) + [arrow.gradient] * bool(arrow.gradient)
+
+
+def as_dot(survey: Survey) -> str:
+    lines = [
+        "digraph backward {",
+        f'  graph [label=<{_html(survey.caption)}>, fontname="Helvetica", fontsize=10, ranksep=0.35, pad=0.1];',
+        '  node [shape=box, style="rounded,filled", color="#8894a5", fontname="Helvetica", fontsize=11];',
+        '  edge [color="#5b6676", fontcolor="#a33b20", fontname="Helvetica", fontsize=10, arrowsize=0.7];',
+    ]
+    for place, box in enumerate(survey.boxes):
+        rows = [f"<td><b>{_html(box.title)}</b></td>"]
+        rows += [f'<td><font color="#5b6676" point-size="10">{_html(box.form)}</font></td>'] * bool(box.form)
+        rows += [
+            f'<td align="left"><font face="Courier" point-size="10">{_html(line)}</font></td>' for line in _wrapped(box)
+        ]
+        table = "".join(f"<tr>{row}</tr>" for row in rows)
+        label = f'<table border="0" cellspacing="0" cellpadding="1">{table}</table>'
+        lines.append(f'  n{place} [fillcolor="{_FILLS[box.kind]}", label=<{label}>];')
+    for place, box in enumerate(survey.boxes):
+        for arrow in box.arrows:
+            label = "<br/>".join(f" {_html(part)} " for part in _label(box, arrow))
+            lines.append(f"  n{place} -> n{arrow.target}" + (f" [label=<{label}>];" if label else ";"))
+    return "\n".join([*lines, "}", ""])
+
+
+def _mermaid(parts: list[str]) -> str:
+    """An underscore inside a word is not emphasis, so names such as `layer_1.weight` stay readable."""
+    import re
+
+    escaped = (_entities(part, "#", " .,=_()[]/+-") for part in parts if part)
+    return "<br/>".join(re.sub(r"(?<![^\W_])_|_(?![^\W_])", "#95;", part) for part in escaped)
+
+
+def as_mermaid(survey: Survey) -> str:
+    lines = ["flowchart TD"]
+    for place, box in enumerate(survey.boxes):
+        lines.append(f'  n{place}("{_mermaid([box.title, box.form, *box.lines])}"):::{box.kind}Box')
+    for place, box in enumerate(survey.boxes):
+        for arrow in box.arrows:
+            label = _mermaid(_label(box, arrow))
+            lines.append(f"  n{place} -->" + (f'|"{label}"|' if label else "") + f" n{arrow.target}")
+    lines += [f"  classDef {kind}Box fill:{fill},stroke:#8894a5,color:#000" for kind, fill in _FILLS.items()]
+    return "\n".join([*lines, ""])

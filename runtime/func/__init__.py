@@ -1,0 +1,7 @@
+"""Differentiation as a transform of functions. The transforms nest, and work inside ordinary autograd."""
+
+from ._functional_call import functional_call
+from ._grad import grad, grad_and_value
+from ._vjp import vjp
+
+__all__ = ["functional_call", "grad", "grad_and_value", "vjp"]

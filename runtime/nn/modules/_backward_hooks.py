@@ -1,0 +1,93 @@
+"""The hooks around a module's part of a backward pass. Identity Nodes on its inputs and outputs mark that part."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from gradsmith import _C
+from gradsmith._tensor import Tensor
+from gradsmith.autograd import Function
+
+if TYPE_CHECKING:
+    from gradsmith.nn.modules.module import Module
+
+_Grads = tuple[Tensor | None, ...]
+
+
+class BackwardHookFunction(Function):
+    @staticmethod
+    def forward(ctx: Any, on_backward: Callable[[_Grads], _Grads], *tensors: Tensor) -> Any:
+        ctx.on_backward = on_backward
+        ctx.set_materialize_grads(False)
+        return tensors
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor | None) -> Any:
+        return None, *ctx.on_backward(grads)
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Tensor | None) -> Any:
+        return tangents[1:]
+
+
+def _marked(values: tuple[Any, ...], on_backward: Callable[[_Grads], _Grads]) -> tuple[Any, ...] | None:
+    """`on_backward` sees, and returns, a gradient for each value. None if no gradient will come."""
+    places = [i for i, value in enumerate(values) if isinstance(value, Tensor) and value.requires_grad]
+    if not places or not _C.is_grad_enabled():
+        return None
+    count = len(values)
+
+    def spread(grads: _Grads) -> _Grads:
+        by_place = dict(zip(places, grads, strict=True))
+        results = on_backward(tuple(by_place.get(i) for i in range(count)))
+        return tuple(results[i] for i in places)
+
+    marked = dict(zip(places, BackwardHookFunction.apply(spread, *(values[i] for i in places)), strict=True))
+    return tuple(marked.get(i, value) for i, value in enumerate(values))
+
+
+def _replaced(grads: _Grads, returned: Sequence[Tensor | None] | None) -> _Grads:
+    if returned is not None and len(returned) != len(grads):
+        raise RuntimeError(f"a backward hook returned {len(returned)} gradients, but {len(grads)} were expected")
+    return grads if returned is None else tuple(returned)
+
+
+class BackwardHooks:
+    """For one call of a module."""
+
+    def __init__(self, module: Module) -> None:
+        self._module = module
+        self._before = [hook.function for hook in module._backward_pre_hooks.values()]
+        self._after = [hook.function for hook in module._backward_hooks.values()]
+        self._input_count = 0
+        self._inputs_are_marked = False
+        self._grad_output: _Grads | None = None
+
+    def mark_inputs(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        marked = _marked(args, self._leave)
+        self._input_count, self._inputs_are_marked = len(args), marked is not None
+        return marked or args
+
+    def mark_output(self, output: Any) -> Any:
+        marked = _marked(output if isinstance(output, tuple) else (output,), self._enter)
+        if marked is None:
+            return output
+        if not isinstance(output, tuple):
+            return marked[0]
+        return type(output)(*marked) if hasattr(output, "_fields") else marked
+
+    def _enter(self, grads: _Grads) -> _Grads:
+        for hook in self._before:
+            grads = _replaced(grads, hook(self._module, grads))
+        self._grad_output = grads
+        if not self._inputs_are_marked and any(x is not None for x in self._leave((None,) * self._input_count)):
+            raise RuntimeError("a backward hook returned a gradient, but none of the module's inputs requires one")
+        return grads
+
+    def _leave(self, grads: _Grads) -> _Grads:
+        grad_output, self._grad_output = self._grad_output, None
+        # A second-order pass can reach the inputs without passing the outputs.
+        for hook in self._after if grad_output is not None else ():
+            grads = _replaced(grads, hook(self._module, grads, grad_output))
+        return grads
