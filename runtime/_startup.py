@@ -1,6 +1,7 @@
 """Introduces the Python front end and the C core to each other, and loads the built-in ops."""
 
 import collections
+import functools
 import os
 import sys
 from typing import Any
@@ -15,6 +16,11 @@ from ._tensor import Tensor
 from .random import Generator, default_generator
 
 
+def _rebuild_result(op: str, fields: tuple[str, ...], items: tuple[Tensor, ...]) -> object:
+    return _named_tuple(op, fields)(*items)
+
+
+@functools.cache
 def _named_tuple(op: str, fields: tuple[str, ...]) -> type:
     name = op.partition(".")[0]
 
@@ -23,7 +29,11 @@ def _named_tuple(op: str, fields: tuple[str, ...]) -> type:
         return f"torch.return_types.{name}(\n{items})"
 
     base: Any = collections.namedtuple(name, fields)  # type: ignore[misc]
-    members = {"__slots__": (), "__repr__": show, "__reduce__": lambda self: (tuple, (tuple(self),))}
+    members = {
+        "__slots__": (),
+        "__repr__": show,
+        "__reduce__": lambda self: (_rebuild_result, (op, fields, tuple(self))),
+    }
     return type(name, (base,), members)
 
 
