@@ -426,14 +426,22 @@
   forward: raised if max is None else minimum(raised, max)
   self: grad if (min is None or self >= min) and (max is None or self <= max) else 0
 
-- name: clamp_min(Tensor self, Tensor min) -> Tensor
+- name: clamp_min(Tensor self, Scalar min) -> Tensor
   doc: Raises elements that are below `min` to it.
+  forward: maximum(self, min)
+  self: grad if self >= min else 0
+
+- name: clamp_min.Tensor(Tensor self, Tensor min) -> Tensor
   forward: maximum(self, min)
   self: grad if self >= min else 0
   min: grad if self < min else 0
 
-- name: clamp_max(Tensor self, Tensor max) -> Tensor
+- name: clamp_max(Tensor self, Scalar max) -> Tensor
   doc: Lowers elements that are above `max` to it.
+  forward: minimum(self, max)
+  self: grad if self <= max else 0
+
+- name: clamp_max.Tensor(Tensor self, Tensor max) -> Tensor
   forward: minimum(self, max)
   self: grad if self <= max else 0
   max: grad if self > max else 0
@@ -522,13 +530,13 @@
 - name: allclose(Tensor self, Tensor other, float rtol=1e-05, float atol=1e-08, bool equal_nan=False) -> bool
   doc: Whether `isclose` holds for every element.
   kind: composite
-  forward: _only_element(all(isclose(self, other, rtol, atol, equal_nan)))
+  forward: _only_element(_all(isclose(self, other, rtol, atol, equal_nan)))
   domain: {rtol: [0, 1], atol: [0, 9]}
 
 - name: equal(Tensor self, Tensor other) -> bool
   doc: Whether two tensors have the same shape and elements.
   kind: composite
-  forward: self.shape == other.shape and _only_element(all(self == other))
+  forward: self.shape == other.shape and _only_element(_all(self == other))
 
 - name: logical_not(Tensor self) -> Tensor
   doc: Whether elements are zero.
@@ -742,16 +750,29 @@
     min(detach(self), dim, keepdim)[1] if dim is not None
     else view(min(flatten(detach(self)), 0)[1], _kept_sizes(self.shape, None) if keepdim else [])
 
+# Unlike the other reductions, these two take an empty `dim` to mean none, and keep uint8.
 - name: any(Tensor self, int[]? dim=None, bool keepdim=False) -> Tensor
   doc: Whether any element is nonzero.
+  kind: composite
+  let: &logical
+    reduces: dim is None or len(dim) > 0
+    flag_dtype: uint8 if self.dtype == uint8 else bool
+  forward: _as(_any(self, dim, keepdim) if reduces else self != 0, flag_dtype)
+
+- name: all(Tensor self, int[]? dim=None, bool keepdim=False) -> Tensor
+  doc: Whether every element is nonzero.
+  kind: composite
+  let: *logical
+  forward: _as(_all(self, dim, keepdim) if reduces else self != 0, flag_dtype)
+
+- name: _any(Tensor self, int[]? dim=None, bool keepdim=False) -> Tensor
   kind: reduction
   result_dtype: bool
   identity: 0
   map: self != 0
   combine: a or b
 
-- name: all(Tensor self, int[]? dim=None, bool keepdim=False) -> Tensor
-  doc: Whether every element is nonzero.
+- name: _all(Tensor self, int[]? dim=None, bool keepdim=False) -> Tensor
   kind: reduction
   result_dtype: bool
   identity: 1
@@ -762,9 +783,10 @@
   doc: The logarithm of the sum of exponentials along `dim`, without overflow.
   kind: composite
   let:
-    largest: amax(self, dim, True) if self.numel() > 0 else sum(self, dim, True)
+    real: self if is_floating_point(self) else self * 1.0
+    largest: amax(real, dim, True) if self.numel() > 0 else sum(real, dim, True)
     shift: where(isinf(largest), 0, largest)
-    total: log(sum(exp(self - shift), dim, keepdim))
+    total: log(sum(exp(real - shift), dim, keepdim))
     kept: _kept_sizes(self.shape, dim)
   forward: total + reshape(shift, total.shape)
   self: reshape(grad, kept) * exp(self - reshape(result, kept))
@@ -773,7 +795,8 @@
   doc: The variance, with Bessel's correction unless another is given.
   kind: composite
   let:
-    deviation: self - mean(self, dim, True)
+    rough: self - mean(self, dim, True)
+    deviation: rough - mean(rough, dim, True) # removes the first mean's rounding, so constant data has no variance
     freedom: maximum(_reduced_count(self.shape, dim) - (1 if correction is None else correction), 0)
   forward: sum(deviation * deviation, dim, keepdim) / freedom
   self: reshape(grad, _kept_sizes(self.shape, dim)) * deviation * (2 / freedom)
@@ -872,8 +895,7 @@
     - &ends_in_the_normalized_shape
       that: len(normalized_shape) > 0 and self.shape[-len(normalized_shape):] == normalized_shape
       else: the input's shape must end in normalized_shape
-    - &weight_has_the_normalized_shape
-      that: weight is None or (weight.shape == normalized_shape and weight.dtype == self.dtype)
+    - that: weight is None or (weight.shape == normalized_shape and weight.dtype == self.dtype)
       else: the weight must have normalized_shape and the input's dtype
     - that: bias is None or (bias.shape == normalized_shape and bias.dtype == self.dtype)
       else: the bias must have normalized_shape and the input's dtype
@@ -889,6 +911,7 @@
 - name: _rms_norm(Tensor self, Tensor? weight, float eps) -> Tensor
   kind: rowwise
   accepts: floating
+  roles: {weight: cast}
   let:
     normal: self * rsqrt(mean(self * self) + eps)
   forward: normal if weight is None else normal * weight
@@ -898,7 +921,9 @@
   doc: Divides the last dimensions by their root mean square, then scales them.
   kind: composite
   api: function
-  require: [*ends_in_the_normalized_shape, *weight_has_the_normalized_shape]
+  require:
+    - *ends_in_the_normalized_shape
+    - {that: weight is None or weight.shape == normalized_shape, else: the weight must have normalized_shape}
   let:
     floor: eps if eps is not None else 2.0 ** -52 if self.dtype == float64 else 2.0 ** -23
     flat: _rms_norm(flatten(self, -len(normalized_shape)), None if weight is None else flatten(weight), floor)
@@ -1002,6 +1027,8 @@
       else: "ValueError: Expected the input's batch_size to match the target's batch_size"
     - that: target.numel() == 1 and target.ndim <= 1 if len(size) == 1 else target.shape[1:] == size[2:]
       else: the target must have the input's shape without its class dimension
+    - that: target.numel() == 0 or _product(size) > 0
+      else: "IndexError: a target is out of bounds: there are no classes"
   forward: view(target, [1]) if len(size) == 1 else unsqueeze(target, 1)
 
 - name: >
@@ -1106,6 +1133,10 @@
   doc: "`beta * input + alpha * (mat1 @ mat2)`"
   kind: composite
   api: [function, method, in_place]
+  require:
+    - {that: self.dtype == mat1.dtype, else: the operands must have the same dtype}
+    - that: is_floating_point(self) or not (is_floating_point(alpha) or is_floating_point(beta))
+      else: alpha and beta must not be floating point numbers when the tensors are integers
   let:
     scaled: grad if alpha == 1 else grad * alpha
   forward: >
@@ -1269,9 +1300,10 @@
   kind: composite
   require:
     - {that: len(sizes) > 0, else: sizes must be non-empty}
+    - &has_a_dimension {that: self.ndim > 0, else: expects at least a 1-dimensional tensor}
   let:
     at: _wrap_dim(dim, self.ndim)
-  forward: view(self, self.shape[:at] + sizes + self.shape[at + 1:])
+  forward: view(self, self.shape[:at] + _infer_sizes(sizes, self.size(at)) + self.shape[at + 1:])
   samples:
     - {self: [2, 6, 2], dim: 1, sizes: [-1, 3]}
 
@@ -1381,6 +1413,7 @@
   doc: The `length` slices of a dimension that begin at `start`.
   kind: composite
   require:
+    - *has_a_dimension
     - {that: 0 <= first <= self.size(dim), else: "IndexError: start is out of range"}
     - {that: 0 <= length <= self.size(dim) - first, else: start + length exceeds the dimension's size}
   let:
@@ -1399,6 +1432,7 @@
 - name: split(Tensor self, int split_size, int dim=0) -> Tensor[]
   doc: Cuts a dimension into pieces of one size, of which the last may be smaller, or of listed sizes.
   kind: composite
+  require: [*has_a_dimension]
   forward: split_with_sizes(self, _piece_sizes(self.size(dim), split_size, 1), dim)
   samples:
     - {self: [2, 5], split_size: 2, dim: 1}
@@ -1413,6 +1447,7 @@
   doc: Cuts a dimension into at most `chunks` pieces of equal size, of which the last may be smaller.
   kind: composite
   require:
+    - *has_a_dimension
     - {that: chunks > 0, else: expects `chunks` to be greater than 0}
   forward: split_with_sizes(self, _piece_sizes(self.size(dim), -(-self.size(dim) // chunks), chunks), dim)
   samples:
@@ -1743,6 +1778,7 @@
 - {name: "_sublist(int[] items, int start, int? stop) -> int[]", kind: kernel}
 - {name: "_join(int[] left, int[] right) -> int[]", kind: kernel}
 - {name: "_wrap_dim(int dim, int ndim) -> int", kind: kernel}
+- {name: "_infer_sizes(int[] sizes, int count) -> int[]", kind: kernel}
 - {name: "_broadcast_sizes(int[] left, int[] right) -> int[]", kind: kernel}
 - {name: "_broadcast_dims(int[] size, int[] target) -> int[]", kind: kernel}
 - {name: "_kept_sizes(int[] size, int[]? dim) -> int[]", kind: kernel}

@@ -20,6 +20,8 @@ def tensor(
 ) -> Tensor:
     """A copy of `data`: a number, nested sequences, an array or a tensor. It has no history."""
     check_usable("cuda" if pin_memory else device)
+    if not isinstance(requires_grad, bool):
+        raise TypeError(f"tensor(): argument 'requires_grad' must be a bool, not {type(requires_grad).__name__}")
     if isinstance(data, Tensor):
         warnings.warn(
             "To copy a tensor, use source.detach().clone() rather than tensor(source).", UserWarning, stacklevel=2
@@ -29,8 +31,8 @@ def tensor(
         result = copy_of_array(data, dtype)
     else:
         result = _C.tensor_from_data(data, dtype)
-    if requires_grad is not False:
-        result.requires_grad = requires_grad
+    if requires_grad:
+        result.requires_grad = True
     return result
 
 

@@ -1,5 +1,6 @@
 """The dtypes, and the ranges of their values."""
 
+import builtins
 import sys
 from typing import NoReturn, final
 
@@ -57,9 +58,9 @@ _FLOAT_FORMATS = {float16: (10, 15), bfloat16: (7, 127), float32: (23, 127), flo
 class finfo:
     """The range and precision of a floating point dtype."""
 
-    def __init__(self, type: dtype | None = None) -> None:
-        kind = _C.get_default_dtype() if type is None else type
-        if kind not in _FLOAT_FORMATS:
+    def __init__(self, type: dtype | builtins.type[float] | None = None) -> None:
+        kind = _C.get_default_dtype() if type is None else float64 if type is float else type
+        if not isinstance(kind, dtype) or kind not in _FLOAT_FORMATS:
             raise TypeError(f"finfo() requires a floating point input type, not {kind}; use iinfo() for integers")
         fraction, exponent = _FLOAT_FORMATS[kind]
         self.dtype = kind._name
@@ -74,8 +75,9 @@ class finfo:
 class iinfo:
     """The range of an integer dtype."""
 
-    def __init__(self, type: dtype) -> None:
-        if type not in (uint8, int32, int64):
+    def __init__(self, type: dtype | builtins.type[int]) -> None:
+        type = int64 if type is int else type
+        if not isinstance(type, dtype) or type not in (uint8, int32, int64):
             raise TypeError(f"iinfo() requires an integer input type, not {type}; use finfo() for floats")
         self.dtype = type._name
         self.bits = 8 * type.itemsize

@@ -28,6 +28,9 @@ class Size(tuple[int, ...]):
     def __add__(self, other: tuple[Any, ...]) -> "Size":
         return Size((*self, *other)) if isinstance(other, tuple) else NotImplemented
 
+    def __radd__(self, other: tuple[Any, ...]) -> "Size":
+        return Size((*other, *self)) if isinstance(other, tuple) else NotImplemented
+
     def __mul__(self, count: SupportsIndex) -> "Size":
         return Size(tuple(self) * count)
 

@@ -12,7 +12,7 @@ from ._device import CPU, check_usable
 from ._device import device as _device
 from ._dtypes import dtype as _dtype
 from ._hooks import RemovableHandle, register
-from ._numpy import copy_of_array, to_numpy
+from ._numpy import copy_of_array, from_numpy, to_numpy
 from ._size import Size
 
 if TYPE_CHECKING:
@@ -37,6 +37,8 @@ def from_legacy_arguments(args: tuple[Any, ...], dtype: _dtype) -> Tensor:
     ):
         return _ops.empty(*(args or (0,)), dtype=dtype)
     if isinstance(args[0], Tensor):
+        if args[0].dtype is not dtype:
+            raise TypeError(f"expected a tensor of dtype {dtype}, but got {args[0].dtype}; convert it with to()")
         return _ops.alias(args[0])
     if not hasattr(args[0], "__len__"):
         raise TypeError(f"the data must be a sequence (got {type(args[0]).__name__}); use tensor() for one number")
@@ -70,7 +72,8 @@ class Tensor(_C.TensorBase):
 
     def __new__(cls, *args: Any, device: _device | str | None = None) -> Self:
         check_usable(device)
-        made = from_legacy_arguments(args, _C.get_default_dtype())
+        wraps = len(args) == 1 and isinstance(args[0], Tensor)
+        made = from_legacy_arguments(args, args[0].dtype if wraps else _C.get_default_dtype())
         return made if isinstance(made, cls) else Tensor._make_subclass(cls, made)
 
     # Autograd
@@ -209,6 +212,10 @@ class Tensor(_C.TensorBase):
 
         return numpy.array(self.numpy(), dtype=dtype, copy=True) if copy else numpy.asarray(self.numpy(), dtype=dtype)
 
+    def __array_wrap__(self, array: NDArray[Any], context: Any = None, return_scalar: builtins.bool = False) -> Tensor:
+        """A ufunc of a tensor gives a tensor. As in PyTorch, its bools become uint8."""
+        return from_numpy(array.astype("uint8") if array.dtype.kind == "b" else array)
+
     # Python's protocols
 
     def __repr__(self) -> str:
@@ -228,8 +235,13 @@ class Tensor(_C.TensorBase):
             raise TypeError("iteration over a 0-d tensor")
         return iter(self.unbind(0))
 
+    def __reversed__(self) -> Tensor:
+        return self[_ops.arange(len(self) - 1, -1, -1)] if self.ndim else self
+
     def __contains__(self, element: Tensor | builtins.float) -> builtins.bool:
-        return builtins.bool(self.eq(element).any())
+        if not isinstance(matches := self == element, Tensor):
+            raise RuntimeError(f"a Tensor holds only numbers, so it cannot contain a {builtins.type(element).__name__}")
+        return builtins.bool(matches.any())
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         arguments = (builtins.type(self), self.dtype, tuple(self.shape), to_numpy(self).tobytes(), self.requires_grad)

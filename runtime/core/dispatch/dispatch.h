@@ -99,6 +99,10 @@ typedef struct {
 } GsPromotion;
 
 bool gs_promote_arguments(const GsOp *op, const GsValue *arguments, GsPromotion *promotion);
+
+/* Loops compute bools as integers, in which 0.5 would be 0. This fills `cast` with the arguments, those that take the
+ * promoted dtype being made bools first. The caller drops them all, even after a failure. */
+bool gs_cast_to_bool(const GsOp *op, const GsValue *arguments, GsValue *cast);
 bool gs_settle_dtypes(const GsOp *op, GsDtype promoted, GsPromotion *promotion);
 GsDtype gs_result_dtype(GsResultRule rule, GsDtype promoted);
 /* The dtype that these tensors and numbers promote to. */

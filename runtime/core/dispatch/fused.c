@@ -253,12 +253,9 @@ static void start(Launch *launch, const GsOp *op, const GsValue *slots, uint64_t
     launch->shape.ndim = 0;
 }
 
-GsValue gs_run_fused(const GsOp *op, const GsValue *arguments, GsTensor *target) {
+static GsValue run_promoted(const GsOp *op, const GsValue *arguments, GsTensor *target, GsPromotion promotion) {
     Launch launch;
-    GsPromotion promotion;
     start(&launch, op, arguments, gs_absent_arguments(op, arguments), false);
-    if (!gs_promote_arguments(op, arguments, &promotion))
-        return gs_failure();
     launch.compute = promotion.compute;
     for (int i = 0; i < op->parameter_count; i++) {
         const GsTensor *tensor = gs_tensor_of(arguments[i]);
@@ -290,6 +287,20 @@ GsValue gs_run_fused(const GsOp *op, const GsValue *arguments, GsTensor *target)
             results.tensors[i] = launch.outputs[i];
     }
     return results;
+}
+
+GsValue gs_run_fused(const GsOp *op, const GsValue *arguments, GsTensor *target) {
+    GsPromotion promotion;
+    if (!gs_promote_arguments(op, arguments, &promotion))
+        return gs_failure();
+    if (promotion.promoted != GS_BOOL)
+        return run_promoted(op, arguments, target, promotion);
+    GsValue flags[GS_MAX_PARAMETERS];
+    const GsValue result =
+        gs_cast_to_bool(op, arguments, flags) ? run_promoted(op, flags, target, promotion) : gs_failure();
+    for (int i = 0; i < op->parameter_count; i++)
+        gs_drop(flags[i]);
+    return result;
 }
 
 GsValue gs_run_on_numbers(const GsOp *op, const GsValue *arguments) {

@@ -48,7 +48,7 @@ GsDtype gs_result_dtype(GsResultRule rule, GsDtype promoted) {
 bool gs_settle_dtypes(const GsOp *op, GsDtype promoted, GsPromotion *promotion) {
     const GsCategory category = gs_category(promoted);
     if ((op->accepts == GS_ACCEPTS_NUMERIC && category == GS_BOOLEAN))
-        return GS_REFUSE(PyExc_RuntimeError,
+        return GS_REFUSE(PyExc_NotImplementedError,
                          "not supported for bool tensors; use the logical operators ^, ~, & and |, or convert them");
     if ((op->accepts == GS_ACCEPTS_FLOATING && category != GS_FLOATING) ||
         (op->accepts == GS_ACCEPTS_INTEGRAL && category == GS_FLOATING))
@@ -81,8 +81,25 @@ static bool check_role(const GsParameter *parameter, GsValue value, GsDtype prom
         return !gs_is_floating(dtype) || gs_is_floating(promoted) ||
                GS_REFUSE(PyExc_RuntimeError, "'%s' must not be a floating point number when the tensors are %s",
                          parameter->name, gs_dtypes[promoted].name);
-    default: return !gs_is_number(value) || gs_check_fits(value, promoted);
+    default:
+        if (value.kind == GS_TENSOR && value.tensor->ndim == 0)
+            value = gs_read_number(value.tensor->data, value.tensor->dtype);
+        return !gs_is_number(value) || gs_check_fits(value, promoted);
     }
+}
+
+/* An operand of arithmetic wraps round, as in PyTorch. A Scalar, or a number that a mask selects, must not. */
+static bool check_whole_numbers(const GsOp *op, const GsValue *arguments, GsDtype promoted) {
+    bool selects = false;
+    for (int i = 0; i < op->parameter_count; i++)
+        selects |= op->parameters[i].role == GS_ROLE_BOOL;
+    for (int i = 0; i < op->parameter_count; i++) {
+        const GsType type = op->parameters[i].type;
+        if (arguments[i].kind == GS_INT && (type == GS_TYPE_SCALAR || (selects && type == GS_TYPE_TENSOR)) &&
+            !gs_check_fits(arguments[i], promoted))
+            return false;
+    }
+    return true;
 }
 
 bool gs_promote_arguments(const GsOp *op, const GsValue *arguments, GsPromotion *promotion) {
@@ -101,7 +118,24 @@ bool gs_promote_arguments(const GsOp *op, const GsValue *arguments, GsPromotion 
     for (; others; others &= others - 1)
         if (!check_role(&op->parameters[__builtin_ctzll(others)], arguments[__builtin_ctzll(others)], promoted))
             return false;
-    return gs_settle_dtypes(op, promoted, promotion);
+    return gs_settle_dtypes(op, promoted, promotion) &&
+           (promotion->compute != GS_INT32 || check_whole_numbers(op, arguments, promoted));
+}
+
+bool gs_cast_to_bool(const GsOp *op, const GsValue *arguments, GsValue *cast) {
+    bool ok = true;
+    for (int i = 0; i < op->parameter_count; i++) {
+        cast[i] = arguments[i];
+        cast[i].owned = false;
+        if (!ok || (op->parameters[i].role != GS_ROLE_CAST && op->parameters[i].role != GS_ROLE_FITS))
+            continue;
+        if (cast[i].kind == GS_TENSOR)
+            cast[i] = gs_own(gs_contiguous(cast[i].tensor, GS_BOOL));
+        else if (gs_is_number(cast[i]))
+            cast[i] = gs_flag(gs_real(cast[i]) != 0);
+        ok = !gs_failed(cast[i]);
+    }
+    return ok;
 }
 
 bool gs_check_castable(GsDtype from, GsDtype to) {

@@ -63,6 +63,13 @@ GS_KERNEL(arange) {
         return gs_fail(PyExc_NotImplementedError, "not implemented for bool");
     if (!isfinite(gs_real(start)) || !isfinite(gs_real(end)))
         return gs_fail(PyExc_RuntimeError, "unsupported range: %g -> %g", gs_real(start), gs_real(end));
+    if (dtype == GS_INT64 && !whole) { /* PyTorch counts the steps after truncating, for this dtype alone */
+        if (!gs_check_fits(start, dtype) || !gs_check_fits(end, dtype) || !gs_check_fits(step, dtype))
+            return gs_failure();
+        if (gs_real(step) != 0 && truncated(step).integer == 0)
+            return gs_fail(PyExc_ValueError, "step must be nonzero, and %g is 0 as an int64", gs_real(step));
+        return gs_kernel_arange((const GsValue[]){truncated(start), truncated(end), truncated(step), arguments[3]});
+    }
     if (!(gs_real(step) > 0 || gs_real(step) < 0))
         return gs_fail(PyExc_RuntimeError, "step must be nonzero");
     const int direction = whole ? (end.integer > start.integer) - (end.integer < start.integer)
@@ -82,7 +89,11 @@ GS_KERNEL(arange) {
 /* Each half is counted from its own end, so that both ends are exact. */
 GS_KERNEL(linspace) {
     const int64_t count = arguments[2].integer;
-    GsTensor *tensor = gs_empty(gs_dtype_or(arguments[3], gs_default_dtype), 1, &count);
+    const GsDtype dtype = gs_dtype_or(arguments[3], gs_default_dtype);
+    if (dtype == GS_BOOL)
+        return gs_fail(PyExc_NotImplementedError, "not implemented for bool");
+    const bool fits = gs_check_fits(arguments[0], dtype) && gs_check_fits(arguments[1], dtype);
+    GsTensor *tensor = fits ? gs_empty(dtype, 1, &count) : NULL;
     if (!tensor)
         return gs_failure();
     const bool real = gs_is_floating(tensor->dtype);

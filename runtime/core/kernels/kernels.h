@@ -18,8 +18,8 @@ static inline GsDtype gs_dtype_or(GsValue dtype, GsDtype fallback) {
     return dtype.kind == GS_DTYPE ? (GsDtype)dtype.integer : fallback;
 }
 
-/* Replaces a -1 among `sizes` so that they hold the tensor's elements. Raises if they cannot. */
-bool gs_infer_shape(GsShape *shape, const GsTensor *tensor, GsValue sizes);
+/* Replaces a -1 among `sizes` so that they hold `numel` elements. Raises if they cannot. */
+bool gs_infer_shape(GsShape *shape, int64_t numel, GsValue sizes);
 /* Whether the tensor can be given this shape without a copy, and if so with which strides. */
 bool gs_view_strides(int64_t *strides, const GsShape *shape, const GsTensor *tensor);
 

@@ -31,9 +31,15 @@ GS_KERNEL(is_column_major) {
 GS_KERNEL(can_view) {
     GsShape shape;
     int64_t strides[GS_MAX_DIMS];
-    if (!gs_infer_shape(&shape, arguments[0].tensor, arguments[1]))
+    if (!gs_infer_shape(&shape, arguments[0].tensor->numel, arguments[1]))
         return gs_failure();
     return gs_flag(gs_view_strides(strides, &shape, arguments[0].tensor));
+}
+
+GS_KERNEL(infer_sizes) {
+    GsShape shape;
+    return gs_infer_shape(&shape, arguments[1].integer, arguments[0]) ? gs_new_ints(shape.sizes, shape.ndim)
+                                                                      : gs_failure();
 }
 
 GS_KERNEL(only_element) {

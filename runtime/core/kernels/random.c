@@ -1,7 +1,7 @@
 /* Random tensors. They are drawn under the GIL, which is what keeps two threads from sharing a generator's state. */
 #include "kernels/kernels.h"
 
-#include <math.h>
+#include <float.h>
 
 #include "machine/generator.h"
 #include "python/binding.h"
@@ -25,7 +25,8 @@ static GsValue draw(const GsValue *arguments, bool normal) {
                        gs_dtypes[self->dtype].name);
     if (normal && !(second >= 0))
         return gs_fail(PyExc_RuntimeError, "expects std >= 0.0, but found std %g", second);
-    if (!normal && !(first <= second && isfinite(second - first)))
+    const double most = self->dtype == GS_FLOAT32 ? FLT_MAX : DBL_MAX;
+    if (!normal && !(-most <= first && first <= second && second <= most && second - first <= most))
         return gs_fail(PyExc_RuntimeError, "expects a finite [from, to) range, but found from=%g and to=%g", first,
                        second);
     /* Values go to elements in the order that they lie in memory, as in PyTorch. */
@@ -72,8 +73,11 @@ GS_KERNEL(randint) {
 
 GS_KERNEL(randperm) {
     const GsDtype dtype = gs_dtype_or(arguments[2], GS_INT64);
-    GsTensor *drawn =
-        gs_check_fits(gs_int(arguments[0].integer - 1), dtype) ? gs_empty(GS_INT64, 1, &arguments[0].integer) : NULL;
+    if (dtype == GS_BOOL)
+        return gs_fail(PyExc_NotImplementedError, "not implemented for bool");
+    GsTensor *drawn = gs_check_fits(gs_int(gs_max(arguments[0].integer, 1) - 1), dtype)
+                          ? gs_empty(GS_INT64, 1, &arguments[0].integer)
+                          : NULL;
     GsGenerator *generator = drawn ? state_of(arguments[1]) : NULL;
     if (generator)
         gs_fill_permutation(generator, (int64_t *)drawn->data, drawn->numel);

@@ -30,7 +30,7 @@ static bool wrap_real_dim(int64_t *dim, const GsTensor *tensor) {
 
 GS_KERNEL(alias) { return gs_own(gs_detach(arguments[0].tensor)); }
 
-bool gs_infer_shape(GsShape *shape, const GsTensor *tensor, GsValue sizes) {
+bool gs_infer_shape(GsShape *shape, int64_t numel, GsValue sizes) {
     int64_t known = 1;
     int unknown = -1;
     bool valid = true;
@@ -47,12 +47,11 @@ bool gs_infer_shape(GsShape *shape, const GsTensor *tensor, GsValue sizes) {
             valid &= sizes.integers[d] >= 0 && !__builtin_mul_overflow(known, sizes.integers[d], &known);
     }
     if (valid && unknown >= 0 && known > 0)
-        known *= shape->sizes[unknown] = tensor->numel / known;
+        known *= shape->sizes[unknown] = numel / known;
     else if (unknown >= 0)
         valid = false;
-    return (valid && known == tensor->numel) ||
-           GS_REFUSE(PyExc_RuntimeError, "shape '%s' is invalid for input of size %lld",
-                     gs_show_shape(sizes.integers, sizes.count).text, (long long)tensor->numel);
+    return (valid && known == numel) || GS_REFUSE(PyExc_RuntimeError, "shape '%s' is invalid for input of size %lld",
+                                                  gs_show_shape(sizes.integers, sizes.count).text, (long long)numel);
 }
 
 /* The tensor's dimensions fall into runs that are evenly spaced in memory. Each new dimension must lie within one. */
@@ -82,7 +81,7 @@ GS_KERNEL(view) {
     const GsTensor *self = arguments[0].tensor;
     GsShape shape;
     int64_t strides[GS_MAX_DIMS];
-    if (!gs_infer_shape(&shape, self, arguments[1]))
+    if (!gs_infer_shape(&shape, self->numel, arguments[1]))
         return gs_failure();
     if (!gs_view_strides(strides, &shape, self))
         return gs_fail(PyExc_RuntimeError, "the view size is not compatible with the tensor's size and stride; use "

@@ -10,9 +10,7 @@ typedef struct {
 static bool is_nested(PyObject *object) {
     if (PyList_CheckExact(object))
         return true;
-    if (gs_is_tensor(object))
-        return ((GsTensor *)object)->ndim > 0 && ((GsTensor *)object)->numel != 1;
-    return PySequence_Check(object) && !PyUnicode_Check(object) && !PyBytes_Check(object);
+    return !gs_is_tensor(object) && PySequence_Check(object) && !PyUnicode_Check(object) && !PyBytes_Check(object);
 }
 
 /* A NumPy array or scalar keeps its dtype, so it is read as a tensor. */
@@ -52,16 +50,22 @@ static bool read_element(Reader *reader, PyObject *object) {
     if (gs_is_tensor(object) && ((GsTensor *)object)->numel == 1) {
         dtype = ((GsTensor *)object)->dtype;
         number = gs_read_number(((GsTensor *)object)->data, dtype);
-    } else if (is_nested(object)) {
+    } else if (gs_is_tensor(object)) {
         return GS_REFUSE(PyExc_ValueError,
+                         "only one element tensors can stand for numbers; use stack() to join larger ones");
+    } else if (PyLong_CheckExact(object) && !reader->next) {
+        dtype = GS_INT64; /* however large it is, because a float may follow */
+    } else if (is_nested(object)) {
+        return GS_REFUSE(PyExc_TypeError,
                          "expected a number at dim %d, but got a sequence: the rows have different depths",
                          reader->shape.ndim);
     } else {
-        const bool as_real = PyLong_CheckExact(object) && reader->next && gs_is_floating(reader->dtype);
+        const bool as_real = PyLong_CheckExact(object) && gs_is_floating(reader->dtype);
         number = as_real ? gs_float(PyLong_AsDouble(object)) : gs_none();
         const int status = as_real ? (PyErr_Occurred() ? -1 : 1) : gs_parse_number(object, &number);
         if (status == 0)
             gs_fail(PyUnicode_Check(object) ? (reader->shape.ndim ? PyExc_ValueError : PyExc_TypeError)
+                    : PyBytes_Check(object) ? PyExc_TypeError
                                             : PyExc_RuntimeError,
                     "Could not infer dtype of %s: a tensor is made of numbers", gs_show_type(object).text);
         if (status != 1)

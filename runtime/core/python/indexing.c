@@ -34,14 +34,15 @@ static PyObject *normalise(PyObject *item) {
         PyObject *arguments = PyTuple_Pack(2, item, Py_None);
         tensor = arguments ? gs_tensor_from_data(NULL, arguments) : NULL;
         gs_let_go(arguments);
-        if (tensor && ((GsTensor *)tensor)->numel == 0)
-            GS_REPLACE(tensor, gs_clone((GsTensor *)tensor, GS_INT64));
     } else {
         return GS_FAIL_NULL(
             PyExc_IndexError,
             "only integers, slices, Ellipsis, None, and integer or bool tensors and lists are valid indices (got %s)",
             gs_show_type(item).text);
     }
+    /* An empty list or array is a float one only because it has no element to say otherwise. */
+    if (tensor && tensor != item && !((GsTensor *)tensor)->numel && gs_is_floating(((GsTensor *)tensor)->dtype))
+        GS_REPLACE(tensor, gs_clone((GsTensor *)tensor, GS_INT64));
     const GsTensor *index = (GsTensor *)tensor;
     if (index && gs_is_floating(index->dtype))
         GS_REPLACE(tensor, GS_FAIL_NULL(PyExc_IndexError,

@@ -21,7 +21,8 @@ typedef struct {
 } Mismatch;
 
 static bool answers_to(const char *parameter, const char *keyword) {
-    static const char *const spellings[][2] = {{"self", "input"}, {"dim", "axis"}, {"keepdim", "keepdims"}};
+    static const char *const spellings[][2] = {
+        {"self", "input"}, {"dim", "axis"}, {"keepdim", "keepdims"}, {"split_size", "split_size_or_sections"}};
     for (size_t i = 0; i < sizeof spellings / sizeof *spellings; i++)
         if (strcmp(keyword, spellings[i][1]) == 0 && strcmp(parameter, spellings[i][0]) == 0)
             return true;
@@ -70,6 +71,14 @@ static bool is_positional(const GsOp *op, int index) {
     return index < op->parameter_count && !op->parameters[index].keyword_only;
 }
 
+/* One int may stand for a list, but not for a `size` among other numbers: randint(3, 7) has lost its size. */
+static bool needs_a_sequence(const GsOp *op, int index) {
+    const GsParameter *parameter = &op->parameters[index];
+    return parameter->type == GS_TYPE_INTS && !parameter->optional &&
+           (is_positional(op, index + 1) || (index > 0 && op->parameters[index - 1].type == GS_TYPE_INT)) &&
+           strcmp(parameter->name, "size") == 0;
+}
+
 static Match match(Call *call, const GsOp *op, bool lenient, GsValue *values, Mismatch *why) {
     PyObject *objects[GS_MAX_PARAMETERS];
     const int first = call->self != NULL;
@@ -98,6 +107,9 @@ static Match match(Call *call, const GsOp *op, bool lenient, GsValue *values, Mi
             values[i] = gs_lend((GsTensor *)objects[i]);
         } else if (spread && i == first) {
             status = gs_parse_ints(call->arguments, call->count, &values[i]);
+        } else if (needs_a_sequence(op, i) && !PyTuple_Check(objects[i]) && !PyList_Check(objects[i])) {
+            values[i] = gs_none();
+            status = MISMATCHED;
         } else {
             status = gs_parse_value(op, parameter, objects[i], lenient, &values[i]);
         }
