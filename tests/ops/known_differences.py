@@ -1,0 +1,199 @@
+"""Every way in which an op is known to differ from PyTorch's, and why. The tests excuse nothing else."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from agreement import difference, mismatches
+from op_table import arrays_in, map_arrays, run
+
+from gradsmith.compiler.schema import Type
+
+
+@dataclass(frozen=True)
+class Case:
+    op: object
+    sample: dict
+    ours: object
+    theirs: object
+
+    def refused_with(self, *phrases):
+        """Whether PyTorch, and only PyTorch, raised, with one of these in its message."""
+        only = isinstance(self.theirs, Exception) and not isinstance(self.ours, Exception)
+        return only and any(phrase in str(self.theirs) for phrase in phrases)
+
+    def has(self, dtype):
+        return any(array.dtype == dtype for array in arrays_in(self.sample))
+
+    def has_number_for_tensor(self):
+        tensors = [self.sample[p.name] for p in self.op.signature.parameters if p.type is Type.TENSOR]
+        return any(isinstance(value, int | float) for value in tensors)
+
+    def is_right(self):
+        """Whether our result is the one that PyTorch gives in float64, converted to our dtype."""
+        exact = [name for name, role in self.op.declaration.roles.items() if role == "bool"]
+        exact += ["target"] * (self.op.name == "nll_loss")
+        wide = map_arrays(self.sample, lambda name, array: array if name in exact else array.astype("float64"))
+        for parameter in self.op.signature.parameters:
+            if parameter.type in (Type.TENSOR, Type.SCALAR) and isinstance(wide[parameter.name], int | float):
+                number = float(wide[parameter.name])
+                wide[parameter.name] = np.array(number) if parameter.type is Type.TENSOR else number
+        expected = run(torch, self.op, wide)
+        if isinstance(self.ours, Exception) or isinstance(expected, Exception):
+            return False
+        ours, expected = self.ours.numpy(), expected.numpy()
+        expected = expected.astype("int64") if ours.dtype == "uint8" else expected
+        return ours.shape == expected.shape and not mismatches(ours, expected.astype(ours.dtype)).any()
+
+    def agrees_outside(self, ignored):
+        return difference(self.ours, self.theirs, ignored=ignored) is None
+
+
+@dataclass(frozen=True)
+class Difference:
+    ops: str
+    """Names with spaces between, or "*"."""
+    reason: str
+    explains: Callable[[Case], bool]
+
+
+def _is_negative_whole(value):
+    return np.ndim(value) == 0 and np.asarray(value).dtype.kind == "i" and value < 0
+
+
+VALUES = [
+    Difference(
+        "*",
+        "A number may stand for any tensor argument. Where that is no help either, the error is about dtypes.",
+        lambda c: (
+            c.has_number_for_tensor()
+            and isinstance(c.theirs, TypeError)
+            and (isinstance(c.ours, RuntimeError) or c.is_right())
+        ),
+    ),
+    Difference(
+        "add sub rsub l1_loss",
+        "A bool counts as 0 or 1 once another operand has made the result a number.",
+        lambda c: c.refused_with("with a bool tensor is not supported", "Boolean alpha") and c.is_right(),
+    ),
+    Difference(
+        "addcdiv lerp nll_loss",
+        "Operands of different dtypes are promoted, as for any other op.",
+        lambda c: (
+            c.refused_with("Integer division with addcdiv", "expected dtype", "expected scalar type", "lerp_kernel")
+            and c.is_right()
+        ),
+    ),
+    Difference(
+        "clamp clamp_min clamp_max pow",
+        "The loops that serve integers serve bools too.",
+        lambda c: c.refused_with("not implemented for 'Bool'") and c.is_right(),
+    ),
+    Difference(
+        "lt le gt ge eq ne clamp clamp_min clamp_max floor_divide remainder fmod",
+        "A negative number beside a uint8 tensor keeps its value, where PyTorch first wraps it round to 256 more.",
+        lambda c: c.has("uint8") and any(map(_is_negative_whole, c.sample.values())) and c.is_right(),
+    ),
+    Difference(
+        "addmm",
+        "A fractional factor of integer matrices is refused, where PyTorch silently truncates it.",
+        lambda c: "must not be floating point numbers" in str(c.ours),
+    ),
+    Difference(
+        "mm matmul",
+        "A product of bool matrices is refused even when it has no terms.",
+        lambda c: c.has("bool") and isinstance(c.ours, NotImplementedError) and 0 in c.sample["self"].shape,
+    ),
+    Difference(
+        "dot matmul bmm addmm rms_norm",
+        "A dtype that is wrong is a plain RuntimeError, where PyTorch may raise its subclass NotImplementedError.",
+        lambda c: type(c.ours) is RuntimeError and type(c.theirs) is NotImplementedError,
+    ),
+    Difference(
+        "logsumexp",
+        "An empty `dim` means every dimension, as it does for sum; PyTorch fails on it by accident.",
+        lambda c: c.sample["dim"] == [] and c.refused_with("doesn't match the broadcast shape"),
+    ),
+    Difference(
+        "cross_entropy_loss nll_loss",
+        "With no classes, a class index is always out of bounds, and a sum over probabilities is 0 rather than NaN.",
+        lambda c: c.sample["self"].shape[1:2] == (0,) and (isinstance(c.ours, IndexError) or c.ours.item() == 0),
+    ),
+]
+
+GRADIENTS = [
+    Difference(
+        "floor_divide",
+        "Its gradient is zero, as that of PyTorch's div(rounding_mode='floor') is.",
+        lambda c: c.refused_with("is not implemented") and not any(grad.any() for grad in c.ours),
+    ),
+    Difference(
+        "pow logaddexp atan2 masked_fill",
+        "PyTorch's backward fails when another operand is a bool or an integer, although its forward works.",
+        lambda c: c.refused_with("bool tensor is not supported", "Autograd not support dtype", "INTERNAL ASSERT"),
+    ),
+    Difference(
+        "atan2",
+        "PyTorch negates a uint8 operand in uint8, which wraps round.",
+        lambda c: c.sample["self"].dtype == "uint8",
+    ),
+    Difference(
+        "var",
+        "Where an infinite element makes the variance NaN, its gradient is all NaN; some of PyTorch's is infinite.",
+        lambda c: c.agrees_outside(c.ours[0].isnan().numpy() & c.theirs[0].isinf().numpy()),
+    ),
+    Difference(
+        "pow",
+        "NaN ** 0 has a NaN slope for a tensor exponent. Masking it would lose the mixed second derivative at 0.",
+        lambda c: c.agrees_outside(np.isnan(c.sample["self"]) & (c.sample["exponent"] == 0)),
+    ),
+    Difference(
+        "var std",
+        "With an empty `dim`, PyTorch's gradient divides by the wrong count. Finite differences agree with ours.",
+        lambda c: c.sample.get("dim") == [],
+    ),
+    Difference(
+        "cross_entropy_loss",
+        "An ignored row gets a gradient of zero even if its scores are not finite.",
+        lambda c: (
+            c.sample["target"].shape == c.sample["self"].shape[:1]
+            and c.agrees_outside((c.sample["target"] == c.sample["ignore_index"])[:, None] & (c.ours[0] == 0).numpy())
+        ),
+    ),
+]
+
+THIRD_DERIVATIVES = [
+    *GRADIENTS,
+    Difference(
+        "layer_norm",
+        "PyTorch's is wrong, because its saved statistics have no graph. Finite differences agree with ours.",
+        lambda c: True,
+    ),
+]
+
+KEYWORDS = [
+    Difference(
+        "div",
+        "An alias has every overload, so true_divide takes a rounding_mode too.",
+        lambda c: c.refused_with("true_divide() got an unexpected keyword"),
+    ),
+    Difference(
+        "split",
+        "The first argument is `input`, as it is everywhere else; PyTorch calls this one `tensor`.",
+        lambda c: c.refused_with("unexpected keyword argument 'input'"),
+    ),
+]
+
+# An operator is its function under another name, so it raises that function's error where PyTorch raises TypeError.
+OPERATOR_ERRORS = {"__invert__": NotImplementedError, "__matmul__": RuntimeError}
+
+# A pointwise result is laid out as its inputs are, and any other is contiguous. PyTorch's kernels for these differ.
+LAYOUTS = ("pow.Scalar", "masked_fill", "log_sigmoid", "nonzero")
+
+
+def unexplained(table, op, sample, ours, theirs, tolerance=None):
+    """How two outcomes differ, unless they do not or the table says why."""
+    found = difference(ours, theirs, tolerance)
+    rows = [row for row in table if row.ops == "*" or op.name in row.ops.split()] if found else []
+    return None if any(row.explains(Case(op, sample, ours, theirs)) for row in rows) else found
