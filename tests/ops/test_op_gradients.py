@@ -126,11 +126,10 @@ def test_float32_gradients_follow_float64_around_vector_tails(op):
 @over([op for op in DIFFERENTIABLE if not op.declaration.surrogate])
 def test_each_order_is_the_slope_of_the_one_below(op):
     """Central differences, along one random direction in all the inputs at once."""
-    rng = generator_for(op)
+    rng, fixed = generator_for(op), op.declaration.non_differentiable
     for sample in [*samples(op), *(case for case in variations.dims(op) if case.get("dim") == [])]:
         if isinstance(run(gradsmith, op, sample), Exception):
             continue
-        fixed = op.declaration.non_differentiable
         direction = map_floats(
             sample, lambda name, a: rng.normal(size=a.shape) * (name not in fixed and not isinstance(a, Constant))
         )
