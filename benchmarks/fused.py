@@ -90,7 +90,10 @@ def time_op(name: str, modules: Sequence[Any], shape: tuple[int, int], rounds: i
         steps[form] = make_step(gradsmith if form == "load_ops" else torch, function, kinds, shape)
         found = [torch.from_numpy(tensor.detach().numpy()) for tensor in steps[form]()]
         expected = expected or found
-        torch.testing.assert_close(found, expected, rtol=1e-3, atol=1e-3, msg=lambda text, at=form: f"{at}: {text}")
+        for ours, theirs in zip(found, expected, strict=True):
+            # A weight's gradient is a long sum, whose rounding error goes with its largest elements.
+            allowed = 1e-4 * theirs.abs().max().item()
+            torch.testing.assert_close(ours, theirs, rtol=0, atol=allowed, msg=lambda text, at=form: f"{at}: {text}")
     times: dict[str, list[float]] = {form: [] for form in FORMS}
     for _ in range(rounds):
         for form, step in steps.items():
