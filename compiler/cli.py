@@ -82,7 +82,7 @@ def _count(text: str) -> int:
 
 def _runtime(module: str) -> ModuleType:
     """The few commands that run ops are the runtime's. The rest work while it is unbuilt or broken."""
-    importlib.import_module("gradsmith").Tensor  # noqa: B018 - raises if the extension did not load
+    importlib.import_module("gradsmith").nn  # noqa: B018 - raises if the extension did not load
     return importlib.import_module(f"gradsmith.{module}")
 
 

@@ -57,7 +57,7 @@ def _check(op: Op, subjects: Subjects) -> str:
     rng = numpy.random.default_rng(0)
     surrogates = _surrogates(op)
     skipped = (
-        "it is random" if op.is_random else f"{', '.join(surrogates)} has a surrogate gradient" if surrogates else ""
+        "it is random" if op.is_random else f"{surrogates[0]} has a surrogate gradient" if surrogates else ""
     )
     comparisons = Comparisons(op, subjects, rng, differences=not skipped)
     problem: Exception | None = None
@@ -94,6 +94,8 @@ def _samples(op: Op, comparisons: Comparisons, rng: numpy.random.Generator) -> I
                 for ends in _NARROWER_DOMAINS
             ),
         ]
+        options.append({**sample, **{name: numpy.asarray(abs(v) * 4 + 1).astype(int) for name, v in floats.items()}})
+        options = options if op.declaration.accepts == "integral" or op.built_in else options[:-1]
         yield next((option for option in options if comparisons.is_finite(option)), sample), False
         if (
             op.kind is not Kind.POINTWISE

@@ -210,7 +210,7 @@ class Comparisons:
                 "tangent",
                 name,
                 {"forward mode": numpy.array(forward), "reverse mode": terms.sum()},
-                1e-9 * abs(terms).sum(),
+                1e-9 * (abs(terms).sum() + 1),
             )
 
     def _compare(

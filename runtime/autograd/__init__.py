@@ -1,6 +1,6 @@
 """Automatic differentiation."""
 
-from . import functional, graph
+from . import forward_ad, functional, graph
 from ._passes import backward, grad
 from ._variable import Variable
 from .anomaly_mode import detect_anomaly, set_detect_anomaly
@@ -14,6 +14,7 @@ __all__ = [
     "backward",
     "detect_anomaly",
     "enable_grad",
+    "forward_ad",
     "functional",
     "grad",
     "gradcheck",

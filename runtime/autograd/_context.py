@@ -95,7 +95,14 @@ class FunctionCtx(Node):
                 continue
             place = places.get(id(tensor)) if tensor.requires_grad else None
             kept.append(
-                (save(tensor if place is None else tensor.detach(), type(self).__name__, f"tensor {index}"), place)
+                (
+                    save(
+                        tensor if place is None else with_history(tensor, None, 0),
+                        type(self).__name__,
+                        f"tensor {index}",
+                    ),
+                    place,
+                )
             )
         self._kept = tuple(kept)
 

@@ -31,8 +31,8 @@ def pop_hooks() -> None:
 
 
 def with_history(tensor: Tensor, node: Node | None, index: int) -> Tensor:
-    """The same memory, as output `index` of `node`."""
-    result = tensor.detach()
+    """The same memory and tangents, as output `index` of `node`."""
+    result = _C.adopt_tangents(tensor.detach(), _C.tangents_of(tensor))
     if node is not None:
         _C.set_history(result, node, index, False)
     return result
@@ -54,11 +54,12 @@ class Kept:
 class Packed:
     """What a pack hook made of a tensor. Calling this unpacks it, and gives it the history that it had."""
 
-    __slots__ = ("_edge", "_packed", "_unpack", "_version", "dtype", "shape")
+    __slots__ = ("_edge", "_packed", "_tangents", "_unpack", "_version", "dtype", "shape")
 
     def __init__(self, tensor: Tensor, hooks: Hooks) -> None:
         pack, self._unpack = hooks
         self.shape, self.dtype, self._edge = tensor.shape, tensor.dtype, _C.gradient_edge(tensor)
+        self._tangents = _C.tangents_of(tensor)
         version, grad_was_enabled = tensor._version, _C.swap_grad_mode(False)
         try:
             self._packed = pack(tensor)
@@ -76,7 +77,7 @@ class Packed:
             raise TypeError(f"an unpack hook must return a Tensor, not {type(tensor).__name__}")
         if tensor.shape != self.shape:
             raise RuntimeError(f"an unpack hook returned shape {list(tensor.shape)} for a saved {list(self.shape)}")
-        return with_history(tensor.detach().to(self.dtype), *self._edge)
+        return with_history(_C.adopt_tangents(tensor.detach().to(self.dtype), self._tangents), *self._edge)
 
 
 class PackedList(tuple[Packed | None, ...]):

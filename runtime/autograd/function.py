@@ -8,6 +8,7 @@ from .. import _C, _ops
 from .._tensor import Tensor
 from . import anomaly_mode
 from ._context import FunctionCtx
+from ._function_tangents import pass_tangents_on, tangents_by_level
 from ._saved import with_history
 
 __all__ = ["Function", "FunctionCtx", "once_differentiable"]
@@ -70,6 +71,9 @@ class Function:
         ctx._input_is_tensor = tuple([isinstance(value, Tensor) for value in args])
         ctx.needs_input_grad = tuple([isinstance(value, Tensor) and value.requires_grad for value in args])
 
+        levels = _C.visible_levels()
+        tangents = tangents_by_level(args, levels) if levels else []
+        _C.show_levels(0)
         grad_was_enabled = _C.swap_grad_mode(False)
         records = grad_was_enabled and True in ctx.needs_input_grad
         try:
@@ -81,9 +85,12 @@ class Function:
             outputs = _own_outputs(ctx, args, returned if isinstance(returned, tuple) else (returned,))
         finally:
             _C.swap_grad_mode(grad_was_enabled)
+            _C.show_levels(levels)
 
         if records:
             _record(ctx, outputs)
+        if levels:
+            pass_tangents_on(ctx, args, tangents, outputs)
         if anomaly_mode.is_anomaly_enabled():
             anomaly_mode._note_function(ctx, args, outputs)
         ctx._to_save = ctx._to_save_for_forward = ctx._dirty = ctx._non_differentiable = ()

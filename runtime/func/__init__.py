@@ -2,6 +2,7 @@
 
 from ._functional_call import functional_call
 from ._grad import grad, grad_and_value
+from ._jvp import jvp
 from ._vjp import vjp
 
-__all__ = ["functional_call", "grad", "grad_and_value", "vjp"]
+__all__ = ["functional_call", "grad", "grad_and_value", "jvp", "vjp"]

@@ -12,6 +12,7 @@ from .._node import Node
 from .._tensor import Tensor
 from .._tree import leaves, map_leaves, with_leaves
 from ..autograd import grad, inference_mode, no_grad
+from ..autograd._saved import with_history
 
 
 class Level:
@@ -33,13 +34,15 @@ class Level:
             raise ValueError(f"{transform} differentiates with respect to Tensors, not {type(primal).__name__}")
         if self._outer_records and primal.requires_grad:
             return _ops.alias(primal)
-        with no_grad():  # Unlike detach, a view keeps the tangent of an enclosing jvp.
-            return _ops.alias(primal).requires_grad_()
+        return with_history(primal, None, 0).requires_grad_()  # unlike detach, it keeps an enclosing jvp's tangent
 
     def _reaches_outside(self, results: list[Any]) -> bool:
         """Whether any result depends on a tensor that requires grad beyond this level."""
         own = {id(tensor) for tensor in self._inputs}
-        edges = [_C.gradient_edge(result) for result in results if isinstance(result, Tensor)]
+        tensors = [result for result in results if isinstance(result, Tensor)]
+        for level in reversed(range(_C.visible_levels())):
+            tensors += [tangent for x in tensors if (tangent := _C.get_tangent(x, level)) is not None]
+        edges = [_C.gradient_edge(tensor) for tensor in tensors]
         seen: set[Node] = set()
         while edges:
             node, _ = edges.pop()

@@ -3,6 +3,8 @@
 
 #include <sched.h>
 
+#include "forward/forward.h"
+
 static bool add_in_place(GsTensor *total, const GsTensor *addend) {
     const GsValue sum = gs_call_in_place(gs_ops.add, (const GsValue[]){gs_lend(total), gs_lend(addend), gs_int(1)});
     gs_drop(sum);
@@ -32,7 +34,7 @@ bool gs_add_gradient(GsTensor **total, GsTensor *grad) {
 
 /* A .grad has its tensor's layout, and memory of its own. */
 static GsTensor *first_gradient(const GsTensor *variable, GsTensor *grad) {
-    if (!gs_no_grad)
+    if (!gs_no_grad || gs_has_tangent(grad))
         return GS_CALL(clone, gs_lend(grad));
     if (gs_is_exclusive(grad) && (gs_is_dense(variable) ? gs_same_layout(grad, variable) : grad->contiguous)) {
         GS_REPLACE(grad->base, NULL);

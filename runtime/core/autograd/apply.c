@@ -1,6 +1,8 @@
 /* Runs one Node: fused when no graph is being recorded, and op by op when one is. */
 #include "autograd/node.h"
 
+#include "forward/forward.h"
+
 static GsTensor *zeros_for(const GsOutput *output) {
     const GsForm form = gs_form(output);
     return gs_zeros(form.dtype, form.ndim, form.sizes);
@@ -70,7 +72,8 @@ static bool apply_op(GsNode *node, GsTensor *const *grads, const bool *wanted, G
         first_edge[i] = edge;
         for (int k = op->parameters[i].type == GS_TYPE_TENSORS ? list_length : 1; k > 0; k--, edge++)
             needs |= (uint64_t)(edges[edge].node && (!wanted || wanted[edge])) << i;
-        if ((needs >> i & 1) && gs_no_grad && op->fused_backward && !op->parameters[i].passes_grad) {
+        if ((needs >> i & 1) && gs_no_grad && !gs_in_forward_mode() && op->fused_backward &&
+            !op->parameters[i].passes_grad) {
             fused |= (uint64_t)1 << i;
             forms[i] = form_at(edges[first_edge[i]]);
             gradients[i] = NULL;

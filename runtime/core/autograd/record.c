@@ -1,6 +1,8 @@
 /* Makes the Node for a call, and saves what its needed gradients read. */
 #include "autograd/watch.h"
 
+#include "forward/forward.h"
+
 bool gs_find_needs(const GsOp *op, const GsValue *arguments, uint64_t *needs) {
     *needs = 0;
     for (uint64_t rest = gs_state(op)->differentiable; rest; rest &= rest - 1) {
@@ -96,7 +98,7 @@ static bool save_results(GsNode *node, GsTensor *const *results, int count, uint
     for (int i = 0; i < op->save_count; i++) {
         const int result = op->saves[i].slot - gs_result_slot(op);
         if ((op->saves[i].needed_by & needs) && result >= 0 && result < op->result_count &&
-            !save(node, i, gs_own(gs_detach(results[result]))))
+            !save(node, i, gs_own(gs_without_history(results[result]))))
             return false;
     }
     return true;
@@ -165,7 +167,7 @@ GsValue gs_unpack(GsNode *node, int index, bool attach) {
     if (!attach || value.kind != GS_TENSOR || result < 0 || result >= op->result_count ||
         !node->outputs[result].differentiable)
         return value;
-    GsTensor *attached = gs_detach(value.tensor);
+    GsTensor *attached = gs_without_history(value.tensor);
     gs_drop(value);
     if (attached)
         gs_set_history(attached, node, result);

@@ -1,5 +1,6 @@
 #include "autograd/watch.h"
 
+#include "forward/forward.h"
 #include "python/binding.h"
 
 #include <time.h>
@@ -45,7 +46,8 @@ static bool pack(GsSaved *saved) {
 }
 
 bool gs_announce_slowly(GsNode *node) {
-    for (int i = 0; gs_watch.pack && i < node->links->saved_count; i++)
+    /* Computing a tangent unpacks at once, which would make a checkpoint run itself again half way through. */
+    for (int i = 0; gs_watch.pack && !gs_levels.propagating && i < node->links->saved_count; i++)
         if (!pack(&gs_saved(node->links)[i]))
             return false;
     return tell(&gs_watch.recorded, PyTuple_Pack(1, node));

@@ -2,6 +2,7 @@
 
 #include "autograd/node.h"
 #include "autograd/watch.h"
+#include "forward/forward.h"
 
 _Thread_local bool gs_no_grad;
 GsCoreOps gs_ops;
@@ -86,6 +87,9 @@ static GsValue call_untracked(const GsOp *op, const GsValue *arguments) {
             if (arguments[i].kind != GS_TENSOR)
                 return gs_fail(PyExc_TypeError, "'%s' is written in place, so it must be a tensor",
                                op->parameters[i].name);
+            if (gs_has_tangent(arguments[i].tensor))
+                return gs_fail(PyExc_NotImplementedError, "'%s' has a tangent, which this update would leave behind",
+                               op->parameters[i].name);
             if (!check_writable(arguments[i].tensor, false))
                 return gs_failure();
         }
@@ -121,6 +125,8 @@ static GsValue overwrite(const GsOp *op, const GsValue *arguments) {
 GsValue gs_call(const GsOp *op, const GsValue *arguments) {
     if (gs_call_is_watched())
         return gs_call_watched(op, arguments, false);
+    if (gs_in_forward_mode() && op->node_name)
+        return gs_call_with_tangents(op, arguments);
     if (gs_state(op)->written >= 0)
         return op->untracked ? call_untracked(op, arguments) : overwrite(op, arguments);
     const GsValue result = run(op, arguments, NULL);
@@ -140,7 +146,7 @@ static GsValue call_and_copy(const GsOp *op, const GsValue *arguments) {
     GsValue staged[GS_MAX_PARAMETERS];
     for (int i = 0; i < op->parameter_count; i++)
         staged[i] = arguments[i];
-    GsTensor *original = gs_no_grad ? gs_retain(target) : GS_CALL(clone, arguments[0]);
+    GsTensor *original = gs_no_grad && !gs_in_forward_mode() ? gs_retain(target) : GS_CALL(clone, arguments[0]);
     if (!original)
         return gs_failure();
     staged[0] = gs_lend(original);
@@ -164,7 +170,7 @@ GsValue gs_call_in_place(const GsOp *op, const GsValue *arguments) {
     if (arguments[0].kind != GS_TENSOR)
         return gs_fail(PyExc_TypeError, "the first argument is written in place, so it must be a tensor");
     /* A loop that can fail half way must not be writing into the user's tensor. */
-    bool direct = op->kind == GS_POINTWISE && op->node_name;
+    bool direct = op->kind == GS_POINTWISE && op->node_name && !gs_in_forward_mode();
     for (int i = 0; direct && i < op->requirement_count; i++)
         direct = op->requirements[i].holds != NULL;
     return direct ? overwrite(op, arguments) : call_and_copy(op, arguments);

@@ -40,6 +40,9 @@ GsValue gs_call_in_place(const GsOp *op, const GsValue *arguments);
     X(index, "_index")                                                                                                 \
     X(index_put, "_index_put_")                                                                                        \
     X(overwrite, "_overwrite")                                                                                         \
+    X(pack, "_pack")                                                                                                   \
+    X(restride, "_restride")                                                                                           \
+    X(view, "view")                                                                                                    \
     X(select, "select")                                                                                                \
     X(slice, "_slice")                                                                                                 \
     X(squeeze, "squeeze.dim")                                                                                          \

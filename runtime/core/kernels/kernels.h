@@ -12,6 +12,7 @@
 /* Those that other C calls. */
 GS_KERNEL(nonzero);
 GS_KERNEL(slice);
+GS_KERNEL(window);
 
 /* The dtype that an optional argument names, or else `fallback`. */
 static inline GsDtype gs_dtype_or(GsValue dtype, GsDtype fallback) {

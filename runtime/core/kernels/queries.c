@@ -2,7 +2,7 @@
  * `len(sizes)`, `sizes[1:]`. */
 #include "kernels/kernels.h"
 
-#include "autograd/node.h"
+#include "forward/forward.h"
 
 GS_KERNEL(shape) {
     const GsTensor *tensor = gs_tensor_of(arguments[0]);
@@ -19,7 +19,8 @@ GS_KERNEL(promote_types) { return gs_dtype(gs_promote(arguments[0].integer, argu
 
 GS_KERNEL(requires_grad) {
     GsTensor *tensor = arguments[0].tensor;
-    return gs_refresh_history(tensor) ? gs_flag(!gs_no_grad && gs_requires_grad(tensor)) : gs_failure();
+    return gs_refresh_history(tensor) ? gs_flag((!gs_no_grad && gs_requires_grad(tensor)) || gs_has_tangent(tensor))
+                                      : gs_failure();
 }
 
 GS_KERNEL(is_column_major) {

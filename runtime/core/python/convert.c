@@ -1,6 +1,8 @@
 /* Converts between Python's objects and GsValues. */
 #include "python/binding.h"
 
+#include "forward/forward.h"
+
 static int parse_long(PyObject *object, int64_t *integer) {
     int overflow;
     *integer = PyLong_AsLongLongAndOverflow(object, &overflow);
@@ -47,7 +49,7 @@ static int parse_tensor_as_number(PyObject *object, GsValue *number) {
     if (!gs_refresh_history(tensor))
         return -1;
     *number = gs_read_number(tensor->data, tensor->dtype);
-    return (!gs_requires_grad(tensor) || gs_no_grad) && !tensor->tangent;
+    return (!gs_requires_grad(tensor) || gs_no_grad) && !gs_has_tangent(tensor);
 }
 
 int gs_parse_int(PyObject *object, int64_t *integer) {

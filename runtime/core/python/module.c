@@ -1,6 +1,7 @@
 /* Fills gradsmith._C: the core's types, its settings, and the calls through which the front end joins it. */
 #include "python/binding.h"
 
+#include "forward/forward.h"
 #include "machine/allocator.h"
 #include "machine/gemm.h"
 #include "machine/generator.h"
@@ -142,7 +143,8 @@ static bool start(PyObject *module) {
         return GS_REFUSE(PyExc_ImportError, "%s", error);
     return (gs_tensor_base = gs_make_tensor_base()) && (gs_node_base = gs_make_node_base()) &&
            PyModule_AddType(module, gs_tensor_base) == 0 && PyModule_AddType(module, gs_node_base) == 0 &&
-           PyModule_AddFunctions(module, functions) == 0 && PyModule_AddFunctions(module, gs_graph_functions) == 0;
+           PyModule_AddFunctions(module, functions) == 0 && PyModule_AddFunctions(module, gs_forward_functions) == 0 &&
+           PyModule_AddFunctions(module, gs_graph_functions) == 0;
 }
 
 /* Called through cffi, which has let go of the GIL and cannot pass an exception on. One is left in `failure`. */

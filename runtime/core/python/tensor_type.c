@@ -7,7 +7,7 @@ static int traverse(PyObject *self, visitproc visit, void *arg) {
     Py_VISIT(tensor->grad_fn);
     Py_VISIT(tensor->grad);
     Py_VISIT(tensor->base);
-    Py_VISIT(tensor->tangent);
+    Py_VISIT(tensor->tangents);
     Py_VISIT(tensor->hooks);
     return 0;
 }
@@ -17,7 +17,7 @@ static int clear(PyObject *self) {
     GS_REPLACE(tensor->grad_fn, NULL);
     GS_REPLACE(tensor->grad, NULL);
     GS_REPLACE(tensor->base, NULL);
-    GS_REPLACE(tensor->tangent, NULL);
+    GS_REPLACE(tensor->tangents, NULL);
     GS_REPLACE(tensor->hooks, NULL);
     return 0;
 }
@@ -168,7 +168,7 @@ static PyObject *detach_in_place(PyObject *self, PyObject *Py_UNUSED(unused)) {
     if (tensor->base)
         return GS_FAIL_NULL(PyExc_RuntimeError, "Can't detach views in-place. Use detach() instead.");
     tensor->wants_grad = false;
-    GS_REPLACE(tensor->tangent, NULL);
+    GS_REPLACE(tensor->tangents, NULL);
     return gs_set_history(tensor, NULL, 0) ? Py_NewRef(self) : NULL;
 }
 

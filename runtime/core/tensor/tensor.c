@@ -110,7 +110,7 @@ GsTensor *gs_detach(const GsTensor *tensor) {
 bool gs_is_exclusive(const GsTensor *tensor) {
     const GsTensor *base = tensor->base;
     if (Py_REFCNT((PyObject *)tensor) != 1 || tensor->storage->source != GS_ALLOCATED || tensor->grad_fn ||
-        tensor->wants_grad || tensor->tangent)
+        tensor->wants_grad || tensor->tangents)
         return false;
     if (base &&
         (Py_REFCNT((PyObject *)base) != 1 || base->storage != tensor->storage || base->grad_fn || base->wants_grad))

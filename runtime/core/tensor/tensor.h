@@ -33,7 +33,7 @@ struct GsTensor {
     GsTensor *grad;
     GsTensor *base;        /* of a view */
     uint64_t view_version; /* the storage's version when grad_fn was set */
-    GsTensor *tangent;     /* forward mode */
+    PyObject *tangents;    /* forward mode */
     PyObject *hooks;       /* a leaf's; a dict of dicts by kind */
     int64_t inline_shape[2 * GS_INLINE_DIMS];
 };
