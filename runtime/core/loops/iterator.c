@@ -237,8 +237,11 @@ int gs_iterate(GsIteration *it) {
     atomic_init(&plan.status, 0);
 
     int64_t elements = 1, most_tasks = INT64_MAX;
+    bool one_a_row = false; /* only such an output has anything to be written when the rows are empty */
+    for (int k = it->input_count; it->whole_rows && k < plan.count; k++)
+        one_a_row |= it->arrays[k].per_row;
     for (int d = 0; d < it->ndim; d++)
-        elements *= it->whole_rows && d == it->ndim - 1 ? gs_max(it->sizes[d], 1) : it->sizes[d];
+        elements *= one_a_row && d == it->ndim - 1 ? gs_max(it->sizes[d], 1) : it->sizes[d];
     for (int k = it->input_count; k < plan.count; k++) {
         GsArray *array = &it->arrays[k];
         if (!array->summed)

@@ -71,11 +71,13 @@ static void arrange(Pass *pass) {
     const GsReduction *reduction = pass->reduction;
     Dimension sorted[GS_MAX_DIMS];
     int count = 0;
-    bool any_reduced = false;
+    bool any_reduced = false, no_terms = false;
+    for (int d = 0; d < reduction->ndim; d++)
+        no_terms |= reduction->reduced[d] && reduction->sizes[d] == 0;
     for (int d = 0; d < reduction->ndim; d++) {
         const Dimension next = {reduction->sizes[d], reduction->input.strides[d],
                                 reduction->reduced[d] ? 0 : reduction->output.strides[d], reduction->reduced[d]};
-        if (next.size == 1)
+        if (next.size == 1 || (no_terms && next.reduced && next.size))
             continue;
         int at = count++;
         for (; at > 0 && (uint64_t)(sorted[at - 1].stride - 1) < (uint64_t)(next.stride - 1); at--)
