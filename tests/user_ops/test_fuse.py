@@ -1,0 +1,106 @@
+"""`gradsmith.fuse` gives what the plain function gives, from one Node, or refuses by name."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+from derivative_ladder import assert_same_as_pytorch
+
+import gradsmith
+
+pytestmark = pytest.mark.xdist_group("fuse")
+
+
+def functions(lib):
+    F = lib.nn.functional
+
+    def gated(x, y, scale=0.5):
+        hidden = F.gelu(x, approximate="tanh") * lib.sigmoid(y) + scale * F.leaky_relu(y, 0.2)
+        hidden += 1 / (2 + x.clamp(min=-1).abs()) - 2**y
+        return lib.where((x > 0) & ~(y > 1), hidden, math.pi - x.detach() * y)
+
+    def normalised(x, y):
+        centred = x - x.mean(dim=-1, keepdim=True)
+        return centred / (x.std(-1).unsqueeze(-1) + 1e-3) * y * x.shape[-1] ** -0.5
+
+    def rows(x, y):
+        return (F.softmax(x, dim=1) * y).sum(-1), lib.logsumexp(x * y, -1, keepdim=True)
+
+    return {function.__name__: function for function in (gated, normalised, rows)}
+
+
+@pytest.mark.parametrize("library", [gradsmith, torch], ids=["gradsmith", "pytorch"])
+@pytest.mark.parametrize("name", functions(torch))
+def test_values_and_derivatives_are_those_of_the_plain_function(library, name):
+    rng = np.random.default_rng(0)
+    arrays = [rng.normal(size=(4, 9)), rng.normal(size=9)]
+    assert_same_as_pytorch(library, gradsmith.fuse(functions(library)[name]), functions(torch)[name], arrays)
+
+
+def test_it_records_one_node_named_for_the_function():
+    x, y = gradsmith.ones(3, requires_grad=True), gradsmith.ones(3, requires_grad=True)
+    node = gradsmith.fuse(functions(gradsmith)["gated"])(x, y).grad_fn
+    assert node.name() == "GatedBackward0"
+    assert [edge.variable for edge, _ in node.next_functions] == [x, y]
+
+
+def test_numbers_stay_arguments_unless_python_branches_on_them():
+    traces = []
+
+    @gradsmith.fuse
+    def power(x, exponent, shift=None, *, gain=1.0):
+        """The doc."""
+        traces.append(exponent)
+        result = x * x if exponent == 2 else x**exponent
+        return (result if shift is None else result + shift) * gain
+
+    x = gradsmith.tensor([3.0])
+    assert [power(x, 2, gain=gain).item() for gain in (1.0, 2.0, 3.0)] == [9, 18, 27]
+    assert len(traces) == 2
+    assert (power(x, 3, gain=1.0).item(), power(x, 2, x).item()) == (27, 12)
+    assert (power.__name__, power.__doc__) == ("power", "The doc.")
+
+
+def test_a_fused_function_can_call_another():
+    inner = gradsmith.fuse(lambda x: x * 2)
+    assert gradsmith.fuse(lambda x: inner(x) + 1)(gradsmith.ones(1)).tolist() == [3]
+
+
+def add_in_place(x):
+    x += 1
+    return x
+
+
+@pytest.mark.parametrize(
+    ("function", "named"),
+    [
+        (lambda x: x @ x, "matmul"),
+        (lambda x: gradsmith.matmul(x, x), "matmul"),
+        (lambda x: gradsmith.cat([x, x]), "cat"),
+        (lambda x: x.reshape(-1), "reshape"),
+        (lambda x: x.sum(), "sum"),
+        (lambda x: x.mean(0), "mean"),
+        (lambda x: x - x.sum(-1), "keepdim"),
+        (lambda x: x[0], "indexing"),
+        (lambda x: x.T, "T"),
+        (lambda x: x if x > 0 else -x, "control flow"),
+        (lambda x: x * x.item(), "item"),
+        (lambda x: math.exp(x), "float"),
+        (lambda x: x + gradsmith.ones(3), "not an argument"),
+        (lambda x: x + gradsmith.rand_like(x), "rand_like"),
+        (lambda x: x.relu_(), "relu_"),
+        (add_in_place, r"\+="),
+        (lambda x: 3, "result"),
+    ],
+)
+def test_what_cannot_be_fused_is_refused_by_name(function, named):
+    with pytest.raises(NotImplementedError, match=named):
+        gradsmith.fuse(function)(gradsmith.ones(3, 3))
+
+
+def test_a_broadcast_that_would_change_the_meaning_is_refused():
+    fused = gradsmith.fuse(lambda x, w: x * w.sum(-1, keepdim=True))
+    assert fused(gradsmith.ones(2, 3), gradsmith.ones(2, 3)).tolist() == [[3] * 3] * 2
+    with pytest.raises(NotImplementedError, match="'sum'"):
+        fused(gradsmith.ones(2, 3), gradsmith.ones(2, 1))
