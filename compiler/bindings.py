@@ -56,7 +56,7 @@ class Binding:
     def docstring(self, descriptions: Mapping[Op, Description]) -> str:
         parameters = self.overloads[0].signature.parameters
         text = ""
-        if len(self.overloads) == 1 and not any(keyword.iskeyword(p.name) for p in parameters):
+        if len(self.overloads) == 1 and all(p.name.isascii() and not keyword.iskeyword(p.name) for p in parameters):
             text = f"{self.name}({', '.join(self._parameters(self.overloads[0], False, False))})\n--\n\n"
         parts = [self.summary] if self.summary else []
         parts += ["\n    ".join([op.signature.text, *descriptions[op].lines()]) for op in self.overloads]

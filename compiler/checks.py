@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from . import algebra, limits
-from .declaration import Kind
+from . import algebra, guards, limits
+from .declaration import Kind, Requirement
 from .errors import CompileError
-from .expr import INTEGRAL, NONE, WIDTH, Expr, walk
+from .expr import INTEGRAL, NONE, TRUE, WIDTH, Expr, walk
 from .formula import Formula
 from .inline import check_size, inline
 from .schema import Type
@@ -17,6 +17,24 @@ if TYPE_CHECKING:
 
 def is_checked_in_loop(requirement: Expr) -> bool:
     return requirement.type is Type.TENSOR or any(node in (INTEGRAL, WIDTH) for node in walk([requirement]))
+
+
+def inherited_requirements(op: "Op") -> list[tuple[Expr, Requirement]]:
+    """What an inlined op requires of its elements still holds, such as a divisor that is not an integer 0."""
+    calls = [node for node in walk(op.forward) if node.op == "call" and node.value.op.requirements]
+    used_where = guards.guards_of(op.forward) if calls else {}
+    conditions: dict[Requirement, list[Expr]] = {}
+    for call in calls:
+        callee: Op = call.value.op
+        unused = [algebra.negate(guards.as_condition((literal,))) for literal in used_where[call]]
+        for condition, requirement in callee.requirements:
+            if is_checked_in_loop(condition):
+                holds = algebra.substitute(condition, dict(zip(callee.arguments, call.args, strict=True)))
+                # Conditions on scalars come first, since they may settle it without a look at any tensor.
+                parts = [*(c for c in unused if c.is_uniform), holds, *(c for c in unused if not c.is_uniform)]
+                conditions.setdefault(requirement, []).append(algebra.connect("or", parts))
+    joined = [(algebra.connect("and", each), requirement) for requirement, each in conditions.items()]
+    return [(condition, requirement) for condition, requirement in joined if condition is not TRUE]
 
 
 def one_for_each_result(op: "Op", values: Sequence[Expr], formulas: Sequence[Formula]) -> tuple[Expr, ...]:

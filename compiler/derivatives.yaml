@@ -63,7 +63,7 @@
   operator: __floordiv__
   accepts: numeric
   require: &divisor_is_not_zero
-    - {that: other != 0 or not integral, else: "RuntimeError: ZeroDivisionError"}
+    - {that: not integral or other != 0, else: "RuntimeError: ZeroDivisionError"}
   forward: floor_divide(self, other)
   self: 0
   other: 0

@@ -4,11 +4,12 @@ A branch that is not taken must contribute nothing, not even 0 * inf. Differenti
 together with its guard, and the op-by-op form masks each value where it enters a guarded region.
 """
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
 from . import algebra
-from .expr import ZERO, Expr, Level
+from .expr import ZERO, Expr, Level, walk
 
 Literal: TypeAlias = tuple[Expr, bool]
 Guard: TypeAlias = tuple[Literal, ...]
@@ -41,6 +42,18 @@ def split_by_level(guard: Guard) -> tuple[Guard, Guard]:
     if not varying:
         return steady, ()
     return (*steady, (algebra.operate("gt", algebra.reduce("sum", as_condition(varying)), ZERO), True)), varying
+
+
+def guards_of(roots: Sequence[Expr]) -> dict[Expr, Guard]:
+    """Where each node's value is used."""
+    arriving: dict[Expr, list[Guard]] = defaultdict(list, {root: [()] for root in roots})
+    found = {}
+    for node in reversed(list(walk(roots))):
+        guard = found[node] = () if node.op == "reduce" else merge((each, ZERO) for each in arriving[node])[0]
+        for side, argument in enumerate(node.args):
+            inner = narrowed(guard, node.args[0], side == 1) if node.op == "where" and side else None
+            arriving[argument].append(guard if inner is None else inner)
+    return found
 
 
 def merge(terms: Iterable[Guarded]) -> Guarded:

@@ -127,7 +127,8 @@ class Op:
 
     @cached_property
     def requirements(self) -> tuple[tuple[Expr, Requirement], ...]:
-        return tuple((self.scopes.requirement(each.condition), each) for each in self.declaration.requirements)
+        own = [(self.scopes.requirement(each.condition), each) for each in self.declaration.requirements]
+        return (*own, *(checks.inherited_requirements(self) if self.kind.is_fused else ()))
 
     def is_per_row(self, index: int) -> bool:
         return self.is_rowwise and self.forward[index].level is Level.ROW

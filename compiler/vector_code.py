@@ -90,7 +90,7 @@ class Writer:
         """Statements that give each node a name, which `known` then holds."""
         nodes = [node for node in dict.fromkeys(nodes) if node not in known]
         statements, codes = self._write([Sink(node, str) for node in nodes], known, {}, always_named=set(nodes))
-        known.update({node: codes[node] for node in nodes})
+        known.update({node: code for node, code in codes.items() if code.text == self._c_names.get(node)})
         return statements
 
     def deliver(self, sinks: Sequence[Sink], known: Mapping[Expr, Code], loads: Mapping[Expr, Code]) -> list[Statement]:
@@ -144,7 +144,7 @@ class Writer:
                 if sink.condition is None
                 else Branch(sink.condition, [*blocks.get(((index, 0),), []), statement])
             )
-        return blocks[()], codes
+        return blocks[()], {node: code for node, code in codes.items() if not scopes[node]}
 
     def _code(self, node: Expr, args: Sequence[Code]) -> Code:
         op = node.op

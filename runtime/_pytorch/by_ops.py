@@ -8,6 +8,15 @@ import torch
 from .._interpreter import Backend, Evaluation
 
 
+class TorchBackend(Backend):
+    def detach(self, value: Any) -> Any:
+        # The batching behind `vectorize=True` has no rule for detach.
+        if isinstance(value, torch.Tensor) and torch._C._functorch.is_legacy_batchedtensor(value):
+            with torch.no_grad():
+                return value.clone()
+        return super().detach(value)
+
+
 def as_tuple(results: Any) -> tuple[Any, ...]:
     return tuple(results) if isinstance(results, tuple | list) else (results,)
 

@@ -17,7 +17,7 @@ import torch
 
 from .._interpreter import Backend
 from .._op_module import OpDetails
-from .by_ops import op_by_op
+from .by_ops import TorchBackend, op_by_op
 from .registration import declared_parameter_list, has_kernel, register_fused, result_list
 
 # PyTorch drops a library's operators with the library, so these are kept for good.
@@ -161,7 +161,7 @@ def _register(ours: ModuleType, details: OpDetails) -> dict[str, _Overload]:
     if namespace not in _registered:
         library = torch.library.Library(namespace, "FRAGMENT")
         overloads: dict[str, _Overload] = {}
-        backend = Backend(torch, lambda name: overloads[name].call)
+        backend = TorchBackend(torch, lambda name: overloads[name].call)
         for full_name, form in forms.items():
             name = _operator_name(full_name, len(overloads))
             overloads[full_name] = _Overload(library, name, form, getattr(ours, form["name"]), backend)

@@ -56,9 +56,7 @@ def _surrogates(op: Op) -> list[str]:
 def _check(op: Op, subjects: Subjects) -> str:
     rng = numpy.random.default_rng(0)
     surrogates = _surrogates(op)
-    skipped = (
-        "it is random" if op.is_random else f"{surrogates[0]} has a surrogate gradient" if surrogates else ""
-    )
+    skipped = "it is random" if op.is_random else f"{surrogates[0]} has a surrogate gradient" if surrogates else ""
     comparisons = Comparisons(op, subjects, rng, differences=not skipped)
     problem: Exception | None = None
     for sample, elementwise in _samples(op, comparisons, rng):

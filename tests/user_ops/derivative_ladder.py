@@ -37,4 +37,6 @@ def assert_same_as_pytorch(library, function, reference, arrays, orders=3, dtype
         assert (ours[name].shape, ours[name].dtype) == (expected.shape, expected.dtype), f"{name} {note}"
         finite = np.isfinite(expected) | name.startswith("result")
         scale = np.abs(expected[np.isfinite(expected)].astype(float)).max(initial=1)
-        assert_allclose(ours[name][finite], expected[finite], rtol=tolerance, atol=tolerance * scale / 10, err_msg=f"{name} {note}")
+        assert_allclose(
+            ours[name][finite], expected[finite], rtol=tolerance, atol=tolerance * scale / 10, err_msg=f"{name} {note}"
+        )

@@ -152,8 +152,16 @@ CASES = {
     ),
     "another dimension": (lambda o, x: o.down(x, 1), lambda x: (x * x).mean(1), [(2, 5, 3)]),
     "shared weights": (lambda o, *a: o.norm(*a), lambda x, w, b: manual_norm(x) * w + b, [(40, 7), (7,), (7,)]),
-    "weights over many tiles": (lambda o, *a: o.norm(*a), lambda x, w, b: manual_norm(x) * w + b, [(700, 100), (100,), (700, 1)]),
-    "composite": (lambda o, *a: o.layer(*a), lambda *a: (lambda p: -p * p.log())(F.linear(*a).sigmoid()).sum(0), [(3, 4), (2, 4), (2,)]),
+    "weights over many tiles": (
+        lambda o, *a: o.norm(*a),
+        lambda x, w, b: manual_norm(x) * w + b,
+        [(700, 100), (100,), (700, 1)],
+    ),
+    "composite": (
+        lambda o, *a: o.layer(*a),
+        lambda *a: (lambda p: -p * p.log())(F.linear(*a).sigmoid()).sum(0),
+        [(3, 4), (2, 4), (2,)],
+    ),
     "a str": (lambda o, x: (o.activate(x, "tanh"), o.activate(x, "other")), lambda x: (x.tanh(), x * x), [(4,)]),
     "no elements": (lambda o, *a: o.norm(*a), lambda x, w, b: x * w + b, [(0, 7), (7,), (7,)]),
     "one element": (lambda o, x: o.affine(x), lambda x: x * 2, [()]),
@@ -178,7 +186,14 @@ def test_values_and_derivatives_are_pytorchs(library, ops, case, dtype):
 def test_gradients_are_finite_wherever_pytorchs_are(library, ops, index, dtype):
     def reference(x):
         softplus = torch.log1p(torch.exp(-x.abs())) + torch.maximum(x, torch.zeros_like(x))
-        return [x * x.sigmoid(), x * F.softplus(x).tanh(), x.abs() ** 2 + x**0, softplus, x / (1 + x.abs()), x.clamp(-1, 1) * x.erf()][index]
+        return [
+            x * x.sigmoid(),
+            x * F.softplus(x).tanh(),
+            x.abs() ** 2 + x**0,
+            softplus,
+            x / (1 + x.abs()),
+            x.clamp(-1, 1) * x.erf(),
+        ][index]
 
     points = [[0, 100, -100, math.inf, -math.inf, 1]]
     assert_same_as_pytorch(library, lambda x: ops.extremes(x)[index], reference, points, 1, dtype)
@@ -246,7 +261,12 @@ def test_a_broken_requirement_raises_its_own_error(library, ops):
 
 def test_bad_arguments_raise(library, ops):
     x = library.ones(3)
-    for call in (lambda: ops.affine(), lambda: ops.affine(x, x, x, 2.0), lambda: ops.affine(x, size=1), lambda: ops.affine("x")):
+    for call in (
+        lambda: ops.affine(),
+        lambda: ops.affine(x, x, x, 2.0),
+        lambda: ops.affine(x, size=1),
+        lambda: ops.affine("x"),
+    ):
         with pytest.raises(TypeError, match="affine"):
             call()
     with pytest.raises(RuntimeError, match=r"\[3\].*\[4\]"):
@@ -260,7 +280,9 @@ def test_functions_have_their_signature_and_their_doc_as_text(ops):
 
 def test_a_reduction_entry(path):
     ops = gradsmith.load_ops(path)
-    assert_same_as_pytorch(gradsmith, lambda x: ops.sum_of_squares(x, [0, 2]), lambda x: (x * x).sum((0, 2)), normal((3, 4, 5)))
+    assert_same_as_pytorch(
+        gradsmith, lambda x: ops.sum_of_squares(x, [0, 2]), lambda x: (x * x).sum((0, 2)), normal((3, 4, 5))
+    )
 
 
 def test_a_node_is_named_for_its_op_and_saves_only_what_the_needed_gradients_read(path):

@@ -18,13 +18,40 @@ UNARY = [
     *(f"{name}({{}})" for name in ("sin", "cos", "tanh", "sigmoid", "atan", "erf", "asinh", "softplus", "abs", "relu")),
     *("-{}", "{} ** 2", "{} ** 3", "exp(sin({}))", "expm1(tanh({}))", "log1p({} ** 2)", "rsqrt({} ** 2 + 1)"),
     *("sqrt({} ** 2 + 0.5)", "tan(tanh({}))", "asin(tanh({}) / 2)", "acos(sin({}) / 2)", "atanh(sin({}) / 2)"),
-    *("acosh({} ** 2 + 2)", "sinh(sin({}))", "cosh(cos({}))", "exp2(sin({}))", "log2({} ** 2 + 1)", "log10(abs({}) + 1)"),
-    *("clamp({}, -0.5, 0.7)", "{0} * detach({0})", "{0} - floor({0} + 0.123)", "{} * s", "({} ** 2 + 1) ** s", "gelu({})"),
+    *(
+        "acosh({} ** 2 + 2)",
+        "sinh(sin({}))",
+        "cosh(cos({}))",
+        "exp2(sin({}))",
+        "log2({} ** 2 + 1)",
+        "log10(abs({}) + 1)",
+    ),
+    *(
+        "clamp({}, -0.5, 0.7)",
+        "{0} * detach({0})",
+        "{0} - floor({0} + 0.123)",
+        "{} * s",
+        "({} ** 2 + 1) ** s",
+        "gelu({})",
+    ),
     *("CHOOSE({0} > 0.2, log(SAFE({0} > 0.2, {0})), {0})", "CHOOSE({0} < -0.1, sqrt(SAFE({0} < -0.1, -{0})), 1.5)"),
 ]
 BINARY = [
-    *("{} + {}", "{} - {}", "{} * {}", "{} * {}", "{} / ({} ** 2 + 1)", "atan2({}, {} ** 2 + 1)", "hypot({}, abs({}) + 1)"),
-    *("maximum({}, {} + 0.01)", "minimum({}, {} + 0.01)", "({} ** 2 + 1) ** tanh({})", "CHOOSE({0} > {1} + 0.01, {0} ** 2, {1})"),
+    *(
+        "{} + {}",
+        "{} - {}",
+        "{} * {}",
+        "{} * {}",
+        "{} / ({} ** 2 + 1)",
+        "atan2({}, {} ** 2 + 1)",
+        "hypot({}, abs({}) + 1)",
+    ),
+    *(
+        "maximum({}, {} + 0.01)",
+        "minimum({}, {} + 0.01)",
+        "({} ** 2 + 1) ** tanh({})",
+        "CHOOSE({0} > {1} + 0.01, {0} ** 2, {1})",
+    ),
     *("CHOOSE(({0} > 0.1) & ({1} < 0.3), {0} * {1}, sin({1}))", "({0} > 0.1) * {1}"),
 ]
 REDUCTIONS = ["sum({})", "mean({})", "amax({})", "amin({})", "logsumexp({})", "softmax({}, -1)"]
@@ -72,7 +99,9 @@ def formulas(request, op_file):
     for index in range(COUNT):
         steps = random_steps(rng, rowwise)
         results = list(steps)[-rng.choice([1, 1, 2]) :]
-        entry = f"- name: f{index}(Tensor x, Tensor y, Tensor z, float s=1.5) -> ({', '.join(['Tensor'] * len(results))})\n"
+        entry = (
+            f"- name: f{index}(Tensor x, Tensor y, Tensor z, float s=1.5) -> ({', '.join(['Tensor'] * len(results))})\n"
+        )
         entry += f"  kind: {request.param}\n  let:\n" + "".join(f"    {k}: {in_op_file(v)}\n" for k, v in steps.items())
         entry += f"  forward: [{', '.join(results)}]\n"
         text += entry
