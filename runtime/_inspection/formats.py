@@ -2,11 +2,13 @@
 
 from collections import Counter
 
-from .survey import Arrow, Box, Survey
+from .survey import Arrow, Box, Survey, at_most
 
 _FILLS = {"node": "#eef2f7", "leaf": "#d9f0dc", "summary": "#fdf1d6"}
 _DEEPEST_INDENT = 16
 _PICTURE_WIDTH = 56
+# Graphviz lays out a hidden node for each row that an edge passes, and a few thousand of those take it minutes.
+_MOST_ROWS_PASSED = 600
 
 
 def as_tree(survey: Survey) -> str:
@@ -61,27 +63,66 @@ def _label(box: Box, arrow: Arrow) -> list[str]:
     return [arrow.name] * (len(box.arrows) > 1) + [arrow.gradient] * bool(arrow.gradient)
 
 
+def _longest_edge_drawn(survey: Survey, rows: list[int]) -> int:
+    passed = 0
+    for span in sorted(
+        rows[arrow.target] - row for box, row in zip(survey.boxes, rows, strict=True) for arrow in box.arrows
+    ):
+        passed += span - 1
+        if passed > _MOST_ROWS_PASSED:
+            return min(span - 1, 4)
+    return len(rows)
+
+
+def _rows(survey: Survey) -> list[int]:
+    """The length of the longest path to each box."""
+    waiting = Counter(arrow.target for box in survey.boxes for arrow in box.arrows)
+    rows = [0] * len(survey.boxes)
+    ready = [place for place in range(len(rows)) if not waiting[place]]
+    for place in ready:
+        for arrow in survey.boxes[place].arrows:
+            rows[arrow.target] = max(rows[arrow.target], rows[place] + 1)
+            waiting[arrow.target] -= 1
+            ready += [] if waiting[arrow.target] else [arrow.target]
+    return rows
+
+
 def as_dot(survey: Survey) -> str:
+    """Where long edges are many, as to the weights of an unrolled loop, each ends in a numbered reference."""
     lines = [
         "digraph backward {",
         f'  graph [label=<{_html(survey.caption)}>, fontname="Helvetica", fontsize=10, ranksep=0.35, pad=0.1];',
         '  node [shape=box, style="rounded,filled", color="#8894a5", fontname="Helvetica", fontsize=11];',
         '  edge [color="#5b6676", fontcolor="#a33b20", fontname="Helvetica", fontsize=10, arrowsize=0.7];',
     ]
+    rows = _rows(survey)
+    longest = _longest_edge_drawn(survey, rows)
+    numbers: dict[int, int] = {}
+    edges: list[str] = []
     for place, box in enumerate(survey.boxes):
-        rows = [f"<td><b>{_html(box.title)}</b></td>"]
-        rows += [f'<td><font color="#5b6676" point-size="10">{_html(box.form)}</font></td>'] * bool(box.form)
-        rows += [
+        references = []
+        for arrow in box.arrows:
+            if rows[arrow.target] - rows[place] > longest:
+                number = numbers.setdefault(arrow.target, len(numbers) + 1)
+                references.append(" ".join([*_label(box, arrow), f"to {survey.boxes[arrow.target].title} #{number}"]))
+            else:
+                label = "<br/>".join(f" {_html(part)} " for part in _label(box, arrow))
+                edges.append(f"  n{place} -> n{arrow.target}" + (f" [label=<{label}>];" if label else ";"))
+        if references:
+            label = "<br/>".join(map(_html, at_most(references)))
+            edges.append(f'  far{place} [style="rounded,dashed", fontsize=10, height=0.3, label=<{label}>];')
+            edges.append(f"  n{place} -> far{place};")
+    for place, box in enumerate(survey.boxes):
+        title = box.title + (f" #{numbers[place]}" if place in numbers else "")
+        cells = [f"<td><b>{_html(title)}</b></td>"]
+        cells += [f'<td><font color="#5b6676" point-size="10">{_html(box.form)}</font></td>'] * bool(box.form)
+        cells += [
             f'<td align="left"><font face="Courier" point-size="10">{_html(line)}</font></td>' for line in _wrapped(box)
         ]
-        table = "".join(f"<tr>{row}</tr>" for row in rows)
+        table = "".join(f"<tr>{cell}</tr>" for cell in cells)
         label = f'<table border="0" cellspacing="0" cellpadding="1">{table}</table>'
         lines.append(f'  n{place} [fillcolor="{_FILLS[box.kind]}", label=<{label}>];')
-    for place, box in enumerate(survey.boxes):
-        for arrow in box.arrows:
-            label = "<br/>".join(f" {_html(part)} " for part in _label(box, arrow))
-            lines.append(f"  n{place} -> n{arrow.target}" + (f" [label=<{label}>];" if label else ";"))
-    return "\n".join([*lines, "}", ""])
+    return "\n".join([*lines, *edges, "}", ""])
 
 
 def _mermaid(parts: list[str]) -> str:

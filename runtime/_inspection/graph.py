@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from .trace import trace as Trace
 
 MAX_NODES = 150
-_GRAPHVIZ_SECONDS = 120
+_GRAPHVIZ_SECONDS = 60
 
 
 class Graph:

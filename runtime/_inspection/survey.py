@@ -59,7 +59,7 @@ def _saved_bytes(nodes: Sequence[Node]) -> int:
     return sum(sizes.values())
 
 
-def _at_most(lines: list[str], count: int = _MOST_LINES) -> list[str]:
+def at_most(lines: list[str], count: int = _MOST_LINES) -> list[str]:
     lines = lines if len(lines) <= count else [*lines[: count - 1], f"and {len(lines) - count + 1} more"]
     return [words.shorten(words.printable(line), _LINE_WIDTH) for line in lines]
 
@@ -105,23 +105,23 @@ class _Surveyor:
             if following is not None:
                 gradient = words.values(self._gradients[node, index]) if (node, index) in self._gradients else ""
                 arrows.append(Arrow(places.get(following, len(places)), name, gradient))
-        hidden = [arrow for arrow in arrows if arrow.target == len(places)]
-        if len(hidden) > 1:
-            arrows = [arrow for arrow in arrows if arrow.target != len(places)]
-            arrows.append(Arrow(len(places), f"{len(hidden)} inputs", ""))
+        counts = Counter(arrow.target for arrow in arrows)
+        bundles = {target: count for target, count in counts.items() if count > (1 if target == len(places) else 3)}
+        arrows = [arrow for arrow in arrows if arrow.target not in bundles]
+        arrows += [Arrow(target, f"{count:,} inputs", "") for target, count in bundles.items()]
         return Box(
             "node" if words.leaf_of(node) is None else "leaf",
             words.printable(f"{names} ({kind})" if names else kind),
             words.shorten(", ".join(words.form(*form) for form in node._output_forms()), _LINE_WIDTH),
-            _at_most(_formulas(node)) + _at_most(self._saved(node)),
+            at_most(_formulas(node)) + at_most(self._saved(node)),
             arrows,
         )
 
     def summary(self, nodes: Sequence[Node]) -> Box:
         counts = Counter(type(node).__name__ for node in nodes).most_common()
         named = [name for node in nodes for name in self._names.get(node, ())]
-        lines = _at_most([f"{count:,} x {kind}" for kind, count in counts])
-        lines += _at_most([f"including {name}" for name in named], 6)
+        lines = at_most([f"{count:,} x {kind}" for kind, count in counts])
+        lines += at_most([f"including {name}" for name in named], 6)
         lines.append(f"saved {words.size_in_bytes(_saved_bytes(nodes))}")
         return Box("summary", f"{len(nodes):,} more Nodes", "", lines, [])
 

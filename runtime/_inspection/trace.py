@@ -7,6 +7,7 @@ from _thread import get_ident
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
+from .. import _ops
 from .._node import Node
 from .._tensor import Tensor
 from ..autograd._watching import listen, stop_listening
@@ -40,9 +41,21 @@ class trace:
     """Records each Node that this thread runs inside a `with` block: its gradients in and out, and its time.
 
     It prints as a table, and is a sequence of its `steps`. It keeps a copy of every gradient.
+
+    Given a matrix, it is PyTorch's `trace` instead: the sum of the diagonal.
     """
 
-    def __init__(self) -> None:
+    def __new__(cls, input: Tensor | None = None) -> Any:
+        if input is None:
+            return super().__new__(cls)
+        if not isinstance(input, Tensor):
+            raise TypeError(f"trace() takes no argument, or a matrix; got {type(input).__name__}")
+        if input.ndim != 2:
+            raise RuntimeError(f"trace: expected a matrix, but got a tensor with {input.ndim} dimension(s)")
+        positions = _ops.arange(min(input.shape))
+        return input[positions, positions].sum()
+
+    def __init__(self, input: Tensor | None = None) -> None:
         self.steps: list[Step] = []
         self._thread = get_ident()
 

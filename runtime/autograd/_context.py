@@ -126,6 +126,10 @@ class FunctionCtx(Node):
             )
         of_tensors = []
         for index, is_tensor in enumerate(self._input_is_tensor):
+            if is_tensor and not isinstance(results[index], Tensor | None):
+                raise RuntimeError(
+                    f"function {type(self).__name__} must return Tensors or None, not {type(results[index]).__name__}"
+                )
             if is_tensor:
                 of_tensors.append(results[index])
             elif results[index] is not None:

@@ -82,7 +82,7 @@ class Packed:
 
 class PackedList(tuple[Packed | None, ...]):
     def __call__(self) -> tuple[Tensor | None, ...]:
-        return tuple(item and item() for item in self)
+        return tuple(None if item is None else item() for item in self)
 
 
 def save(tensor: Tensor, owner: str, name: str) -> Kept | Packed:

@@ -25,7 +25,8 @@ class Level:
             returned = func(self._primals)
         if has_aux and not (isinstance(returned, tuple) and len(returned) == 2):
             raise RuntimeError(f"{transform}: with has_aux=True, the function must return a tuple (output, aux)")
-        self.output, self.aux = returned if has_aux else (returned, None)
+        self.output: Any = returned[0] if has_aux else returned
+        self.aux: Any = returned[1] if has_aux else None
         self.outputs = leaves(self.output)
         self.is_nested = self._outer_records and self._reaches_outside([*self.outputs, *leaves(self.aux)])
 

@@ -144,10 +144,18 @@ static bool deliver(Pass *pass, GsEdge edge, GsTensor *grad) {
     return !grad || gs_add_gradient(&pass->grads[task->grads + edge.index], grad);
 }
 
-/* What happens to a tensor's gradient once it is complete: its hooks, its retained .grad, and grad()'s result. */
+static void capture(const GsBackward *request, const GsNode *node, GsTensor *const *grads) {
+    for (int i = 0; request->captured && i < request->input_count; i++)
+        if (request->inputs[i].node == node)
+            request->captured[i] = gs_retain(grads[request->inputs[i].index]);
+}
+
+/* What happens to a tensor's gradient once it is complete: its hooks, its retained .grad, and grad()'s result. As in
+ * PyTorch, that result has been through the hooks only if the pass ends at this Node. */
 static bool complete_gradients(const Pass *pass, const Task *task, GsTensor **grads) {
-    const GsBackward *request = pass->request;
     GsNode *node = task->node;
+    if (task->is_input && task->runs)
+        capture(pass->request, node, grads);
     if (node->variable && node->variable->hooks && !gs_run_tensor_hooks(node->variable->hooks, 0, grads))
         return false;
     for (int i = 0; node->hooks && i < node->output_count; i++)
@@ -155,9 +163,8 @@ static bool complete_gradients(const Pass *pass, const Task *task, GsTensor **gr
             return false;
     if (node->hooks && !gs_fill_retained(node, grads))
         return false;
-    for (int i = 0; task->is_input && request->captured && i < request->input_count; i++)
-        if (request->inputs[i].node == node)
-            request->captured[i] = gs_retain(grads[request->inputs[i].index]);
+    if (task->is_input && !task->runs)
+        capture(pass->request, node, grads);
     return true;
 }
 

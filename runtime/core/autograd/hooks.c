@@ -97,7 +97,7 @@ bool gs_run_accumulation_hooks(GsTensor *variable) {
     bool ok = callables != NULL;
     for (Py_ssize_t i = 0; ok && i < PyList_Size(callables); i++) {
         PyObject *returned = PyObject_CallFunctionObjArgs(PyList_GetItem(callables, i), variable, NULL);
-        ok = returned && (returned == Py_None ||
+        ok = returned && (returned == Py_None || returned == (PyObject *)variable ||
                           GS_REFUSE(PyExc_RuntimeError, "Tensor post accumulate grad hooks should return None."));
         gs_let_go(returned);
     }

@@ -17,24 +17,27 @@ _Grads = tuple[Tensor | None, ...]
 
 class BackwardHookFunction(Function):
     @staticmethod
-    def forward(ctx: Any, on_backward: Callable[[_Grads], _Grads], *tensors: Tensor) -> Any:
+    def forward(ctx: Any, on_backward: Callable[[_Grads], _Grads], with_zeros: bool, *tensors: Tensor) -> Any:
         ctx.on_backward = on_backward
-        ctx.set_materialize_grads(False)
+        ctx.set_materialize_grads(with_zeros)
+        ctx.mark_non_differentiable(*(tensor for tensor in tensors if not tensor.requires_grad))
         return tensors
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor | None) -> Any:
-        return None, *ctx.on_backward(grads)
+        return None, None, *ctx.on_backward(grads)
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Tensor | None) -> Any:
-        return tangents[1:]
+        return tangents[2:]
 
 
-def _marked(values: tuple[Any, ...], on_backward: Callable[[_Grads], _Grads]) -> tuple[Any, ...] | None:
+def _marked(
+    values: tuple[Any, ...], on_backward: Callable[[_Grads], _Grads], with_zeros: bool
+) -> tuple[Any, ...] | None:
     """`on_backward` sees, and returns, a gradient for each value. None if no gradient will come."""
-    places = [i for i, value in enumerate(values) if isinstance(value, Tensor) and value.requires_grad]
-    if not places or not _C.is_grad_enabled():
+    places = [i for i, value in enumerate(values) if isinstance(value, Tensor)]
+    if not any(values[i].requires_grad for i in places) or not _C.is_grad_enabled():
         return None
     count = len(values)
 
@@ -43,7 +46,8 @@ def _marked(values: tuple[Any, ...], on_backward: Callable[[_Grads], _Grads]) ->
         results = on_backward(tuple(by_place.get(i) for i in range(count)))
         return tuple(results[i] for i in places)
 
-    marked = dict(zip(places, BackwardHookFunction.apply(spread, *(values[i] for i in places)), strict=True))
+    outputs = BackwardHookFunction.apply(spread, with_zeros, *(values[i] for i in places))
+    marked = {i: output for i, output in zip(places, outputs, strict=True) if values[i].requires_grad}
     return tuple(marked.get(i, value) for i, value in enumerate(values))
 
 
@@ -65,12 +69,12 @@ class BackwardHooks:
         self._grad_output: _Grads | None = None
 
     def mark_inputs(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
-        marked = _marked(args, self._leave)
+        marked = _marked(args, self._leave, with_zeros=True)
         self._input_count, self._inputs_are_marked = len(args), marked is not None
         return marked or args
 
     def mark_output(self, output: Any) -> Any:
-        marked = _marked(output if isinstance(output, tuple) else (output,), self._enter)
+        marked = _marked(output if isinstance(output, tuple) else (output,), self._enter, with_zeros=False)
         if marked is None:
             return output
         if not isinstance(output, tuple):
