@@ -2,7 +2,7 @@
 
 import builtins
 import sys
-from typing import NoReturn, final
+from typing import final
 
 from . import _C
 
@@ -20,7 +20,7 @@ class dtype:
     is_signed: bool
     is_complex: bool
 
-    def __new__(cls, *args: object) -> NoReturn:
+    def __init__(self, *args: object) -> None:
         raise TypeError("cannot create dtypes; use gradsmith.float32 and its like")
 
     def __repr__(self) -> str:
@@ -41,15 +41,15 @@ def _define(name: str, itemsize: int) -> dtype:
     return made
 
 
-boolean = _define("bool", 1)
-uint8 = _define("uint8", 1)
-int32 = _define("int32", 4)
-int64 = _define("int64", 8)
-float32 = _define("float32", 4)
-float64 = _define("float64", 8)
+boolean: dtype = _define("bool", 1)
+uint8: dtype = _define("uint8", 1)
+int32: dtype = _define("int32", 4)
+int64: dtype = _define("int64", 8)
+float32: dtype = _define("float32", 4)
+float64: dtype = _define("float64", 8)
 # Scripts name these even in a float32 run. Making such a tensor raises.
-float16 = _define("float16", 2)
-bfloat16 = _define("bfloat16", 2)
+float16: dtype = _define("float16", 2)
+bfloat16: dtype = _define("bfloat16", 2)
 
 # The bits after the point, and the largest exponent.
 _FLOAT_FORMATS = {float16: (10, 15), bfloat16: (7, 127), float32: (23, 127), float64: (52, sys.float_info.max_exp - 1)}
