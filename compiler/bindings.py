@@ -20,7 +20,7 @@ _ANNOTATIONS = {
     Type.INTS: "_int | _Sequence[_int]",
     Type.BOOL: "_bool",
     Type.STR: "_str",
-    Type.DTYPE: "_dtype",
+    Type.DTYPE: "_ScalarType",
     Type.GENERATOR: "Generator",
 }
 _RESULT_ANNOTATIONS = _ANNOTATIONS | {
