@@ -44,6 +44,7 @@ def portable_form(plan: OpPlan) -> dict[str, Any]:
                 **({"default": parameter.default} if parameter.has_default else {}),
                 **({"choices": declaration.choices[parameter.name]} if parameter.name in declaration.choices else {}),
                 "role": op.role(index),
+                "passes_grad": plan.passes_grad(index),
                 "differentiable": index in op.differentiable_inputs,
             }
             for index, parameter in enumerate(op.signature.parameters)

@@ -118,8 +118,14 @@ def register_fused(
         batched = any(map(torch._C._functorch.is_legacy_batchedtensor, present))
         if torch.is_grad_enabled() or batched or not has_kernel(form, backend, arguments) or not _are_plain(present):
             return tuple(Evaluation(form, backend, arguments).gradients(results, grads, wanted))
-        gradients = iter(backward_op(*arguments, results, grads, wanted))
-        return tuple(next(gradients) if want else None for want in wanted)
+        # A gradient that is `grad` itself needs no kernel, and an operator would have to copy it.
+        passed = [want and parameter["passes_grad"] for want, parameter in zip(wanted, form["parameters"], strict=True)]
+        fused = [want and not passes for want, passes in zip(wanted, passed, strict=True)]
+        found = (
+            Evaluation(form, backend, arguments).gradients(results, grads, passed) if any(passed) else [None] * count
+        )
+        gradients = iter(backward_op(*arguments, results, grads, fused) if any(fused) else ())
+        return tuple(next(gradients) if want else other for want, other in zip(fused, found, strict=True))
 
     torch.library.register_autograd(forward_op, differentiate, setup_context=setup_context, lib=library)
     return forward_op

@@ -54,9 +54,17 @@ GS_DEFINE(Vec, lane_numbers, void) {
 GS_DEFINE(Mask, live, int64_t left) { return GS(lane_numbers, ) < VEC(left < LANES ? left : LANES); }
 
 GS_DEFINE(bool, any, Mask mask) {
-    int64_t found = 0;
+    uint32_t found = 0;
+#if GS_BYTES == 64
+    uint16_t bits;
+    __asm__("vptestmd %1, %1, %0" : "=k"(bits) : "v"(mask));
+    found = bits;
+#elif GS_BYTES == 32
+    __asm__("vmovmskps %1, %0" : "=r"(found) : "x"(mask));
+#else
     for (int lane = 0; lane < LANES; lane++)
-        found |= mask[lane];
+        found |= (uint32_t)mask[lane];
+#endif
     return found != 0;
 }
 

@@ -62,11 +62,11 @@
 #endif
 
 /* clang-format off */
-GS_SINCE_2_22(log) GS_SINCE_2_22(sin) GS_SINCE_2_22(cos) GS_SINCE_2_22_2(pow)
+GS_SINCE_2_22_2(pow)
 GS_SINCE_2_35(tan) GS_SINCE_2_35(asin) GS_SINCE_2_35(acos) GS_SINCE_2_35(atan) GS_SINCE_2_35_2(atan2)
-GS_SINCE_2_35(sinh) GS_SINCE_2_35(cosh) GS_SINCE_2_35(tanh) GS_SINCE_2_35(asinh) GS_SINCE_2_35(acosh)
+GS_SINCE_2_35(sinh) GS_SINCE_2_35(cosh) GS_SINCE_2_35(asinh) GS_SINCE_2_35(acosh)
 GS_SINCE_2_35(atanh) GS_SINCE_2_35(exp2) GS_SINCE_2_35(expm1) GS_SINCE_2_35(log2) GS_SINCE_2_35(log10)
-GS_SINCE_2_35(log1p) GS_SINCE_2_35(erf) GS_SINCE_2_35(erfc) GS_SINCE_2_35_2(hypot)
+GS_SINCE_2_35(erf) GS_SINCE_2_35(erfc) GS_SINCE_2_35_2(hypot)
 GS_BY_LANE_2(fmod)
 
 #if GS_BYTES == 16
@@ -95,9 +95,14 @@ GS_INSTRUCTION(ceil, GS_ROUND " $10,") GS_INSTRUCTION(trunc, GS_ROUND " $11,")
 GS_DEFINE(Vec, copysign, Vec size, Vec sign) { return (Vec)((Mask)GS(abs, size) | ((Mask)sign & (Mask)VEC(-0.0))); }
 
 #if GS_BITS == 32 && GS_BYTES > 16
-#include "vector_exp.h"
+#include "vector_single.h"
 #else
 GS_SINCE_2_22(exp)
+GS_SINCE_2_22(log)
+GS_SINCE_2_22(sin)
+GS_SINCE_2_22(cos)
+GS_SINCE_2_35(tanh)
+GS_SINCE_2_35(log1p)
 #endif
 
 #include "float_compound.h"
