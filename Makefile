@@ -3,10 +3,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-C_FILES = $(shell find runtime/core -name '*.[ch]')
+C_FILES = $(shell find runtime/core -name '*.[ch]' -o -name '*.cuh')
 TYPECHECK := build/typecheck
 
-.PHONY: demo test lint format bench build clean
+.PHONY: demo test lint format bench docs build clean
 # The installs share one environment and one build folder.
 .NOTPARALLEL:
 
@@ -18,6 +18,11 @@ test: $(VENV)/.has-test build
 
 bench: $(VENV)/.has-test build
 	$(BIN)/python benchmarks/eager.py
+	$(BIN)/python benchmarks/fused.py
+	$(BIN)/python benchmarks/graph_memory.py
+
+docs: build
+	$(BIN)/gradsmith ops --markdown > build/ops.md && mv build/ops.md docs/ops.md
 
 # mypy finds a package by its folder's name, so it is shown the installed layout, made of links to the source.
 lint: $(VENV)/.has-lint build

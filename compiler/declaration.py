@@ -266,6 +266,10 @@ class _Fields:
         lets = {}
         for group in _items(self._fields.get("let")):
             mapping = _mapping(group, "'let'")
+            if len(lets) + len(mapping.values) > limits.INLINED_OPERATIONS:
+                raise group.error(
+                    f"an entry can have at most {limits.INLINED_OPERATIONS:,} 'let' names, which is the limit"
+                )
             for name, node in mapping.values.items():
                 if not is_name(name) or keyword.iskeyword(name):
                     raise mapping.keys[name].error(f"'{name}' cannot be a name; use letters, digits and underscores")

@@ -1,5 +1,6 @@
 """Reads one entry's formulas, each with the names that it may use."""
 
+from collections import ChainMap
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
@@ -82,7 +83,7 @@ class Scopes:
         return self._elaborate(formula, what, fused, unavailable, {**extra, **self._names(), **self.lets})
 
     def _elaborate(
-        self, formula: Formula, what: str, fused: bool, unavailable: dict[str, str], names: dict[str, Expr]
+        self, formula: Formula, what: str, fused: bool, unavailable: dict[str, str], names: Mapping[str, Expr]
     ) -> Expr:
         op = self._op
         if len(op.signature.results) > 1:
@@ -110,8 +111,8 @@ class Scopes:
             used = formula.names()
             ahead = {other for other in used if order.get(other, -1) >= order[name]}
             hint = "a 'let' name can only use those above it, which rules out cycles"
-            names = given | {k: v for k, v in self.lets.items() if k not in ahead}
-            unavailable = {other: hint for other in ahead if other not in given and other not in ("pi", "inf", "nan")}
+            names = ChainMap({other: given[other] for other in ahead if other in given}, self.lets, given)
+            unavailable = {other: hint for other in ahead if other not in given}
             self.lets[name] = self._elaborate(formula, f"the let '{name}'", self._op.kind.is_fused, unavailable, names)
 
     def _names(self) -> dict[str, Expr]:
