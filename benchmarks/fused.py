@@ -108,7 +108,8 @@ def time_op(name: str, modules: Sequence[Any], shape: tuple[int, int], rounds: i
 
 def time_loads() -> tuple[float, float]:
     """A file of one op, each time in a fresh interpreter: with an empty cache, and then with a full one."""
-    program = "import gradsmith, sys, time; t = time.perf_counter(); gradsmith.load_ops(sys.argv[1]); print(time.perf_counter() - t)"
+    program = "import gradsmith, sys; from time import perf_counter as now; "
+    program += "start = now(); gradsmith.load_ops(sys.argv[1]); print(now() - start)"
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "one.yaml")
         path.write_text("- name: snake(Tensor x, Tensor alpha) -> Tensor\n  forward: x + sin(alpha * x) ** 2 / alpha\n")

@@ -95,7 +95,7 @@ def check_derivatives(op: "Op") -> None:
         parameter = op.signature.parameters[index]
         formula = declaration.gradients[parameter.name]
         if index not in op.differentiable_inputs:
-            cause = f"no gradient can reach '{parameter.name}' in '{op.full_name}', because it or the result is not a number"
+            cause = f"no gradient can reach '{parameter.name}' in '{op.full_name}': it or the result is no number"
             raise formula.text.error(f"{cause}; multiply a condition by 1.0 to make it one")
         if parameter.type is Type.TENSOR:
             _check_numeric(op, gradient, formula, "a gradient")

@@ -99,7 +99,8 @@ def _build(arguments: argparse.Namespace) -> None:
     if report.compiled or report.reused:
         listed = f" ({', '.join(report.compiled)})" if 0 < len(report.compiled) <= 6 else ""
         print(
-            f"compiled {len(report.compiled)} file(s){listed} and reused {report.reused}, in {time.monotonic() - started:.1f} s"
+            f"compiled {len(report.compiled)} file(s){listed} and reused {report.reused}, "
+            f"in {time.monotonic() - started:.1f} s"
         )
     print(f"the built-in ops are in {report.library}")
 

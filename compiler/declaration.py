@@ -231,9 +231,9 @@ class _Fields:
                 raise name.error(f"a {kind.value} op cannot take a {odd[0].value}; use 'kind: composite'")
             if not any(p.type is Type.TENSOR for p in signature.parameters):
                 raise name.error(f"a {kind.value} op needs at least one Tensor argument")
-        if (kind is not Kind.COMPOSITE and kind not in (Kind.VIEW, Kind.KERNEL)) or len(signature.results) > 1:
-            if any(result.type is not Type.TENSOR for result in signature.results):
-                raise name.error(f"each result {self._of} must be a Tensor")
+        only_tensors = kind.is_fused or kind is Kind.REDUCTION or len(signature.results) > 1
+        if only_tensors and any(result.type is not Type.TENSOR for result in signature.results):
+            raise name.error(f"each result {self._of} must be a Tensor")
         if kind is Kind.REDUCTION:
             first = signature.parameters[0]
             if first.type is not Type.TENSOR or first.optional or types.count(Type.TENSOR) > 1 or signature.results[1:]:
@@ -245,7 +245,7 @@ class _Fields:
             ):
                 if argument in self._inputs and self._inputs[argument].type not in allowed:
                     raise name.error(f"a reduction's '{argument}' must be of type {allowed[0].value}")
-        if not self._built_in and any(item.alias for item in (*signature.parameters, *signature.results)):
+        if not self._built_in and any([p.alias for p in signature.parameters] + [r.alias for r in signature.results]):
             raise name.error("only built-in ops can write into or alias their arguments; use a plain 'Tensor'")
         if not self._built_in and (reserved := [word for word in self._inputs if keyword.iskeyword(word)]):
             raise name.error(f"'{reserved[0]}' is a Python keyword, so no formula could use it; rename the argument")
@@ -263,7 +263,7 @@ class _Fields:
         return gradients, frozenset(non_differentiable)
 
     def _lets(self) -> dict[str, Formula]:
-        lets = {}
+        lets: dict[str, Formula] = {}
         for group in _items(self._fields.get("let")):
             mapping = _mapping(group, "'let'")
             if len(lets) + len(mapping.values) > limits.INLINED_OPERATIONS:

@@ -149,7 +149,8 @@ def plan_loop(
         else:
             loads[tensor] = Code(target.load.format(name=operand.name, index=operand.index), "Vec")
 
-    element_sinks, row_sinks = [], []
+    element_sinks: list[Sink] = []
+    row_sinks: list[Sink] = []
     for (index, output), value in zip(wanted, planner.roots, strict=False):
         operand = Operand(planner.namer.named("p_", output.name), len(planner.tensors) + index)
         operands.append(operand)

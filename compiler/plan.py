@@ -281,7 +281,8 @@ class OpPlan:
         if isinstance(value, str):
             return f"{{.kind = GS_TEXT, .count = {self.choice_index(index)}, .text = {c_text.string(value)}}}"
         if isinstance(value, tuple):
-            return f"{{.kind = GS_INTS, .count = {len(value)}, .integers = (int64_t[]){{{', '.join(map(str, value)) or 0}}}}}"
+            items = ", ".join(map(str, value)) or "0"
+            return f"{{.kind = GS_INTS, .count = {len(value)}, .integers = (int64_t[]){{{items}}}}}"
         kind, member = {bool: ("FLAG", "integer"), int: ("INT", "integer"), float: ("FLOAT", "real")}[type(value)]
         return f"{{.kind = GS_{kind}, .{member} = {c_text.number(value)}}}"
 

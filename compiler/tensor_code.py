@@ -27,7 +27,8 @@ class Function:
 def constant(value: Expr) -> str:
     """The C for a constant, as a GsValue."""
     if value.type is Type.INTS:
-        return f"LIST(GS_INTS, {len(value.value)}, {', '.join(f'gs_int({c_text.number(n)})' for n in value.value) or 'gs_none()'})"
+        items = ", ".join(f"gs_int({c_text.number(item)})" for item in value.value)
+        return f"LIST(GS_INTS, {len(value.value)}, {items or 'gs_none()'})"
     if value.type is Type.DTYPE:
         return f"gs_dtype(GS_{value.value.upper()})"
     if value.value is None:
@@ -48,7 +49,7 @@ class TensorCode:
         self._namer = c_text.Namer()
         self._values: dict[Expr, str] = {}
         self._truths: dict[Expr, str] = {}
-        names = {value: name for name, value in reversed(lets.items())}
+        names = {value: name for name, value in reversed([*lets.items()])}
         for node, uses in count_uses(roots.values()).items():
             if (truth := self._condition(node)) is not None:
                 self._truths[node] = truth

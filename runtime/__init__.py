@@ -16,7 +16,7 @@ except Exception as _error:
     _cause = _error
     if not _TYPE_CHECKING:
 
-        def __getattr__(name):
+        def __getattr__(name: str) -> object:
             if name.startswith("_") or name in ("compiler", "templates"):
                 raise AttributeError(name)
             raise ImportError(f"gradsmith did not load: {_cause}. In a checkout, run `gradsmith build`.") from _cause

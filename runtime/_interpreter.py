@@ -96,7 +96,7 @@ def broadcast_shape(tensors: Sequence[Any]) -> list[int]:
         for d, size in enumerate(tensor.shape, len(shape) - tensor.ndim):
             if shape[d] == 1:
                 shape[d] = size
-            elif size != 1 and size != shape[d]:  # noqa: PLR1714 - a symbolic size cannot be hashed
+            elif size != 1 and size != shape[d]:
                 raise RuntimeError(f"the sizes must match, or broadcast: {[list(t.shape) for t in tensors]}")
     return shape
 

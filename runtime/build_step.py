@@ -28,7 +28,8 @@ class OpFile(Extension):
     """The op file at `path`, to be installed in the folder of `package`."""
 
     def __init__(self, package: str, path: str | os.PathLike[str]) -> None:
-        super().__init__(f"{package}.{Path(path).stem}", [os.fspath(path)], py_limited_api=True)
+        self.op_file = os.fspath(path)
+        super().__init__(f"{package}.{Path(path).stem}", [self.op_file], py_limited_api=True)
 
 
 class BuildOps(build_ext):
@@ -45,7 +46,7 @@ class BuildOps(build_ext):
                 self._build_ops(extension)
 
     def _build_ops(self, extension: OpFile) -> None:
-        data, path = read_op_file(extension.sources[0])
+        data, path = read_op_file(extension.op_file)
         installed = Path(self.build_lib, *extension.name.split(".")[:-1], os.path.basename(path))
         with tempfile.TemporaryDirectory(prefix="gradsmith-") as scratch:
             try:

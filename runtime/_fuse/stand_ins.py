@@ -98,7 +98,7 @@ class _Shape:
     def __init__(self, owner: "StandIn") -> None:
         self._owner = owner
 
-    def __getitem__(self, dim: Any) -> "StandIn":
+    def __getitem__(self, dim: Any) -> "StandIn | _Shape":
         return self._owner.size(dim)
 
     def __iter__(self) -> NoReturn:
@@ -159,7 +159,7 @@ class StandIn:
     def shape(self) -> _Shape:
         return _Shape(self)
 
-    def size(self, dim: Any = None) -> Any:
+    def size(self, dim: Any = None) -> "StandIn | _Shape":
         if dim is None:
             return _Shape(self)
         self._need_row("size", dim)
@@ -209,22 +209,22 @@ class StandIn:
         vars(self).update(vars(result))
         return self
 
-    def _need_value(self, what: str) -> NoReturn:
+    def _want_value(self, what: str) -> BaseException:
         if self.extent is Extent.NUMBER and not any(self.inputs & inputs for _, inputs in self.recording.rows):
-            raise NeedsValue(self.inputs)
-        raise refusal(
+            return NeedsValue(self.inputs)
+        return refusal(
             f"{what} of a tensor's value or size",
             "use where() in place of 'if', and gradsmith's functions in place of math's",
         )
 
-    def __bool__(self) -> NoReturn:
-        self._need_value("control flow: 'if' or bool()")
+    def __bool__(self) -> bool:
+        raise self._want_value("control flow: 'if' or bool()")
 
-    def __float__(self) -> NoReturn:
-        self._need_value("float()")
+    def __float__(self) -> float:
+        raise self._want_value("float()")
 
-    def __index__(self) -> NoReturn:
-        self._need_value("int()")
+    def __index__(self) -> int:
+        raise self._want_value("int()")
 
     def __iter__(self) -> NoReturn:
         raise refusal("iteration")
@@ -233,7 +233,7 @@ class StandIn:
         raise refusal("len()")
 
     def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
-        self._need_value("a NumPy function")
+        raise self._want_value("a NumPy function")
 
     def __matmul__(self, other: Any) -> NoReturn:
         raise refusal("'matmul' (@)")
@@ -271,7 +271,7 @@ def _call(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> StandIn:
     args = [keywords.pop("input"), *args] if "input" in keywords and not args else list(args)
     while args and args[-1] is None:
         args.pop()
-    subject = next((value for value in (*args, *keywords.values()) if isinstance(value, StandIn)), None)
+    subject: StandIn | None = next((value for value in (*args, *keywords.values()) if isinstance(value, StandIn)), None)
     if subject is None:
         raise refusal(f"'{name}'")
     if name.endswith("_") and args[0] is subject and _is_pointwise(name[:-1]):

@@ -62,7 +62,7 @@ def _with_written_derivatives(form: Mapping[str, Any], backend: Backend) -> type
         needed = [want and can for want, can in zip(wanted, differentiable, strict=True)]
         return Evaluation(form, backend, values[:count]).gradients(values[count:], grads, needed)
 
-    class Written(torch.autograd.Function):
+    class Written(torch.autograd.Function):  # type: ignore[misc]
         generate_vmap_rule = True
 
         @staticmethod

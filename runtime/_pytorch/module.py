@@ -57,7 +57,7 @@ class _Overload:
             library.impl(name, decompose, key)
         self.operator = getattr(getattr(torch.ops, library.ns), name).default
         fields = [result["name"] for result in form["results"]]
-        self.named = collections.namedtuple("results", fields) if len(fields) > 1 and fields[0] else None  # type: ignore[misc]
+        self.named = collections.namedtuple("results", fields) if len(fields) > 1 and fields[0] else None
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any] | str:
         """All the arguments in order, or why they do not fit."""
@@ -121,7 +121,7 @@ def _numbers_to_tensors(parameters: Sequence[Mapping[str, Any]], values: Sequenc
     return converted
 
 
-class TorchOp(torch.library.CustomOpDef):
+class TorchOp(torch.library.CustomOpDef):  # type: ignore[misc]
     """One op of the file. It is a CustomOpDef so that `torch.library.opcheck` takes it as it is."""
 
     def __init__(self, overloads: list[_Overload], doc: str, signature: inspect.Signature | None) -> None:
@@ -155,7 +155,7 @@ def _operator_name(full_name: str, position: int) -> str:
 
 
 def _register(ours: ModuleType, details: OpDetails) -> dict[str, _Overload]:
-    """The namespace is named for the formulas, so an edited file gets new operators, and the same file the same ones."""
+    """The namespace is named for the formulas, so only an edited file gets new operators."""
     forms = details.portable_forms()
     namespace = f"gradsmith_{hashlib.sha256(repr(forms).encode()).hexdigest()[:12]}"
     if namespace not in _registered:

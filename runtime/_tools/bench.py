@@ -22,7 +22,8 @@ def main(library: Library, elements: int) -> int:
     subjects = Subjects(library)
     shape = (max(1, elements // _WIDTH), min(elements, _WIDTH))
     print(
-        f"forward and backward on float32 {list(shape)}, {gradsmith.get_num_threads()} thread(s), median of {_TURNS} turns\n"
+        f"forward and backward on float32 {list(shape)}, "
+        f"{gradsmith.get_num_threads()} thread(s), median of {_TURNS} turns\n"
     )
     width = max((len(name) for name in library.ops), default=2)
     print(f"{'op':{width}}  {'fused':>10}  {'unfused':>10}  {'ratio':>6}")

@@ -21,7 +21,7 @@ _MOST_NUDGES = 24
 
 
 @dataclass
-class Disagreement(Exception):  # noqa: N818
+class Disagreement(Exception):
     what: str
     input: str
     index: tuple[int, ...] | None

@@ -54,9 +54,9 @@ OPS = r"""
   let:
     exp: relu(x)
   forward: exp * pi
-- name: double(Tensor double, Tensor y0, Tensor i, float tile=1, int columns=2, Scalar α=3) -> Tensor
+- name: double(Tensor double, Tensor y0, Tensor i, float tile=1, int columns=2, Scalar β=3) -> Tensor
   doc: "*/ #error \\ \" ??/ /* %s {{ x }}\n#include <nothing>"
-  forward: double * y0 + i * tile * columns * α
+  forward: double * y0 + i * tile * columns * β
 - name: ramp(Tensor x) -> (Tensor, Tensor)
   kind: rowwise
   forward: [x * column / width, amax(x) - amin(x) + logsumexp(x)]
@@ -144,7 +144,7 @@ CASES = {
     ),
     "detach": (lambda o, x, m: o.frozen(x, m), lambda x, m: x * x * m.detach() * x.sin().detach(), [(4,), (4,)]),
     "shadowing": (lambda o, x, p: o.shadowed(x, p), lambda x, p: (x.relu() + 1) * p, [(4,), (4,)]),
-    "C's names": (lambda o, a, b, c: o.double(a, b, c, α=2), lambda a, b, c: a * b + c * 4, [(4,), (4,), (4,)]),  # noqa: RUF001
+    "C's names": (lambda o, a, b, c: o.double(a, b, c, β=2), lambda a, b, c: a * b + c * 4, [(4,), (4,), (4,)]),
     "column and width": (
         lambda o, x: o.ramp(x),
         lambda x: (x * torch.arange(21) / 21, x.amax(-1) - x.amin(-1) + x.logsumexp(-1)),
