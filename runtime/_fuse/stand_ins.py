@@ -275,7 +275,7 @@ def _call(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> StandIn:
     if subject is None:
         raise refusal(f"'{name}'")
     if name.endswith("_") and args[0] is subject and _is_pointwise(name[:-1]):
-        return subject._become(name, _call(name[:-1], args, keywords))
+        return StandIn._become(subject, name, _call(name[:-1], args, keywords))
     if name in ("unsqueeze", "squeeze"):
         result: StandIn = getattr(subject, name)(*args[1:], **keywords)
         return result
