@@ -111,7 +111,7 @@ def as_dot(survey: Survey) -> str:
         if references:
             label = "<br/>".join(map(_html, at_most(references)))
             edges.append(f'  far{place} [style="rounded,dashed", fontsize=10, height=0.3, label=<{label}>];')
-            edges.append(f"  n{place} -> far{place};")
+            edges.append(f"  n{place} -> far{place} [weight=0];")
     for place, box in enumerate(survey.boxes):
         title = box.title + (f" #{numbers[place]}" if place in numbers else "")
         cells = [f"<td><b>{_html(title)}</b></td>"]

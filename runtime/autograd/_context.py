@@ -94,16 +94,8 @@ class FunctionCtx(Node):
                 kept.append((None, None))
                 continue
             place = places.get(id(tensor)) if tensor.requires_grad else None
-            kept.append(
-                (
-                    save(
-                        tensor if place is None else with_history(tensor, None, 0),
-                        type(self).__name__,
-                        f"tensor {index}",
-                    ),
-                    place,
-                )
-            )
+            bare = tensor if place is None else with_history(tensor, None, 0)
+            kept.append((save(bare, type(self).__name__, f"tensor {index}"), place))
         self._kept = tuple(kept)
 
     # The engine calls the next two.

@@ -11,6 +11,7 @@ from .. import _dtypes, _ops
 from .._tensor import Tensor
 from ..random import Generator
 from ._passes import grad
+from .forward_ad import dual_level, make_dual, unpack_dual
 from .function import Function
 from .grad_mode import enable_grad
 
@@ -100,7 +101,20 @@ class _Problem:
         return jacobians
 
     def forward_mode(self) -> _Jacobians:
-        raise NotImplementedError("gradcheck cannot check forward mode")
+        jacobians = self.blank_jacobians()
+        for k, (place, tensor) in enumerate(zip(self.places, self.inputs, strict=True)):
+            for column, position in enumerate(_positions(tensor)):
+                direction = _ops.zeros(tensor.shape, dtype=tensor.dtype)
+                direction[position] = 1
+                with dual_level():
+                    arguments = list(self.arguments)
+                    arguments[place] = make_dual(tensor, direction)
+                    outputs = self.evaluate(arguments)
+                    tangents = [unpack_dual(outputs[i]).tangent for i in self.checked]
+                for blocks, tangent in zip(jacobians, tangents, strict=True):
+                    if tangent is not None:
+                        blocks[k][:, column] = tangent.detach().reshape(-1)
+        return jacobians
 
     def compare(self, numerical: _Jacobians, analytical: _Jacobians, rtol: float, atol: float, mode: str) -> None:
         for i, expected_blocks, blocks in zip(self.checked, numerical, analytical, strict=True):

@@ -174,6 +174,12 @@ def test_an_output_on_an_inputs_memory_uses_the_custom_backward_or_raises(lib, l
         y.sum()
 
 
+def test_the_result_of_a_batched_matmul_can_be_changed_in_place(lib):
+    x = lib.ones(2, 2, 2, requires_grad=True)
+    function(lib, lambda ctx, x: x @ lib.ones(2, 2), lambda ctx, grad: grad * 5).apply(x).mul_(2).sum().backward()
+    assert set(x.grad.flatten().tolist()) == {10}
+
+
 def test_returning_an_outside_tensor_leaves_its_history_alone():
     weight, x = gradsmith.ones(1, requires_grad=True), gradsmith.ones(1, requires_grad=True)
     outside = weight * 3

@@ -70,6 +70,25 @@ def test_a_leaf_and_its_views_cannot_be_changed_in_place(lib, leaf):
             change()
 
 
+def test_a_view_made_under_no_grad_cannot_change_a_recorded_base(lib, leaf):
+    for base in (leaf(1, 2), leaf(1, 2) * 1):
+        with lib.no_grad():
+            view = base[:1]
+        for change in (view.zero_, view.exp_, lambda view=view: view.__setitem__(0, 5)):
+            with pytest.raises(RuntimeError, match="no_grad"):
+                change()
+        assert base.tolist() == [1, 2]
+
+
+def test_a_view_forgets_its_history_once_its_detached_base_is_overwritten(lib, leaf):
+    x, other = leaf(1, 2), leaf(1)
+    base = x * 1
+    view = base[:1]
+    base.detach_().fill_(5)
+    (view * other).backward()
+    assert (x.grad, other.grad.item()) == (None, 5)
+
+
 def test_a_node_can_be_called_by_hand(lib, leaf):
     node = (leaf(1, 2) * leaf(3, 4)).grad_fn
     assert [grad.tolist() for grad in node(lib.ones(2, dtype=lib.float64))] == [[3, 4], [1, 2]]

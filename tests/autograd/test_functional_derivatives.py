@@ -101,6 +101,19 @@ def test_gradcheck_finds_a_cut_graph_and_gradgradcheck_a_cut_backward(lib, leaf)
     assert not lib.autograd.gradgradcheck(first_order_only, leaf(0.5), raise_exception=False)
 
 
+@pytest.mark.filterwarnings("ignore:`torch.jit.script` is deprecated")
+def test_gradcheck_checks_forward_mode(lib, leaf):
+    class Wrong(lib.autograd.Function):
+        forward = staticmethod(lambda ctx, x: x * 2)
+        backward = staticmethod(lambda ctx, grad: grad * 2)
+        jvp = staticmethod(lambda ctx, tangent: tangent * 3)
+
+    assert lib.autograd.gradcheck(several, pair(lib, True), check_forward_ad=True)
+    assert lib.autograd.gradgradcheck(several, pair(lib, True), check_fwd_over_rev=True)
+    with pytest.raises(RuntimeError, match="forward mode"):
+        lib.autograd.gradcheck(Wrong.apply, leaf(1), check_forward_ad=True)
+
+
 def test_grad_takes_argnums_trees_and_aux(agree):
     def scenario(lib):
         def func(number, tree, b, *, scale):

@@ -24,6 +24,7 @@ class Writer:
         for i in range(len(SHAPES)):
             self.define(self.random.choice([f"x{i} * 1", f"x{i} * 1", f"x{i}.detach().clone()"]))
         self.define("x0.t().clone()")
+        self.define("x2.clone()[:, 1:, ::2].detach()")  # A base with an offset and gaps.
         for _ in range(STEPS):
             name = self.pick()
             self.random.choices([self.view, self.compute, self.write, self.assign], [4, 2, 3, 2])[0](name)
@@ -32,14 +33,8 @@ class Writer:
         return self.random.choice(self.names + 3 * self.names[-3:])
 
     def run(self, line):
-        try:
-            exec(line, self.scope)
-        except RuntimeError as error:
-            # PyTorch takes a view for a leaf if its base has gained a history since the view was last used.
-            if "a leaf Variable" not in str(error):
-                raise
-        else:
-            self.lines.append(line)
+        execute(line, self.scope)
+        self.lines.append(line)
 
     def define(self, expression):
         self.run(f"v{len(self.names)} = {expression}")
@@ -113,8 +108,19 @@ class Writer:
         advanced = shape and self.random.random() < 0.5
         target = f"{name}[{self.advanced_index(shape, repeats=False) if advanced else self.basic_index(shape)}]"
         value = self.random.choice(["0.25", *[self.operand(eval(target, self.scope).shape)] * 3])
+        # PyTorch refuses `view[:] *= x` if that is what first gives the view a history.
+        plain_view = self.scope[name]._base is not None and not self.scope[name].requires_grad
+        operator = "=" if plain_view else self.random.choice(["=", "=", "+=", "*="])
         if self.is_writable(name):
-            self.run(f"{target} {self.random.choice(['=', '=', '+=', '*='])} {value}")
+            self.run(f"{target} {operator} {value}")
+
+
+def execute(line, scope):
+    exec(line, scope)
+    # Until its grad_fn is read, PyTorch takes a view for a leaf if its base has only now gained a history.
+    for value in scope.values():
+        if isinstance(value, torch.Tensor):
+            value.grad_fn
 
 
 def start(lib):
@@ -123,12 +129,18 @@ def start(lib):
     return {"lib": lib, **leaves}
 
 
-def outcome(lib, writer):
+def outcome(lib, writer, run=lambda program: program()):
     """Every tensor's value, then gradients by the fused path, by the op-by-op path, and of second order."""
     scope, numbers = start(lib), np.random.default_rng(1)
     leaves = [scope[f"x{i}"] for i in range(len(SHAPES))]
-    exec("\n".join(writer.lines), scope)
-    values = [scope[name] for name in writer.names]
+
+    def program():
+        variables = dict(scope)
+        for line in writer.lines:
+            execute(line, variables)
+        return [variables[name] for name in writer.names]
+
+    values = run(program)
 
     def mix(tensors):
         return sum((tensor * lib.tensor(numbers.normal(size=tuple(tensor.shape)))).sin().sum() for tensor in tensors)
@@ -164,3 +176,24 @@ def compare(seed):
 def test_random_programs_have_pytorchs_gradients(batch):
     compared = sum(compare(batch * PROGRAMS_PER_BATCH + i) for i in range(PROGRAMS_PER_BATCH))
     assert compared > 0.7 * PROGRAMS_PER_BATCH
+
+
+def with_copies_saved(program):
+    with gradsmith.autograd.graph.saved_tensors_hooks(lambda tensor: tensor.clone(), lambda tensor: tensor):
+        return program()
+
+
+def checkpointed(program):
+    return gradsmith.utils.checkpoint.checkpoint(program, use_reentrant=False)
+
+
+@pytest.mark.parametrize("run", [with_copies_saved, checkpointed])
+def test_watching_a_program_changes_no_gradient(run):
+    for seed in range(40):
+        writer = Writer(seed)
+        if (expected := outcome_unless_stale(gradsmith, writer)) is None:
+            continue
+        with gradsmith.autograd.detect_anomaly(), gradsmith.trace():
+            actual = outcome(gradsmith, writer, run)
+        for watched, plain in zip(actual, expected, strict=True):
+            np.testing.assert_allclose(watched, plain, rtol=1e-12, atol=1e-12, err_msg=f"seed {seed}")

@@ -64,8 +64,10 @@ bool gs_rebuild_history(GsTensor *view) {
                          "This tensor is a view that a custom Function returned, and its base or another view of its "
                          "base has been modified inplace. Clone the Function's output.");
     view->view_version = view->storage->version;
-    if (view->view_origin == GS_VIEW_NO_GRAD || !follows_base(view) || !gs_requires_grad(view->base))
+    if (view->view_origin == GS_VIEW_NO_GRAD || !follows_base(view))
         return true;
+    if (!gs_requires_grad(view->base)) /* it was detached, so the view's old history no longer explains its values */
+        return !view->grad_fn || gs_set_history(view, NULL, 0);
     const GsValue window[] = {gs_lend(view->base), gs_lend_ints(view->sizes, view->ndim),
                               gs_lend_ints(view->strides, view->ndim), gs_int(gs_storage_offset(view))};
     if (gs_record(gs_ops.as_strided, window, gs_lend(view)))

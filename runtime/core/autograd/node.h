@@ -85,6 +85,10 @@ static inline bool gs_requires_grad(const GsTensor *tensor) { return tensor->gra
 bool gs_edge_to(GsTensor *tensor, GsEdge *edge);
 bool gs_set_history(GsTensor *tensor, GsNode *node, int index);
 void gs_link_views(GsTensor *source, GsValue views);
+/* Whether a tensor is a view of one that requires grad. A view made under no_grad does not show that itself. */
+static inline bool gs_base_requires_grad(const GsTensor *tensor) {
+    return tensor->base && tensor->base->storage == tensor->storage && gs_requires_grad(tensor->base);
+}
 bool gs_check_rewritable(const GsTensor *target);
 /* Makes `node` the history of a tensor that was changed in place, and of its base. */
 bool gs_rebase(GsTensor *target, GsNode *node, int index);

@@ -107,6 +107,8 @@ static GsValue overwrite(const GsOp *op, const GsValue *arguments) {
     GsNode *node = NULL;
     if (!check_writable(target, op == gs_ops.fill) || (!gs_no_grad && !gs_find_needs(op, arguments, &needs)))
         return gs_failure();
+    if (!needs && gs_base_requires_grad(target) && !gs_no_grad && !gs_check_rewritable(target))
+        return gs_failure();
     if (needs && gs_is_floating(target->dtype)) {
         if (!gs_check_rewritable(target) || !(node = gs_begin_record(op, arguments, needs, target)))
             return gs_failure();

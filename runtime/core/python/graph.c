@@ -53,6 +53,9 @@ static PyObject *set_history(PyObject *Py_UNUSED(module), PyObject *arguments) {
         return NULL;
     if (changed)
         return gs_check_rewritable(tensor) && gs_rebase(tensor, node, index) ? Py_NewRef(Py_None) : NULL;
+    /* A view of a temporary, such as a batched matmul gives, has nothing to keep in step with. */
+    if (tensor->base && Py_REFCNT((PyObject *)tensor->base) == 1 && !gs_requires_grad(tensor->base))
+        GS_REPLACE(tensor->base, NULL);
     if (tensor->base)
         tensor->view_origin = GS_VIEW_FROM_FUNCTION;
     return gs_set_history(tensor, node, index) ? Py_NewRef(Py_None) : NULL;
