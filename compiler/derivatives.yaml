@@ -670,6 +670,32 @@
   finish: total / count
   self: grad / count
 
+- name: prod(Tensor self, *, ScalarType? dtype=None) -> Tensor
+  doc: Multiplies all the elements, or those along `dim`.
+  kind: reduction
+  result_dtype: wide
+  identity: 1
+  combine: a * b
+  self: grad * view(_products_of_others(flatten(_as(self, grad.dtype)), 0), self.shape)
+
+- name: prod.dim_int(Tensor self, int dim, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor
+  kind: reduction
+  result_dtype: wide
+  identity: 1
+  combine: a * b
+  self: grad if self.ndim == 0 else grad * _products_of_others(_as(self, grad.dtype), dim)
+
+# For each element, the product of the others along `dim`. It pairs the halves off and never divides, so it is right at
+# zeros, at every order.
+- name: _products_of_others(Tensor self, int dim) -> Tensor
+  kind: composite
+  let:
+    size: self.size(dim)
+    even: self if size % 2 == 0 else cat([self, ones_like(narrow(self, dim, 0, 1))], dim)
+    halves: chunk(even, 2, dim)
+    rest: _products_of_others(halves[0] * halves[1], dim)
+  forward: ones_like(self) if size <= 1 else narrow(cat([rest * halves[1], rest * halves[0]], dim), dim, 0, size)
+
 - name: amax(Tensor self, int[] dim=[], bool keepdim=False) -> Tensor
   doc: The largest element along `dim`. Ties share the gradient equally.
   kind: reduction

@@ -197,6 +197,20 @@ class Tensor(_C.TensorBase):
             raise RuntimeError("tensor.mT is only supported on matrices or batches of matrices. Got a 1-D tensor.")
         return self.transpose(-min(2, self.ndim), -1)
 
+    def index_put_(self, indices: Sequence[Tensor], values: Tensor, accumulate: builtins.bool = False) -> Tensor:
+        """`self[indices] = values`. With `accumulate`, the values are added, once for each time an index appears."""
+        positions: list[Tensor] = []
+        for index in indices:
+            is_mask = index.dtype in (_dtypes.boolean, _dtypes.uint8)
+            if is_mask and (not index.ndim or index.shape != self.shape[len(positions) :][: index.ndim]):
+                raise IndexError(f"The shape of the mask {list(index.shape)} does not match {list(self.shape)}")
+            positions += index.nonzero().unbind(1) if is_mask else (index,)
+        return _ops._index_put_(self, positions, values, accumulate)
+
+    def index_put(self, indices: Sequence[Tensor], values: Tensor, accumulate: builtins.bool = False) -> Tensor:
+        """The out-of-place form of `index_put_`."""
+        return self.clone().index_put_(indices, values, accumulate)
+
     # NumPy
 
     def numpy(self, *, force: builtins.bool = False) -> NDArray[Any]:

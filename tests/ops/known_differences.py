@@ -124,6 +124,11 @@ VALUES = [
 
 GRADIENTS = [
     Difference(
+        "prod",
+        "An element that is not finite still gets the product of the others; PyTorch divides by it, and gets NaN.",
+        lambda c: c.agrees_outside(~np.isfinite(c.sample["self"])),
+    ),
+    Difference(
         "floor_divide",
         "Its gradient is zero, as that of PyTorch's div(rounding_mode='floor') is.",
         lambda c: c.refused_with("is not implemented") and not any(grad.any() for grad in c.ours),
