@@ -21,17 +21,26 @@ bool gs_read_gradients(PyObject *tuple, int count, GsTensor **grads, const char 
     return true;
 }
 
+/* Python's method cache knows a name by its address, so each is made once. */
+static PyObject *interned(PyObject **kept, const char *name) {
+    return *kept ? *kept : (*kept = PyUnicode_InternFromString(name));
+}
+
 bool gs_apply_function(GsNode *node, GsTensor *const *grads, bool selective, GsTensor **results) {
+    static PyObject *name;
+    PyObject *given = interned(&name, "_run_backward") ? gs_tuple_of_tensors(grads, node->output_count) : NULL;
     PyObject *returned =
-        PyObject_CallMethod((PyObject *)node, "_run_backward", "NO", gs_tuple_of_tensors(grads, node->output_count),
-                            selective ? Py_True : Py_False);
-    const bool ok = returned && gs_read_gradients(returned, gs_edge_count(node), results, gs_node_name(node).text);
+        given ? PyObject_CallMethodObjArgs((PyObject *)node, name, given, selective ? Py_True : Py_False, NULL) : NULL;
+    gs_let_go(given);
+    const bool ok = returned && gs_read_gradients(returned, gs_edge_count(node), results, "a Function's backward");
     gs_let_go(returned);
     return ok;
 }
 
 bool gs_release_function(GsNode *node) {
-    PyObject *returned = PyObject_CallMethod((PyObject *)node, "_release_saved", NULL);
+    static PyObject *name;
+    PyObject *returned =
+        interned(&name, "_release_saved") ? PyObject_CallMethodObjArgs((PyObject *)node, name, NULL) : NULL;
     gs_let_go(returned);
     return returned != NULL;
 }
