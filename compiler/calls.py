@@ -20,6 +20,55 @@ if TYPE_CHECKING:
 FORMS = {"detach": 1, "where": 3, "pow": 2, "len": 1, "size": 2, "numel": 1}
 """Calls that the language itself defines, with how many arguments each takes."""
 
+# What the headers in runtime/core/include provide, with the number of arguments.
+_PRIMITIVES = dict.fromkeys(
+    [
+        "abs",
+        "sqrt",
+        "exp",
+        "exp2",
+        "expm1",
+        "log",
+        "log2",
+        "log10",
+        "log1p",
+        "erf",
+        "erfc",
+        "sin",
+        "cos",
+        "tan",
+        "asin",
+        "acos",
+        "atan",
+        "sinh",
+        "cosh",
+        "tanh",
+        "asinh",
+        "acosh",
+        "atanh",
+        "floor",
+        "ceil",
+        "trunc",
+        "round",
+    ],
+    1,
+) | dict.fromkeys(
+    [
+        "atan2",
+        "hypot",
+        "maximum",
+        "minimum",
+        "fmod",
+        "remainder",
+        "floor_divide",
+        "trunc_divide",
+        "bitwise_and",
+        "bitwise_or",
+        "bitwise_xor",
+    ],
+    2,
+)
+
 
 class Calls:
     def __init__(self, elaborator: "Elaborator") -> None:
@@ -48,6 +97,9 @@ class Calls:
         if not shadowed and name in ROW_REDUCTIONS and (reduced := self._reduction(place, name, args, keywords)):
             return reduced
         if caller.built_in and caller.full_name == name and caller.is_reading_forward and caller.kind is Kind.POINTWISE:
+            if _PRIMITIVES.get(name.strip("_")) != len(args):
+                cause = f"'{name}' calls itself, and there is no such primitive of {len(args)} argument(s),"
+                raise elaborator.error(place, cause, "write it in terms of other ops")
             return algebra.primitive(name.strip("_"), args)
         return self._op(place, name, overloads, args, keywords)
 

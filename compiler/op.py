@@ -103,6 +103,8 @@ class Op:
     @cached_property
     def forward(self) -> tuple[Expr, ...]:
         """One expression for each result of a fused op or a composite."""
+        if self.is_reading_forward:
+            raise self.entry.error(f"the forward of '{self.full_name}' leads back to itself; break the cycle")
         self.is_reading_forward = True
         values = [self.scopes.forward(formula) for formula in self.declaration.forward]
         self.is_reading_forward = False

@@ -19,7 +19,7 @@ import threading
 from pathlib import Path
 
 from . import _C
-from ._cache_folder import cache_folder
+from ._folders import cache_folder, compiler_folder
 from ._version import __version__
 
 _MODULE_NAME = "_gradsmith_ops"
@@ -100,9 +100,7 @@ def _digest(*parts: object) -> str:
 @functools.cache
 def _sources_digest() -> str:
     """Covers all that decides the generated code: the compiler, the built-in entries, the templates and the headers."""
-    spec = importlib.util.find_spec(f"{__package__}.compiler")
-    assert spec is not None and spec.origin is not None
-    compiler = Path(spec.origin).resolve().parent
+    compiler = Path(compiler_folder())
     headers = Path(__file__).parent / "core" / "include"
     files = [*compiler.glob("*.*"), *compiler.parent.glob("templates/*/*.jinja"), *headers.glob("*.h")]
     return _digest(__version__, platform.libc_ver(), [hashlib.sha256(f.read_bytes()).digest() for f in sorted(files)])

@@ -8,6 +8,7 @@ from typing import Any
 
 from . import _C, _dtypes, _ops
 from ._device import check_usable
+from ._folders import compiler_folder
 from ._node import Node, adopt
 from ._numpy import copy_of_array
 from ._op_module import install
@@ -61,4 +62,4 @@ _C.join_front_end(
     adopt,
 )
 _load_blas()
-install(_C.built_in_module, sys.modules[_ops.__name__], "derivatives.yaml")
+install(_C.built_in_module, sys.modules[_ops.__name__], os.path.join(compiler_folder(), "derivatives.yaml"))

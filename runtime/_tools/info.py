@@ -6,7 +6,7 @@ import platform
 import shutil
 
 from .. import _C, cuda
-from .._cache_folder import cache_folder
+from .._folders import cache_folder
 from .._version import __version__
 
 
