@@ -19,6 +19,8 @@ enum {
     FIRST_DOUBLING = 9,
     CLASS_COUNT = (64 - FIRST_DOUBLING + 1) * STEPS,
     HUGE_PAGE = 2 << 20,
+    LARGEST_CARVED = 2 * ALIGNMENT,
+    SLAB = 16 << 10,
     /* What the cache may hold however little the program has used. */
     SMALLEST_BOUND = 64 << 20,
 };
@@ -39,6 +41,7 @@ static struct {
     size_t allocated, cached, peak;
     uint64_t releases;
     SizeClass classes[CLASS_COUNT];
+    Block *carved[LARGEST_CARVED / ALIGNMENT];
 } heap;
 
 static size_t largest_block, largest_bound;
@@ -92,7 +95,34 @@ static void *map_block(size_t size) {
     return mapping + lead;
 }
 
+/* posix_memalign would double what the smallest blocks cost, and a deep graph saves one for each Node. So they are
+ * carved from slabs, which are used again but never given back. */
+static bool is_carved(size_t size) { return size <= LARGEST_CARVED && !GS_ADDRESS_SANITIZER; }
+
+static void keep_carved(Block *block, size_t size) {
+    lock();
+    block->next = heap.carved[class_of(size)];
+    heap.carved[class_of(size)] = block;
+    unlock();
+}
+
+static void *carve_block(size_t size) {
+    lock();
+    Block *block = heap.carved[class_of(size)];
+    if (block)
+        heap.carved[class_of(size)] = block->next;
+    unlock();
+    void *slab;
+    if (block || posix_memalign(&slab, ALIGNMENT, SLAB) != 0)
+        return block;
+    for (size_t offset = SLAB - size; offset > 0; offset -= size)
+        keep_carved((Block *)((char *)slab + offset), size);
+    return slab;
+}
+
 static void *take_from_system(size_t size) {
+    if (is_carved(size))
+        return carve_block(size);
     if (is_mapped(size))
         return map_block(size);
     void *block;
@@ -100,7 +130,9 @@ static void *take_from_system(size_t size) {
 }
 
 static void give_to_system(void *block, size_t size) {
-    if (is_mapped(size))
+    if (is_carved(size))
+        keep_carved(block, size);
+    else if (is_mapped(size))
         munmap(block, size);
     else
         free(block);

@@ -11,7 +11,7 @@ void *gs_allocate(size_t bytes);
 /* `bytes` is what was asked of gs_allocate. A NULL block is ignored. */
 void gs_release(void *block, size_t bytes);
 
-/* Gives every cached block back to the system. */
+/* Gives cached blocks back to the system, except the very smallest. */
 void gs_empty_cache(void);
 
 /* The bytes waiting in the cache, and the bytes in use. Both count blocks at their rounded-up size. */
