@@ -20,6 +20,7 @@ bench: $(VENV)/.has-test build
 	$(BIN)/python benchmarks/eager.py
 	$(BIN)/python benchmarks/fused.py
 	$(BIN)/python benchmarks/graph_memory.py
+	$(BIN)/python benchmarks/build_cost.py
 
 docs: build
 	$(BIN)/gradsmith ops --markdown > build/ops.md && mv build/ops.md docs/ops.md

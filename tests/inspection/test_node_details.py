@@ -4,7 +4,6 @@ from pathlib import Path
 import pytest
 
 import gradsmith
-import gradsmith.compiler
 
 
 def test_a_node_shows_its_formulas_saved_values_and_source():
@@ -14,7 +13,7 @@ def test_a_node_shows_its_formulas_saved_values_and_source():
     assert {name: value.item() for name, value in node.saved.items()} == {"other": 2}
     assert "GsOp gs_op_mul" in node.source
     assert "grad * other" in pydoc.render_doc(type(node))
-    declarations = Path(gradsmith.compiler.__file__).with_name(node.file).read_text().splitlines()
+    declarations = Path(node.file).read_text().splitlines()
     assert declarations[node.line - 1].startswith("- name: mul(")
 
 
