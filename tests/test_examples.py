@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
 
 
@@ -25,3 +27,15 @@ def test_digits_reaches_96_percent_with_a_progress_bar_and_a_plot(tmp_path):
     assert float(re.search(r"held-out accuracy: ([\d.]+)%", result.stdout)[1]) >= 96
     assert "100%|" in result.stderr
     assert plot.read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.xdist_group("example ops")
+def test_the_fused_ops_train_in_gradsmith(tmp_path):
+    output = run_example("fused_training.py", folder=tmp_path).stdout
+    assert float(re.search(r"held-out accuracy: ([\d.]+)%", output)[1]) >= 96
+
+
+@pytest.mark.xdist_group("example ops")
+def test_the_fused_ops_train_inside_pytorch(tmp_path):
+    first, last = map(float, re.findall(r"\d+\.\d+", run_example("fused_in_pytorch.py", folder=tmp_path).stdout))
+    assert last < first / 10
