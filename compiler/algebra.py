@@ -105,6 +105,8 @@ def where(condition: Expr, yes: Expr, no: Expr) -> Expr:
         return yes if yes is no or condition.value else no
     if condition.op == "not":
         return where(condition.args[0], no, yes)
+    if condition.type is Type.TENSOR and condition.category is not Category.BOOL:
+        condition = operate("ne", condition, ZERO)
     # Inside a branch, the same condition is already decided.
     yes = yes.args[1] if yes.op == "where" and yes.args[0] is condition else yes
     no = no.args[2] if no.op == "where" and no.args[0] is condition else no

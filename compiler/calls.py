@@ -206,7 +206,8 @@ class Calls:
                 )
             return done[body]
         if not op.kind.is_fused or op.writes:
-            hint = "use amax or amin in a rowwise entry" if name in ("max", "min") else "use 'kind: composite'"
+            extreme = f"write '{name}imum(a, b)' for two values, or 'a{name}(x)' in a rowwise entry"
+            hint = extreme if name in ("max", "min") else "use 'kind: composite'"
             raise error(place, f"'{name}' works on whole tensors, so it cannot be fused into a loop", hint)
         if op.declaration.accepts == "integral" and caller.declaration.accepts != "integral":
             raise error(place, f"'{name}' needs integers, but may get floats", "add 'accepts: integral' to the entry")

@@ -139,7 +139,7 @@ class Elaborator:
         start, end = self.formula.span(node.left)[1], self.formula.span(node.right)[0]
         symbol = self.formula.code[start:end].strip("() ")
         start = self.formula.code.index(symbol, start)
-        hints = {"^": "write '**' for a power", "&": "it joins comparisons", "|": "it joins comparisons"}
+        hints = {"^": "write '**' for a power", "&": "write 'and'", "|": "write 'or'"}
         raise self.error((start, start + len(symbol)), f"'{symbol}' is not allowed here", hints.get(symbol, ""))
 
     def _visit_unaryop(self, node: ast.UnaryOp) -> Expr:

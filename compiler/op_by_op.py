@@ -10,7 +10,22 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from . import algebra, guards
-from .expr import ARITHMETIC, COLUMN, COMPARISONS, LOGIC, NONE, TRUE, WIDTH, ZERO, Callee, Category, Expr, Level, walk
+from .expr import (
+    ARITHMETIC,
+    COLUMN,
+    COMPARISONS,
+    LOGIC,
+    NONE,
+    TRUE,
+    WIDTH,
+    ZERO,
+    Callee,
+    Category,
+    Expr,
+    Level,
+    const,
+    walk,
+)
 from .guards import Guard
 from .library import built_in_call
 from .schema import Type
@@ -20,6 +35,7 @@ if TYPE_CHECKING:
 
 _ELEMENTWISE = (*ARITHMETIC, *COMPARISONS, *LOGIC, "where", "detach", "reduce")
 _REDUCTIONS = {"sum": "sum.dim_IntList", "mean": "mean.dim"}
+_ROLE_DTYPES = {"bool": const("bool", Type.DTYPE), "index": const("int64", Type.DTYPE)}
 
 
 @dataclass(frozen=True)
@@ -34,9 +50,21 @@ class Frame:
 
 def lower_fused(roots: Sequence[Expr], frame: Frame, per_row: Sequence[bool] = ()) -> list[Expr]:
     """Each result has the whole shape, or has lost the rows' dimension if `per_row` says so."""
-    lowering = _Lowering(roots, frame)
+    return _finish(_Lowering([(root, ()) for root in roots], frame), frame, per_row)
+
+
+def lower_gradients(op: "Op", frame: Frame) -> dict[int, Expr]:
+    """The gradients share their masks, so one that reads an optional input is guarded by that input's presence."""
+    roots = []
+    for index, gradient in op.gradients.items():
+        argument = op.arguments[index]
+        roots.append((gradient, ((algebra.absent(argument), False),) if argument.value.optional else ()))
+    return dict(zip(op.gradients, _finish(_Lowering(roots, frame), frame, ()), strict=True))
+
+
+def _finish(lowering: "_Lowering", frame: Frame, per_row: Sequence[bool]) -> list[Expr]:
     results = []
-    for index, root in enumerate(roots):
+    for index, root in enumerate(lowering.roots):
         value = lowering.done[root]
         value = value if root.category is Category.BOOL and per_row else lowering.as_numbers(root, value)
         if index < len(per_row) and per_row[index]:
@@ -51,7 +79,7 @@ def lower_fused(roots: Sequence[Expr], frame: Frame, per_row: Sequence[bool] = (
 
 def lower_composite(root: Expr) -> Expr:
     """Only the masking of branches is needed."""
-    return _Lowering([root], None).done[root]
+    return _Lowering([(root, ())], None).done[root]
 
 
 def _mixes_row(node: Expr) -> bool:
@@ -63,13 +91,17 @@ def _varying(guard: Guard) -> Guard:
 
 
 class _Lowering:
-    def __init__(self, roots: Sequence[Expr], frame: Frame | None) -> None:
+    def __init__(self, roots: Sequence[tuple[Expr, Guard]], frame: Frame | None) -> None:
         self._frame = frame
-        self._order = list(walk(roots))
+        self.roots = [root for root, _ in roots]
+        self._order = list(walk(self.roots))
         self._plain: dict[Expr, Expr] = {}
         self.whole: set[Expr] = set()
         self._tensors: set[Expr] = set()
+        self._maybe_numbers: set[Expr] = set()
         for node in self._order:
+            if self._may_be_number(node):
+                self._maybe_numbers.add(node)
             self._note_extent(node)
         self._guards = self._find_guards(roots)
         self.done: dict[Expr, Expr] = {}
@@ -79,6 +111,15 @@ class _Lowering:
             else:
                 self.done[node] = self._lower(node, [self._masked(node, argument) for argument in node.args])
 
+    def _may_be_number(self, node: Expr) -> bool:
+        """A condition that turns out a number, as `flag or x > 0` can, picks one branch and broadcasts nothing."""
+        maybe = [argument in self._maybe_numbers for argument in node.args]
+        if node.op == "symbol":
+            return node.is_uniform or node.category is Category.BOOL
+        if node.op == "where":
+            return maybe[0] and any(maybe[1:])
+        return any(maybe) if node.op in ("and", "or") else all(maybe) and not _mixes_row(node)
+
     def _note_extent(self, node: Expr) -> None:
         """Finds the nodes that are sure to be tensors, and those that are sure to have the whole shape."""
         for known, leaf in ((self._tensors, True), (self.whole, node.level is Level.ELEMENT)):
@@ -86,9 +127,9 @@ class _Lowering:
                 sure = node.value.role in ("grad", "result") and leaf
             elif _mixes_row(node):
                 sure = leaf
-            elif node.op == "where" and node.args[0].is_uniform:
+            elif node.op == "where" and node.args[0] in self._maybe_numbers:
                 sure = known.issuperset(node.args[1:])
-            elif node.op in ("and", "or") and any(argument.is_uniform for argument in node.args):
+            elif node.op in ("and", "or") and node in self._maybe_numbers:
                 sure = False
             else:
                 sure = not known.isdisjoint(node.args)
@@ -102,9 +143,11 @@ class _Lowering:
             node.op in _ELEMENTWISE or (node.op == "call" and node.value.op.kind.value == "pointwise")
         )
 
-    def _find_guards(self, roots: Sequence[Expr]) -> dict[Expr, Guard]:
+    def _find_guards(self, roots: Sequence[tuple[Expr, Guard]]) -> dict[Expr, Guard]:
         """Where each node's value matters to the result."""
-        arriving: dict[Expr, list[Guard]] = defaultdict(list, {root: [()] for root in roots})
+        arriving: dict[Expr, list[Guard]] = defaultdict(list)
+        for root, guard in roots:
+            arriving[root].append(guard)
         found: dict[Expr, Guard] = {}
         for node in reversed(self._order):
             if node not in arriving or node.category is Category.BOOL or node.op == "detach":
@@ -149,7 +192,7 @@ class _Lowering:
     def as_tensor(self, node: Expr, value: Expr) -> Expr:
         return (
             value
-            if node in self._tensors or (node.category is Category.BOOL and node.type is Type.TENSOR)
+            if node in self._tensors or (node.category is Category.BOOL and node not in self._maybe_numbers)
             else self._cast(value)
         )
 
@@ -185,8 +228,10 @@ class _Lowering:
             return built_in_call(
                 _REDUCTIONS.get(node.value, node.value), self.spread(node.args[0], args[0]), frame.dim, TRUE
             )
-        if node.op != "call" or node.value.result is None:
+        if node.op != "call":
             return algebra.rebuild(node, args)
+        if node.value.result is None:
+            return algebra.rebuild(node, self._in_their_roles(node, args))
         callee: Op = node.value.op
         first = next(
             i for i, argument in enumerate(callee.arguments) if argument.type is Type.TENSOR and args[i] is not NONE
@@ -196,9 +241,27 @@ class _Lowering:
             if callee.is_rowwise
             else self.as_tensor(node.args[first], args[first])
         )
-        result = algebra.call(Callee(callee), args)
+        result = algebra.call(Callee(callee), self._in_their_roles(node, args))
         result = algebra.pick(result, node.value.result) if len(callee.results) > 1 else result
         return self._keep_dim(result, frame) if node.level is Level.ROW and callee.is_rowwise else result
+
+    def _in_their_roles(self, call: Expr, args: Sequence[Expr]) -> Sequence[Expr]:
+        """An input has the loop's dtype by now, even if it came in as a mask or as indices.
+
+        Those give a call no dtype, so the numbers beside them take the loop's.
+        """
+        callee: Op = call.value.op
+        dtypes = [_ROLE_DTYPES.get(callee.role(index)) for index in range(len(args))]
+        if call.is_uniform or not any(dtypes):
+            return args
+        restored = []
+        for parameter, dtype, node, value in zip(callee.arguments, dtypes, call.args, args, strict=True):
+            if parameter.type is Type.TENSOR and value is not NONE:
+                tensor = built_in_call("_as", value, dtype) if dtype else self.as_tensor(node, value)
+                restored.append(algebra.where(algebra.absent(value), NONE, tensor))
+            else:
+                restored.append(value)
+        return restored
 
     def _lower_symbol(self, node: Expr, frame: Frame) -> Expr:
         if node is WIDTH:

@@ -1,5 +1,6 @@
 """Decides everything about one op's generated source, so that the templates only have to lay it out."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -98,7 +99,7 @@ class OpPlan:
             shape = next(iter(self._queries.values())) if op.is_rowwise else built_in_call("_shape", grad)
             mixed = sum(argument.type is Type.TENSOR for argument in op.arguments) > 1 or len(op.results) > 1
             frame = op_by_op.Frame(shape, built_in_call("_dtype", grad), op.row_dim, cast_inputs=mixed)
-            return dict(zip(op.gradients, op_by_op.lower_fused(list(op.gradients.values()), frame), strict=True))
+            return op_by_op.lower_gradients(op, frame)
         return {index: self._hoist_queries(self._whole(index, gradient)) for index, gradient in op.gradients.items()}
 
     def _lower_tangents(self) -> list[Expr]:
@@ -197,7 +198,7 @@ class OpPlan:
             *op.steps.values(),
             *(condition for condition, _ in op.requirements),
         ]
-        named = dict.fromkeys(_texts_named(roots))
+        named = dict.fromkeys(texts_named(roots))
         return {text: self.declaration.choices.get(text.value.name, (*named, _OTHER_TEXT)) for text in texts}
 
     def choice_index(self, index: int) -> int:
@@ -287,7 +288,8 @@ class OpPlan:
         return f"{{.kind = GS_{kind}, .{member} = {c_text.number(value)}}}"
 
 
-def _texts_named(roots: list[Expr]) -> list[str]:
+def texts_named(roots: Iterable[Expr]) -> list[str]:
+    """The texts that formulas, and the ops that they call, compare a str argument with."""
     texts: list[str] = []
     for node in walk(roots):
         if node.is_const and node.type is Type.STR:

@@ -82,7 +82,8 @@ def _formulas(op: Op) -> dict[str, Expr]:
     def lower(formulas: Mapping[str, Expr], rows: list[bool]) -> dict[str, Expr]:
         return dict(zip(formulas, op_by_op.lower_fused(list(formulas.values()), frame, rows), strict=True))
 
-    return conditions | lower(inside, []) | lower(forward, per_row) | lower(gradients, []) | lower(tangents, per_row)
+    gradients = {f"gradient {index}": gradient for index, gradient in op_by_op.lower_gradients(op, frame).items()}
+    return conditions | lower(inside, []) | lower(forward, per_row) | gradients | lower(tangents, per_row)
 
 
 def _value(node: Expr) -> Any:

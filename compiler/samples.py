@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from .declaration import Kind
 from .errors import CompileError
 from .op import Op
+from .plan import texts_named
 from .reader import Mapping, Node, Sequence
 from .schema import DTYPES, Parameter, Type
 
@@ -150,6 +151,8 @@ def _layouts(op: Op) -> list[dict[str, Any]]:
         pairs += [(full, shared), (full, per_row), (batch, batch if op.declaration.along else full), (shared, shared)]
     elif op.kind is Kind.REDUCTION:
         pairs += [([2, *full], []), (shared, []), ([], [])]
+    elif op.kind is Kind.COMPOSITE and not op.built_in:
+        pairs += [([_ROWS, _ROWS], [_ROWS, _ROWS])]  # square ones fit any product
     layouts: list[dict[str, Any]] = []
     for first, others in pairs:
         layout: dict[str, Any] = {}
@@ -172,7 +175,8 @@ def _options(op: Op, parameter: Parameter, rng: numpy.random.Generator) -> list[
     if kind is Type.BOOL:
         values = [False, True]
     elif kind is Type.STR:
-        values = list(op.declaration.choices.get(parameter.name) or ([""] if default is None else []))
+        named = [*texts_named(op.forward), "other"] if not op.built_in else [""] * (default is None)
+        values = list(op.declaration.choices.get(parameter.name) or named)
     elif kind is Type.DTYPE:
         values = ["float64"]
     elif kind is Type.GENERATOR:

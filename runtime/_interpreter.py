@@ -118,6 +118,8 @@ class Evaluation:
             dtype = functools.reduce(backend.library.promote_types, results, self.promoted)
             if not dtype.is_floating_point and (form["needs_float"] or dtype == backend.library.bool):
                 dtype = backend.library.float64 if form["needs_float"] else backend.library.int64
+            if dtype.is_floating_point and dtype.itemsize < 4:  # as in PyTorch's own kernels, only the result is narrow
+                dtype = backend.library.float32
             self.names |= {"shape": broadcast_shape(tensors), "dtype": dtype, "integral": not dtype.is_floating_point}
 
     def forward(self) -> Any:
@@ -154,7 +156,7 @@ class Evaluation:
 
     def _given(self, name: str, value: Any) -> Any:
         if value is not None:
-            return value
+            return value.to(self.names["dtype"]) if "dtype" in self.names else value
         self._absent.add(name)
         return self._backend.library.zeros((), dtype=self.names.get("dtype"), device=self._device)
 
@@ -259,6 +261,8 @@ class Evaluation:
 
 
 def promoted_dtype(form: Mapping[str, Any], backend: Backend, arguments: Sequence[Any]) -> Any:
+    if any(getattr(value.dtype, "is_complex", False) for value in arguments if backend.is_tensor(value)):
+        raise NotImplementedError(f"{form['name']}: not implemented for complex tensors; formulas have real numbers")
     pairs = zip(form["parameters"], arguments, strict=True)
     promoted = backend.promote(
         [v for p, v in pairs if v is not None and p["role"] == "promoted" and p["type"] in ("Tensor", "Scalar")]

@@ -26,6 +26,8 @@ _MODULE_NAME = "_gradsmith_ops"
 _CHECKSUM_BYTES = 32
 _loaded: dict[str, int] = {}
 _loading = threading.Lock()
+# A child would otherwise inherit the lock, and the compiler's half-built state, from a thread that it does not have.
+os.register_at_fork(before=_loading.acquire, after_in_parent=_loading.release, after_in_child=_loading.release)
 
 
 def prebuilt_path(op_file: Path, data: bytes) -> Path:

@@ -2,6 +2,7 @@
 
 import os
 import stat
+from collections.abc import Callable
 from types import ModuleType
 
 from ._op_module import OpDetails, install
@@ -35,11 +36,20 @@ def load_ops(path: str | os.PathLike[str]) -> ModuleType:
     The build is cached, so only the first load of each version of the file needs a C compiler. A mistake in the file
     raises `gradsmith.compiler.CompileError`.
     """
-    return module_from(*read_op_file(path))[0]
+    return _copied_by_reference(module_from(*read_op_file(path))[0], load_ops, path)
 
 
 def load_torch_ops(path: str | os.PathLike[str]) -> ModuleType:
     """The same as `load_ops`, for functions of `torch.Tensor`. They are registered through `torch.library`."""
     from ._pytorch.module import torch_module
 
-    return torch_module(*module_from(*read_op_file(path)))
+    return _copied_by_reference(torch_module(*module_from(*read_op_file(path))), load_torch_ops, path)
+
+
+def _copied_by_reference(
+    module: ModuleType, load: Callable[[str], ModuleType], path: str | os.PathLike[str]
+) -> ModuleType:
+    """A model that holds the module can be copied and pickled. As for a class, a pickle says only where to find it."""
+    recipe = load, (os.path.abspath(path),)
+    vars(module).update(__reduce_ex__=lambda protocol: recipe, __deepcopy__=lambda memo: module)
+    return module

@@ -1,5 +1,7 @@
 """Keeps a fused function's compiled variants, and picks the one for a call."""
 
+import itertools
+import math
 import numbers
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -44,49 +46,61 @@ def _check_shapes(entry: Entry, values: Sequence[Any]) -> None:
 class Variants:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
-        self._variants: dict[tuple[Any, ...], _Variant] = {}
         self._by_value: set[int | str] = set()
         """The numbers that the function branches on. Each value of one gets a variant of its own."""
+        known: dict[tuple[Any, ...], str | tuple[int, ...]] = {}
+        names = map("_variant{}".format, itertools.count())
+
+        def find(places: Sequence[int | str], kinds: Sequence[Any]) -> str | tuple[int, ...]:
+            """The attribute that holds the variant, or else the positions of the numbers whose values it needs."""
+            if (found := known.get((places, kinds))) is None:
+                try:
+                    entry = trace(function, places, kinds)
+                    setattr(self, found := next(names), _Variant(entry, _compile(entry, kinds)))
+                except NeedsValue as needed:
+                    found = tuple(needed.inputs)
+                known[places, kinds] = found
+            return found
+
+        # With the mark of `torch.compiler.assume_constant_result`, `torch.compile` runs our compiler and does not trace
+        # into it. Only plain data can come back that way, which is why a variant is found by its name.
+        vars(find)["_dynamo_marked_constant"] = True
+        self._find = find
 
     def call(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
-        places: Sequence[int | str] = (*range(len(args)), *kwargs) if kwargs else range(len(args))
+        places = (*range(len(args)), *kwargs)
         values = (*args, *kwargs.values()) if kwargs else args
         while True:
-            key = (
-                *kwargs,
-                *[
-                    value.ndim if type(value) is Tensor else self._kind(place, value)
-                    for place, value in zip(places, values, strict=True)
-                ],
-            )
-            if (variant := self._variants.get(key)) is not None:
-                return variant.call(values)
-            if any(isinstance(value, StandIn) for value in values):  # another fused function is being traced
+            kinds = [
+                ("gradsmith", value.ndim, value.dtype) if type(value) is Tensor else self._kind(place, value)
+                for place, value in zip(places, values, strict=True)
+            ]
+            if None in kinds:  # another fused function is being traced
                 return self._function(*args, **kwargs)
-            try:
-                entry = trace(self._function, places, values, key[len(kwargs) :])
-            except NeedsValue as needed:
-                self._by_value |= {places[index] for index in needed.inputs}
-            else:
-                self._variants[key] = _Variant(entry, _compile(entry, key[len(kwargs) :]))
+            found = self._find(places, tuple(kinds))
+            if isinstance(found, str):
+                return getattr(self, found).call(values)
+            self._by_value |= {places[index] for index in found}
 
-    def _kind(self, place: int | str, value: Any) -> Any:
-        """A tensor's number of dimensions; the type of a number that stays an argument; or else the value itself."""
+    def _kind(self, place: int | str, value: Any) -> tuple[Any, ...] | None:
+        """A tensor's library, dimensions and dtype; the type of a number that stays an argument; or else the value."""
         torch = sys.modules.get("torch")
-        if isinstance(value, Tensor | StandIn):
-            return value.ndim if isinstance(value, Tensor) else StandIn
+        if isinstance(value, Tensor):
+            return ("gradsmith", value.ndim, value.dtype)
         if torch is not None and isinstance(value, torch.Tensor):
-            return ("torch", value.ndim)
+            return ("torch", value.ndim, value.dtype)
+        if isinstance(value, StandIn):
+            return None
         if isinstance(value, numbers.Real) and not isinstance(value, bool) and place not in self._by_value:
-            return int if isinstance(value, numbers.Integral) else float
+            return ("int",) if isinstance(value, numbers.Integral) else ("float",)
         if not (value is None or isinstance(value, numbers.Real | str)):
             raise refusal(f"an argument of type {type(value).__name__}", "pass tensors, numbers, strings and None")
-        return ("constant", repr(value))
+        return ("constant", repr(value), math.nan if value != value else value)  # a key finds NaN by identity
 
 
 def _compile(entry: Entry, kinds: Sequence[Any]) -> Callable[..., Any]:
     module, details = module_from(entry.text.encode(), f"<fuse {entry.name}>")
-    if any(isinstance(kind, tuple) and kind[0] == "torch" for kind in kinds):
+    if any(kind[0] == "torch" for kind in kinds):
         from .._pytorch.module import torch_module
 
         module = torch_module(module, details)

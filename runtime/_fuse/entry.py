@@ -49,19 +49,19 @@ def _parameter_names(function: Callable[..., Any], places: Sequence[int | str]) 
     return [name if _is_plain_name(name) else f"a{index}" for index, name in enumerate(names)]
 
 
-def trace(
-    function: Callable[..., Any], places: Sequence[int | str], values: Sequence[Any], kinds: Sequence[Any]
-) -> Entry:
-    recording, names = Recording(), _parameter_names(function, places)
-    given, types = list(values), {}
+def trace(function: Callable[..., Any], places: Sequence[int | str], kinds: Sequence[tuple[Any, ...]]) -> Entry:
+    """A kind is (library, ndim, dtype) for a tensor, ("int",) or ("float",), or ("constant", text, value)."""
+    dtypes = {index: kind[2] for index, kind in enumerate(kinds) if kind[0] in ("gradsmith", "torch")}
+    masks = [index for index, dtype in dtypes.items() if str(dtype).endswith(".bool")]
+    others = list({dtype for index, dtype in dtypes.items() if index not in masks})
+    recording = Recording(others[0] if len(others) == 1 and others[0].is_floating_point else None)
+    names = _parameter_names(function, places)
+    given, types = [], {index: "Tensor" if index in dtypes else kind[0] for index, kind in enumerate(kinds)}
     for index, kind in enumerate(kinds):
-        if kind in (int, float):
-            given[index], types[index] = recording.input(index, names[index], Extent.NUMBER, 0), kind.__name__
-        elif isinstance(kind, int) or kind[0] == "torch":
-            given[index], types[index] = (
-                recording.input(index, names[index], Extent.ELEMENTS, values[index].ndim),
-                "Tensor",
-            )
+        if index in dtypes:
+            given.append(recording.input(index, names[index], Extent.ELEMENTS, kind[1], index in masks))
+        else:
+            given.append(kind[2] if kind[0] == "constant" else recording.input(index, names[index], Extent.NUMBER, 0))
     count = sum(isinstance(place, int) for place in places)
     returned = function(
         *given[:count], **{str(place): value for place, value in zip(places[count:], given[count:], strict=True)}

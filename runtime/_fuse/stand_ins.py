@@ -10,6 +10,8 @@ from typing import Any, NoReturn
 
 _REDUCTIONS = ("sum", "mean", "amax", "amin", "logsumexp", "var", "std")
 _ALONG_ROW = ("softmax", "log_softmax")
+_CONDITIONS = ("lt", "le", "gt", "ge", "eq", "ne", "and", "or", "invert")
+_ON_CONDITIONS = {"add": "{} or {}", "mul": "{} and {}"}
 _SPELLINGS = {"logsigmoid": "log_sigmoid", "special_expit": "sigmoid", "special_erf": "erf"}
 
 
@@ -36,21 +38,26 @@ def refusal(
 
 
 @functools.cache
-def _is_pointwise(name: str) -> bool:
+def _pointwise_rule(name: str) -> str | None:
+    """How the result dtype of a built-in pointwise op follows from its inputs. None if there is no such op."""
     from ..compiler.library import built_ins
 
     overloads = built_ins().overloads.get(name) or built_ins().aliased.get(name, [])
-    return not name.startswith("_") and any(op.kind.value == "pointwise" for op in overloads)
+    rules = (op.result_rule(0) for op in overloads if op.kind.value == "pointwise" and not name.startswith("_"))
+    return next(rules, None)
 
 
 class Recording:
-    def __init__(self) -> None:
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        """That of all the tensor arguments but the masks, if they share one floating dtype."""
         self._lets: dict[str, str] = {}
         self.rows: list[tuple[str, frozenset[int]]] = []
         """Each use of a whole row, and the inputs that the row comes from."""
 
-    def input(self, index: int, name: str, extent: Extent, ndim: int) -> "StandIn":
-        return StandIn(self, name, extent, ndim, frozenset([index]), is_shared=True)
+    def input(self, index: int, name: str, extent: Extent, ndim: int, is_mask: bool = False) -> "StandIn":
+        text = f"({name} != 0)" if is_mask else name
+        return StandIn(self, text, extent, ndim, frozenset([index]), is_shared=True, is_mask=is_mask)
 
     def step(self, what: str, pattern: str, operands: Sequence[Any]) -> "StandIn":
         """`pattern` has a {} for each operand."""
@@ -64,11 +71,17 @@ class Recording:
         extent = next(
             (each for each in (Extent.ELEMENTS, Extent.KEPT, Extent.DROPPED) if each in extents), Extent.NUMBER
         )
+        masks = [operand.is_mask if isinstance(operand, StandIn) else isinstance(operand, bool) for operand in operands]
+        if what in ("and", "or", "invert") and not all(masks):
+            raise refusal(f"the bitwise '{what}' of numbers", "it takes only boolean tensors")
+        is_mask = what in _CONDITIONS or _pointwise_rule(what) == "bool"
+        if what in _ON_CONDITIONS and masks == [True, True]:  # a formula would count them as 0 and 1
+            pattern, is_mask = _ON_CONDITIONS[what], True
+        is_mask |= all(masks) and what in ("clone", "contiguous", "detach", "where", "amax", "amin")
         name = f"t{len(self._lets) + 1}"
         self._lets[name] = pattern.format(*texts)
-        return StandIn(
-            self, name, extent, max(operand.ndim for operand in given), frozenset().union(*(o.inputs for o in given))
-        )
+        inputs = frozenset().union(*(operand.inputs for operand in given))
+        return StandIn(self, name, extent, max(operand.ndim for operand in given), inputs, is_mask=is_mask)
 
     def lets_behind(self, results: Sequence["StandIn"]) -> dict[str, str]:
         needed = {result.text for result in results}
@@ -117,6 +130,7 @@ class StandIn:
         ndim: int,
         inputs: frozenset[int],
         is_shared: bool = False,
+        is_mask: bool = False,
     ) -> None:
         self.recording = recording
         self.text = text
@@ -125,6 +139,7 @@ class StandIn:
         self.inputs = inputs
         self.is_shared = is_shared
         """Whether another tensor would see a change to this one."""
+        self.is_mask = is_mask
 
     @staticmethod
     def _take_over_op(name: str, built_in: bool, values: list[Any], keywords: tuple[str, ...] | None) -> "StandIn":
@@ -145,6 +160,8 @@ class StandIn:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
+        if name == "dtype" and not self.is_mask and self.recording.dtype is not None:
+            return self.recording.dtype
         if name in ("T", "mT", "dtype", "device", "data", "grad", "requires_grad", "values", "indices"):
             raise refusal(f"'{name}'")
         return lambda *args, **kwargs: _call(name, (self, *args), kwargs)
@@ -185,7 +202,7 @@ class StandIn:
         if self.extent is not before or dim not in (-1, max(ndim, self.ndim) - 1):
             raise refusal(f"'{what}'", "it can only add or remove the last dimension of a reduced value")
         self.is_shared = True
-        return StandIn(self.recording, self.text, after, ndim, self.inputs, is_shared=True)
+        return StandIn(self.recording, self.text, after, ndim, self.inputs, is_shared=True, is_mask=self.is_mask)
 
     def unsqueeze(self, dim: int) -> "StandIn":
         return self._reshaped("unsqueeze", dim, Extent.DROPPED, Extent.KEPT)
@@ -235,11 +252,14 @@ class StandIn:
     def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise self._want_value("a NumPy function")
 
+    def __pos__(self) -> "StandIn":
+        return self
+
     def __matmul__(self, other: Any) -> NoReturn:
         raise refusal("'matmul' (@)")
 
     __rmatmul__ = __matmul__
-    __neg__, __pos__ = _operator("neg", "-{}"), _operator("positive", "{}")
+    __neg__ = _operator("neg", "-{}")
     __abs__, __invert__ = _operator("abs", "abs({})"), _operator("invert", "~{}")
 
 
@@ -274,11 +294,13 @@ def _call(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> StandIn:
     subject: StandIn | None = next((value for value in (*args, *keywords.values()) if isinstance(value, StandIn)), None)
     if subject is None:
         raise refusal(f"'{name}'")
-    if name.endswith("_") and args[0] is subject and _is_pointwise(name[:-1]):
+    if name.endswith("_") and args[0] is subject and _pointwise_rule(name[:-1]):
         return StandIn._become(subject, name, _call(name[:-1], args, keywords))
     if name in ("unsqueeze", "squeeze"):
         result: StandIn = getattr(subject, name)(*args[1:], **keywords)
         return result
+    if name in ("float", "double", "to", "type_as"):
+        return _converted(name, subject, [*args[1:], *keywords.values()])
     if name in (*_REDUCTIONS, *_ALONG_ROW):
         return _along_row(
             name,
@@ -299,10 +321,23 @@ def _call(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> StandIn:
         if name in ("contiguous", "detach"):
             subject.is_shared = result.is_shared = True
         return result
-    if not _is_pointwise(name):
+    if not _pointwise_rule(name):
         raise refusal(f"'{name}'", "use amax or amin") if name in ("max", "min") else refusal(f"'{name}'")
     spelled = ["{}"] * len(args) + [f"{key}={{}}" for key in keywords]
     return subject.recording.step(name, f"{name}({', '.join(spelled)})", [*args, *keywords.values()])
+
+
+def _converted(name: str, subject: StandIn, targets: Sequence[Any]) -> StandIn:
+    """A fused op has one dtype, so the only conversion is to that."""
+    dtype = subject.recording.dtype
+    wanted = [{"float": "float32", "double": "float64"}[name]] if name in ("float", "double") else targets
+    names = [str(each.dtype if isinstance(each, StandIn) else each).rpartition(".")[2] for each in wanted]
+    if dtype is None or names != [str(dtype).rpartition(".")[2]]:
+        raise refusal(f"'{name}'", "it can only convert to the floating dtype that its arguments share")
+    result = subject.recording.step(name, "1.0 * {}", [subject])
+    if not subject.is_mask:  # PyTorch gives the same tensor back
+        subject.is_shared = result.is_shared = True
+    return result
 
 
 def _along_row(name: str, subject: StandIn, options: dict[str, Any]) -> StandIn:
@@ -313,6 +348,8 @@ def _along_row(name: str, subject: StandIn, options: dict[str, Any]) -> StandIn:
     if name in ("var", "std"):
         pattern = "sum(({0} - mean({0})) ** 2) / maximum(width - {1}, 0)"
         pattern = pattern if name == "var" else f"0.0 if {pattern} == 0 else sqrt({pattern})"
+    if options.get("dtype") is subject.recording.dtype:
+        options.pop("dtype", None)
     if options:
         raise refusal(f"'{name}' with the argument '{next(iter(options))}'")
     result = subject.recording.step(name, pattern, (subject, correction))

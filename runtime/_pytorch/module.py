@@ -17,6 +17,7 @@ import torch
 
 from .._interpreter import Backend
 from .._op_module import OpDetails
+from .._tensor import Tensor
 from .by_ops import TorchBackend, op_by_op
 from .registration import declared_parameter_list, has_kernel, register_fused, result_list
 
@@ -73,7 +74,8 @@ class _Overload:
             values.append(kwargs.get(parameter["name"], _default(parameter)))
         for parameter, value in zip(self.parameters, values, strict=True):
             if not _fits(parameter, value):
-                return f"argument '{parameter['name']}' must be {parameter['type']}, not {type(value).__name__}"
+                given = "gradsmith's, which needs load_ops" if isinstance(value, Tensor) else type(value).__name__
+                return f"argument '{parameter['name']}' must be {parameter['type']}, not {given}"
             if value is not None and "choices" in parameter and value not in parameter["choices"]:
                 return f"argument '{parameter['name']}' must be one of {parameter['choices']}"
         return values
@@ -124,7 +126,10 @@ def _numbers_to_tensors(parameters: Sequence[Mapping[str, Any]], values: Sequenc
 class TorchOp(torch.library.CustomOpDef):  # type: ignore[misc]
     """One op of the file. It is a CustomOpDef so that `torch.library.opcheck` takes it as it is."""
 
-    def __init__(self, overloads: list[_Overload], doc: str, signature: inspect.Signature | None) -> None:
+    def __init__(
+        self, module: ModuleType, overloads: list[_Overload], doc: str, signature: inspect.Signature | None
+    ) -> None:
+        self._module = module
         self._overloads = overloads
         self._opoverload = overloads[0].operator
         self.__name__ = overloads[0].name
@@ -139,6 +144,9 @@ class TorchOp(torch.library.CustomOpDef):  # type: ignore[misc]
                 return overload.call(values)
             problem = values
         raise TypeError(f"{self.__name__}() {problem}")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (self._module, self.__name__)
 
     def __repr__(self) -> str:
         return f"<gradsmith op {self._opoverload}>"
@@ -179,6 +187,6 @@ def torch_module(ours: ModuleType, details: OpDetails) -> ModuleType:
         setattr(
             module,
             name,
-            TorchOp([each for each in overloads.values() if each.name == name], function.__doc__, signature),
+            TorchOp(module, [each for each in overloads.values() if each.name == name], function.__doc__, signature),
         )
     return module

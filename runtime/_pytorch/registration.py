@@ -37,7 +37,7 @@ def result_list(form: Mapping[str, Any]) -> str:
 
 
 def has_kernel(form: Mapping[str, Any], backend: Backend, arguments: Sequence[Any]) -> bool:
-    if torch._C._are_functorch_transforms_active():
+    if torch._C._are_functorch_transforms_active() or not any(isinstance(each, torch.Tensor) for each in arguments):
         return False
     in_forward_mode = torch.autograd.forward_ad._current_level >= 0
     for value in arguments:

@@ -18,6 +18,7 @@ Array = NDArray[Any]
 _STEP = 1e-5
 _TOLERANCE = 1e-5
 _MOST_NUDGES = 24
+_MOST_NOISE = 0.25
 
 
 @dataclass
@@ -43,6 +44,17 @@ def _gradients(
     return list(
         gradsmith.autograd.grad(roots, inputs, seeds, retain_graph=True, create_graph=graph, materialize_grads=True)
     )
+
+
+def _drop_noise(slope: Array, error: Array, witness: Array) -> None:
+    """Where a formula cancels, as 1 - tanh(x) does at 20, differences measure its rounding and not its slope.
+
+    The witness is the gradient through the built-in ops, which no written formula has a part in. Differences that
+    contradict it at a few places are the ones at fault.
+    """
+    noisy = numpy.isfinite(witness) & (abs(witness - slope) > _TOLERANCE * abs(slope) + error)
+    if noisy.sum() <= _MOST_NOISE * numpy.isfinite(slope).sum():
+        slope[noisy] = numpy.nan
 
 
 class Comparisons:
@@ -140,6 +152,8 @@ class Comparisons:
         elementwise: bool,
     ) -> list[tuple[Array, Array]]:
         """For each input, central differences of the weighted results, and how far off they may be."""
+        has_witness = self._subjects.has_unfused_form(self._op)
+        witnesses = _gradients(function(), inputs, weights, graph=False) if has_witness else []
         with self._subjects.holding_detached() as restart, numpy.errstate(all="ignore"):
 
             def total() -> tuple[Array, Array]:
@@ -170,6 +184,8 @@ class Comparisons:
                     bend = abs(4 * (sides[0] + sides[1]) - (sides[2] + sides[3]) - 6 * centre) / step
                     slope[place], error[place] = near, 4 * abs(near - far) + 4e-14 * (size + 1) / step + 4 * bend
                 found.append((slope, error))
+            for (slope, error), witness in zip(found, witnesses, strict=False):
+                _drop_noise(slope, error, _array(witness))
             return found
 
     def _against_slopes(

@@ -136,6 +136,14 @@ def test_check_finds_each_wrong_formula_and_no_right_one(run, op_file):
           kind: composite
           forward: tanh(x @ w)
           samples: [{x: [2, 3], w: [3, 4]}]
+        - name: other_text(Tensor x, str how="plain") -> Tensor
+          forward: 2 * x if how == "twice" else x
+          x: grad
+        - name: cancels(Tensor x) -> Tensor
+          forward: log(1 - sigmoid(x)) + log(1 - tanh(x) ** 2)
+        - name: no_samples(Tensor x, Tensor w) -> Tensor
+          kind: composite
+          forward: tanh(x @ w)
     """)
     report = run("check", path, status=1)
     verdicts = dict(
@@ -149,8 +157,10 @@ def test_check_finds_each_wrong_formula_and_no_right_one(run, op_file):
         "needs_a_domain",
         "kinks",
         "product",
+        "cancels",
+        "no_samples",
     ]
-    assert len(verdicts) == 11
+    assert len(verdicts) == 14
     assert f"{path}:3:6: the gradient of 'x' in 'one_percent' is wrong" in report
     for part in ("at x = ", "written formula: ", "finite differences: ", "derived formula: grad * y * cos(x)"):
         assert part in report

@@ -54,6 +54,8 @@ MISTAKES = [
     (HEAD + "  forward: ‸(x + y", "never closed"),
     (HEAD + "  forward: ‸'x\n", "not valid YAML"),
     (HEAD + "‸\tforward: x", "tab"),
+    ("‸```yaml\n" + HEAD + "  forward: x\n```", "code fence"),
+    (HEAD + "  forward: ‸max(x, 0)", "maximum"),
     (HEAD + "  forward: >\n    x\n    + ‸yy", "unknown name 'yy'"),
     (HEAD + '  forward: "x +\n    y * ‸yy"', "unknown name 'yy'"),
     (HEAD + "  let: {é: x}\n  forward: é + é + ‸z", "unknown name 'z'"),

@@ -90,6 +90,9 @@ def add_in_place(x):
         (lambda x: x + gradsmith.ones(3), "not an argument"),
         (lambda x: x + gradsmith.rand_like(x), "rand_like"),
         (lambda x: x.relu_(), "relu_"),
+        (lambda x: x.double(), "double"),
+        (lambda x: x & (x > 0), "bitwise"),
+        (lambda x: (+x).relu_(), "relu_"),
         (add_in_place, r"\+="),
         (lambda x: 3, "result"),
     ],
@@ -104,3 +107,26 @@ def test_a_broadcast_that_would_change_the_meaning_is_refused():
     assert fused(gradsmith.ones(2, 3), gradsmith.ones(2, 3)).tolist() == [[3] * 3] * 2
     with pytest.raises(NotImplementedError, match="'sum'"):
         fused(gradsmith.ones(2, 3), gradsmith.ones(2, 1))
+
+
+@pytest.mark.parametrize("library", [gradsmith, torch], ids=["gradsmith", "pytorch"])
+def test_masks_are_booleans_as_in_the_plain_function(library):
+    def masked(x, keep):
+        either = (x > 0) + (x > 1)
+        weights = x.double().masked_fill(~keep, -math.inf).softmax(-1, dtype=x.dtype).type_as(x)
+        return weights * either * (keep & (x < 1)).to(x.dtype), either * keep
+
+    fused, x = gradsmith.fuse(masked), np.linspace(-1, 2, 12).reshape(2, 6)
+    keep = np.arange(6) != 4
+    assert_same_as_pytorch(
+        library, lambda x: fused(x, library.tensor(keep)), lambda x: masked(x, torch.tensor(keep)), [x]
+    )
+
+
+def test_torch_compile_can_make_the_first_call():
+    @gradsmith.fuse
+    def power(x, exponent):
+        return x * x if exponent == 2 else x**exponent
+
+    compiled = torch.compile(lambda x: power(x, 2) + power(x, 3), fullgraph=True, backend="aot_eager")
+    assert compiled(torch.tensor([2.0])).tolist() == [12]

@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import pickle
 from pathlib import Path
 
 import pytest
@@ -113,3 +114,22 @@ def test_a_file_can_be_loaded_twice_and_after_an_edit(op_file):
     first, again = gradsmith.load_torch_ops(path), gradsmith.load_torch_ops(path)
     path.write_text(path.read_text().replace("3", "4"))
     assert [ops.f(torch.ones(1)).item() for ops in (first, again, gradsmith.load_torch_ops(path))] == [3, 3, 4]
+
+
+def test_half_precision_is_computed_in_float32_and_rounded_once(ops):
+    x = torch.tensor([300.0, 400.0], dtype=torch.float16, requires_grad=True)
+    exact = x.detach().float().requires_grad_()
+    found, expected = (ops.add_rms_norm(each, 0)[0] for each in (x, exact))
+    assert_close(found, expected.half())
+    assert_close(torch.autograd.grad(found, x)[0], torch.autograd.grad(expected, exact)[0].half())
+
+
+def test_tensors_that_an_op_cannot_take_are_refused(ops):
+    with pytest.raises(NotImplementedError, match="complex"):
+        ops.mish(torch.ones(2, dtype=torch.complex64))
+    with pytest.raises(TypeError, match="load_ops"):
+        ops.mish(gradsmith.ones(2))
+
+
+def test_an_op_can_be_pickled(ops):
+    assert_close(pickle.loads(pickle.dumps(ops.mish))(torch.ones(2)), ops.mish(torch.ones(2)))

@@ -1,7 +1,9 @@
 """What an op file can say, checked against the same thing in PyTorch."""
 
+import copy
 import inspect
 import math
+import pickle
 
 import numpy as np
 import pytest
@@ -97,6 +99,29 @@ OPS = r"""
   map: x * x
   combine: a + b
   x: 2 * grad * x
+- name: attend(Tensor x, Tensor keep) -> (Tensor, Tensor)
+  kind: rowwise
+  forward: [softmax(masked_fill(x, not keep, -inf)), masked_fill(masked_fill(x * x, keep, 2), width > 9, 0)]
+- name: gate(Tensor x, Tensor y, Tensor? b=None) -> Tensor
+  let:
+    level: x if b is None else y * b
+    wave: sin(x * y)
+  forward: wave * sin(level) if level > 0 else wave * level if x > 0 else 0
+- name: kept_share(Tensor x, bool everything) -> (Tensor, Tensor)
+  kind: rowwise
+  forward:
+    - mean(x) ** 2 * sum(1 if everything or x > 0 else softmax(x))
+    - everything or x > 0
+- name: picked(Tensor keep, Tensor x, Tensor at) -> Tensor
+  kind: rowwise
+  roles: {keep: bool, at: index}
+  forward: sum(x * x if keep and column == at else 0)
+- name: sine_of_picked(Tensor keep, Tensor x, Tensor at) -> Tensor
+  kind: rowwise
+  roles: {keep: bool, at: index}
+  forward: sin(picked(keep, x, at))
+- name: square_or_one(Tensor? x) -> Tensor
+  forward: 1.0 if x is None else x * x
 - name: extremes(Tensor x) -> (Tensor, Tensor, Tensor, Tensor, Tensor, Tensor)
   forward:
     - x * sigmoid(x)
@@ -163,6 +188,26 @@ CASES = {
         [(3, 4), (2, 4), (2,)],
     ),
     "a str": (lambda o, x: (o.activate(x, "tanh"), o.activate(x, "other")), lambda x: (x.tanh(), x * x), [(4,)]),
+    "a mask as an input": (
+        lambda o, x: o.attend(x, x > -0.2),
+        lambda x: (x.masked_fill(x <= -0.2, -math.inf).softmax(-1), (x * x).masked_fill(x > -0.2, 2)),
+        [(3, 7)],
+    ),
+    "a condition on a missing input": (
+        lambda o, x, y: o.gate(x, y),
+        lambda x, y: torch.where(x > 0, (x * y).sin() * x.sin(), 0),
+        [(9,), (9,)],
+    ),
+    "a condition that a scalar settles": (
+        lambda o, x: o.kept_share(x, True),
+        lambda x: (x.mean(-1) ** 2 * 5, torch.ones(2, 5, dtype=torch.bool)),
+        [(2, 5)],
+    ),
+    "roles in a caller": (
+        lambda o, x: o.sine_of_picked(x < 9, x, 2),
+        lambda x: (x[:, 2] ** 2).sin(),
+        [(2, 5)],
+    ),
     "no elements": (lambda o, *a: o.norm(*a), lambda x, w, b: x * w + b, [(0, 7), (7,), (7,)]),
     "one element": (lambda o, x: o.affine(x), lambda x: x * 2, [()]),
 }
@@ -292,3 +337,20 @@ def test_a_node_is_named_for_its_op_and_saves_only_what_the_needed_gradients_rea
     assert (node.name(), node._saved_x, node._saved_weight is weight) == ("AffineBackward0", None, True)
     saved = ops.norm(x, weight, weight).grad_fn.saved
     assert {name for name, value in saved.items() if isinstance(value, gradsmith.Tensor)} == {"x", "weight"}
+
+
+def test_an_op_can_be_called_with_no_tensor_at_all(ops):
+    assert [ops.square_or_one(x).item() for x in (None, 3.0)] == [1, 9]
+
+
+def test_a_model_that_holds_the_ops_can_be_copied_and_pickled(library, ops):
+    model = library.nn.Module()
+    model.ops = ops
+    for twin in (copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
+        assert twin.ops.affine(library.ones(1)).tolist() == [2]
+
+
+def test_the_op_by_op_form_spreads_a_condition_that_a_scalar_settles(library, ops):
+    x = library.ones(5)
+    (share, kept), _ = library.func.vjp(lambda x: (lambda a, b: (a, b * 1.0))(*ops.kept_share(x, True)), x)
+    assert (share.item(), kept.tolist()) == (5, [1] * 5)

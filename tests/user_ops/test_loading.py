@@ -115,3 +115,21 @@ for library, ops in ((gradsmith, activations), (torch, gradsmith.load_torch_ops(
     variables = {"PYTHONPATH": str(tmp_path / "site"), "PATH": nothing, "CC": "", "GRADSMITH_CACHE_DIR": nothing}
     result = subprocess.run([sys.executable, "-c", program], env=os.environ | variables, capture_output=True, text=True)
     assert result.stdout == "[0.0, 12.0]\n" * 2, result.stderr
+
+
+def test_a_process_that_forks_while_a_thread_builds_can_still_load(op_file):
+    program = """
+import os, signal, sys, threading, gradsmith
+from gradsmith import _op_cache
+thread = threading.Thread(target=gradsmith.load_ops, args=sys.argv[1:])
+thread.start()
+while thread.is_alive() and not _op_cache._loading.locked():
+    pass
+if os.fork() == 0:
+    signal.alarm(30)
+    print(gradsmith.load_ops(sys.argv[1]).f(gradsmith.ones(1)).item(), flush=True)
+    os._exit(0)
+os.wait()
+"""
+    path = op_file(TRIPLE.replace("3", "7"))
+    assert subprocess.run([sys.executable, "-c", program, path], capture_output=True, text=True).stdout == "7.0\n"
