@@ -1614,6 +1614,8 @@
   self: grad if accumulate else _index_put_(clone(grad), indices, zeros([], dtype=grad.dtype), False)
   values: _index(grad, indices)
   indices: non_differentiable
+  # Of several values for one place, each gets the gradient, as in PyTorch, but only the last gives its tangent.
+  result: _index_put_(clone(self_t), indices, values_t, accumulate)
   samples:
     - {self: [3, 4], indices: [{indices: [5]}], values: [4], accumulate: true}
     - {self: [3, 4], indices: [{indices: [1]}], values: [1, 4], accumulate: false}

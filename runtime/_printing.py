@@ -145,8 +145,13 @@ def _notes(tensor: Tensor, options: _Options) -> Iterator[str]:
         yield f"size={shape}"
     if tensor.dtype != gradsmith.get_default_dtype() and (empty or str(tensor.dtype) not in _SELF_EVIDENT_DTYPES):
         yield f"dtype={tensor.dtype}"
-    if tensor.grad_fn is not None:
-        yield f"grad_fn=<{type(tensor.grad_fn).__name__}>"
+    try:
+        node = tensor.grad_fn
+    except RuntimeError:  # A Function's view, whose base has changed since.
+        yield "grad_fn=<Invalid>"
+        return
+    if node is not None:
+        yield f"grad_fn=<{type(node).__name__}>"
     elif tensor.requires_grad:
         yield "requires_grad=True"
 

@@ -37,7 +37,7 @@ def _why_unreachable(loss: Tensor, tensor: Tensor) -> str:
     if cut := _cut(loss, tensor):
         return f"{opening}: {cut}."
     if is_anomaly_enabled() or _origins.was_followed(loss):
-        return f"{opening}: the loss was not computed from it, or only by way of .data, item(), NumPy or a new tensor."
+        return f"{opening}: the loss was not computed from it, or only by way of item(), NumPy or a new tensor."
     return (
         f"{opening}: either it was not used, or a detach(), no_grad or non-differentiable op cut the path; run the "
         "forward pass under autograd.detect_anomaly() and ask again to learn the line."

@@ -65,31 +65,33 @@ def _tensors_in(values: Any) -> list[Tensor]:
 
 
 def _cause(op: str) -> str:
-    if op == "detach":
-        return "detach()"
+    if op in ("detach", ".data"):
+        return "detach()" if op == "detach" else op
+    op = op.partition(".")[0]
     if not _C.is_grad_enabled():
         return "inference_mode" if _C.is_inference_mode_enabled() else "no_grad"
     return "a conversion to a dtype with no gradient" if op in ("_to_copy", "_as") else f"the non-differentiable {op}"
 
 
-def _requires_grad(tensor: Tensor) -> bool:
-    try:
-        return tensor.requires_grad
-    except RuntimeError:  # A stale view raises when it is used, and watching it is not a use.
-        return True
+def _note_detach_in_place(tensor: Tensor) -> None:
+    if tensor.requires_grad:
+        cut = Cut("detach_()", next(iter(user_stack(1)), None))
+        _C.table_of(tensor, "anomaly")["origin"] = Origin(((_known_origin(tensor) or Origin(), cut),))
 
 
 def note_call(op: str, writes: bool, arguments: tuple[Any, ...], result: Any) -> None:
-    inputs = [(tensor, _requires_grad(tensor)) for tensor in _tensors_in(arguments)]
+    if op == "detach_":
+        return _note_detach_in_place(result)
+    inputs = [(tensor, tensor.requires_grad) for tensor in _tensors_in(arguments)]
     for output in _tensors_in(result):
         if not writes and any(output is tensor for tensor, _ in inputs):
             continue
-        tracked = _requires_grad(output)
+        tracked = output.requires_grad
         if tracked and output.grad_fn is None:  # An optimizer's step does not make a parameter another tensor.
             continue
         cut = None
         if not (tracked and _C.is_grad_enabled()) and any(needs for _, needs in inputs):
-            cut = Cut(_cause(op.partition(".")[0]), next(iter(user_stack(1)), None))
+            cut = Cut(_cause(op), next(iter(user_stack(1)), None))
         sources = []
         for tensor, needs in inputs:
             origin = _C.table_of(tensor, "anomaly").setdefault("origin", Origin()) if needs else _known_origin(tensor)
@@ -99,7 +101,7 @@ def note_call(op: str, writes: bool, arguments: tuple[Any, ...], result: Any) ->
             continue
         origin = _C.table_of(output, "anomaly")["origin"] = Origin(tuple(sources))
         base = output._base
-        if writes and base is not None and not (_requires_grad(base) and base.grad_fn is None):
+        if writes and base is not None and not (base.requires_grad and base.grad_fn is None):
             before = _known_origin(base) or Origin()
             _C.table_of(base, "anomaly")["origin"] = Origin(((before, None), (origin, None)))
 

@@ -6,14 +6,24 @@ from typing import Any
 
 from .. import _C, _ops
 from .._tensor import Tensor
+from ._saved import stand_in
 from .grad_mode import set_grad_enabled
+from .graph import GradientEdge
 
-Tensors = Tensor | Iterable[Tensor]
+Tensors = Tensor | GradientEdge | Iterable[Tensor | GradientEdge]
 Gradients = Tensor | Iterable[Tensor | None] | None
 
 
 def _as_tuple(tensors: Any) -> tuple[Any, ...]:
-    return (tensors,) if isinstance(tensors, Tensor) else tuple(tensors)
+    if isinstance(tensors, Tensor):
+        return (tensors,)
+    listed = (tensors,) if isinstance(tensors, GradientEdge) else tensors
+    return tuple([_tensor_at(x) if isinstance(x, GradientEdge) else x for x in listed])
+
+
+def _tensor_at(edge: GradientEdge) -> Any:
+    node: Any = edge.node
+    return node.variable if type(node).__name__ == "AccumulateGrad" else stand_in(*edge)
 
 
 def _run(
@@ -35,6 +45,9 @@ def _inputs(inputs: Tensors, function: str) -> tuple[Tensor, ...]:
     listed = _as_tuple(inputs.values() if isinstance(inputs, dict) else inputs)
     if not listed:
         raise RuntimeError(f"the `inputs` argument to {function}() cannot be empty")
+    for index, value in enumerate(listed):
+        if not isinstance(value, Tensor):
+            raise RuntimeError(f"input {index} must be a Tensor or a GradientEdge, not {type(value).__name__}")
     return listed
 
 

@@ -4,7 +4,7 @@ from _thread import _local
 from collections.abc import Callable
 from typing import Any
 
-from .. import _C
+from .. import _C, _ops
 from .._node import Node
 from .._tensor import Tensor
 from ._watching import listen, stop_listening
@@ -36,6 +36,12 @@ def with_history(tensor: Tensor, node: Node | None, index: int) -> Tensor:
     if node is not None:
         _C.set_history(result, node, index, False)
     return result
+
+
+def stand_in(node: Any, index: int) -> Tensor:
+    """A tensor of no memory, in the place of output `index` of `node`."""
+    shape, dtype = node._output_forms()[index]
+    return with_history(_ops.zeros((), dtype=dtype).expand(shape), node, index)
 
 
 class Kept:

@@ -65,7 +65,7 @@ def make_dual(tensor: Tensor, tangent: Tensor, *, level: int | None = None) -> T
 def unpack_dual(tensor: Tensor, *, level: int | None = None) -> UnpackedDualTensor:
     """A tensor's value without its tangent, and that tangent, which is None if it has none."""
     level = _C.visible_levels() - 1 if level is None else level
-    tangent = _C.get_tangent(tensor, level) if level >= 0 else None
+    tangent = _C.get_tangent(tensor, level) if level >= 0 and not _C.is_inference_mode_enabled() else None
     if tangent is None:
         return UnpackedDualTensor(tensor, None)
     # Both are copies, because tensors share their tangents and a change to one must not reach the others.

@@ -9,7 +9,7 @@ from .._tensor import Tensor
 from . import anomaly_mode
 from ._context import FunctionCtx
 from ._function_tangents import pass_tangents_on, tangents_by_level
-from ._saved import with_history
+from ._saved import stand_in
 
 __all__ = ["Function", "FunctionCtx", "once_differentiable"]
 
@@ -72,7 +72,7 @@ class Function:
         ctx.needs_input_grad = tuple([isinstance(value, Tensor) and value.requires_grad for value in args])
 
         levels = _C.visible_levels()
-        tangents = tangents_by_level(args, levels) if levels else []
+        tangents = tangents_by_level(args, levels) if levels and not _C.is_inference_mode_enabled() else []
         _C.show_levels(0)
         grad_was_enabled = _C.swap_grad_mode(False)
         records = grad_was_enabled and True in ctx.needs_input_grad
@@ -89,7 +89,7 @@ class Function:
 
         if records:
             _record(ctx, outputs)
-        if levels:
+        if tangents:
             pass_tangents_on(ctx, args, tangents, outputs)
         if anomaly_mode.is_anomaly_enabled():
             anomaly_mode._note_function(ctx, args, outputs)
@@ -185,13 +185,8 @@ def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
             return returned
         # The results depend on the Function's inputs as well as on the gradients, so both lead to the error.
         edges = [(node, index) for node, index in ctx.next_functions if node is not None]
-        inputs = [_stand_in(node, index) for node, index in edges]
+        inputs = [stand_in(node, index) for node, index in edges]
         results = Error.apply(returned if isinstance(returned, tuple) else (returned,), *grads, *inputs)
         return results if isinstance(returned, tuple) else results[0]
 
     return wrapper
-
-
-def _stand_in(node: Any, index: int) -> Tensor:
-    shape, dtype = node._output_forms()[index]
-    return with_history(_ops.zeros((), dtype=dtype).expand(shape), node, index)

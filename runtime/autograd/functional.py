@@ -10,6 +10,7 @@ from typing import Any
 from .. import _ops
 from .._tensor import Tensor
 from ._passes import grad
+from .forward_ad import dual_level, make_dual, unpack_dual
 from .grad_mode import enable_grad
 
 __all__ = ["hessian", "hvp", "jacobian", "jvp", "vhp", "vjp"]
@@ -89,6 +90,33 @@ class _Call:
         return _like(model, by_output)
 
 
+def _forward_jacobian(func: Callable[..., Any], given: Any) -> Any:
+    """One forward pass for each element of the inputs. As in PyTorch, the result keeps any graph that it has."""
+    inputs = _as_tuple(given, "inputs")
+    returned: Any = None
+    columns: list[list[list[Tensor]]] = [[] for _ in inputs]
+    for k, x in enumerate(inputs):
+        for position in range(x.numel()):
+            direction = x.new_zeros(x.numel())
+            direction[position] = 1
+            with dual_level():
+                returned = func(*inputs[:k], make_dual(x, direction.reshape(x.shape)), *inputs[k + 1 :])
+                pairs = map(unpack_dual, _as_tuple(returned, "outputs of the function"))
+                columns[k].append([_ops.zeros_like(primal) if found is None else found for primal, found in pairs])
+    if returned is None:
+        returned = func(*inputs)
+    by_output = []
+    for i, output in enumerate(_as_tuple(returned, "outputs of the function")):
+        blocks = [
+            (_ops.stack([column[i] for column in own], -1) if own else output.new_zeros(0)).reshape(
+                (*output.shape, *x.shape)
+            )
+            for x, own in zip(inputs, columns, strict=True)
+        ]
+        by_output.append(_like(given, blocks))
+    return _like(returned, by_output)
+
+
 def _vectors(v: Any, partners: _Tensors) -> _Tensors:
     if v is None:
         if len(partners) != 1 or partners[0].numel() != 1:
@@ -106,8 +134,8 @@ def _vectors(v: Any, partners: _Tensors) -> _Tensors:
 def _check_strategy(strategy: str, vectorize: bool, strict: bool) -> None:
     if strategy not in ("reverse-mode", "forward-mode"):
         raise AssertionError(f'the strategy must be "reverse-mode" or "forward-mode", not {strategy!r}')
-    if strategy == "forward-mode":
-        raise NotImplementedError('only the "reverse-mode" strategy is implemented; func.jvp runs forward mode')
+    if strategy == "forward-mode" and strict:
+        raise RuntimeError('`strict=True` and the "forward-mode" strategy are not supported together')
     if vectorize and strict:
         raise RuntimeError("`strict=True` and `vectorize=True` are not supported together")
 
@@ -143,9 +171,12 @@ def jacobian(
 ) -> Any:
     """For each output and each input, a tensor of shape `output.shape + input.shape`.
 
-    It takes a backward pass for each element of the outputs, with or without `vectorize`.
+    It takes a backward pass for each element of the outputs or, with `strategy="forward-mode"`, a forward pass for each
+    element of the inputs. `vectorize` changes neither.
     """
     _check_strategy(strategy, vectorize, strict)
+    if strategy == "forward-mode":
+        return _forward_jacobian(func, inputs)
     call = _Call(func, inputs, create_graph, strict)
     return call.blocks(call.outputs, call.returned)
 
@@ -161,6 +192,14 @@ def hessian(
 ) -> Any:
     """The Jacobian of the gradient of a function with a one-element result."""
     _check_strategy(outer_jacobian_strategy, vectorize, strict)
+    if outer_jacobian_strategy == "forward-mode":
+
+        def gradient(*duals: Tensor) -> Any:
+            # Detaching would drop the tangents, so inputs that need no gradient are cloned into new leaves.
+            own = tuple(x if x.requires_grad else x.clone().requires_grad_() for x in duals)
+            return _like(inputs, _Call(func, own, True, False).gradient())
+
+        return _forward_jacobian(gradient, inputs)
     call = _Call(func, inputs, create_graph, strict)
     return call.blocks(call.gradient(), inputs)
 

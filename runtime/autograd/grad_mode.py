@@ -99,7 +99,7 @@ class set_grad_enabled(_GradMode):
 
 
 class inference_mode(_GradMode):
-    """`no_grad` that `enable_grad` cannot undo. The tensors that are made inside it are ordinary ones."""
+    """`no_grad` that `enable_grad` cannot undo, and that stops tangents too. Its tensors are ordinary ones."""
 
     def __new__(cls, mode: Any = True) -> Any:
         return cls()(mode) if callable(mode) else object.__new__(cls)

@@ -1,13 +1,29 @@
 """The graph's Nodes, and control over the tensors that they save."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
+from .. import _C
 from .._node import Node
 from .._tensor import Tensor
 from . import _saved
 
-__all__ = ["Node", "saved_tensors_hooks"]
+__all__ = ["GradientEdge", "Node", "get_gradient_edge", "saved_tensors_hooks"]
+
+
+class GradientEdge(NamedTuple):
+    """Where a tensor's gradient enters the graph. `grad` and `backward` take one in the tensor's place."""
+
+    node: Node
+    output_nr: int
+
+
+def get_gradient_edge(tensor: Tensor) -> GradientEdge:
+    """It stays where it is if the tensor is then changed in place, and keeps none of the tensor's memory."""
+    node, index = _C.gradient_edge(tensor)
+    if node is None:
+        raise RuntimeError("It is not possible to get the gradient edge for a Tensor that does not require gradients")
+    return GradientEdge(node, index)
 
 
 class saved_tensors_hooks:

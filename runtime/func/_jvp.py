@@ -1,12 +1,23 @@
 """`jvp`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from .. import _ops
+from .. import _C, _ops
 from .._tensor import Tensor
 from .._tree import leaves, leaves_like, map_leaves, with_leaves
 from ..autograd.forward_ad import dual_level, make_dual, unpack_dual
+
+
+@contextmanager
+def _outside_inference_mode() -> Iterator[None]:
+    """A transform's result does not depend on the modes around it. Grad mode stays as it is."""
+    outer = _C.swap_inference_mode(False)
+    try:
+        yield
+    finally:
+        _C.swap_inference_mode(outer)
 
 
 def jvp(
@@ -20,7 +31,7 @@ def jvp(
     inputs, directions = leaves(primals), leaves_like(primals, tangents, "the primals and the tangents")
     if not inputs or not all(isinstance(value, Tensor) for value in (*inputs, *directions)):
         raise RuntimeError("jvp: Expected the primals and the tangents to hold only Tensors, and at least one")
-    with dual_level():
+    with _outside_inference_mode(), dual_level():
         returned = func(*with_leaves(primals, map(make_dual, inputs, directions)))
         if has_aux and not (isinstance(returned, tuple) and len(returned) == 2):
             raise RuntimeError("jvp: with has_aux=True, the function must return a tuple (output, aux)")

@@ -302,3 +302,18 @@ def test_a_long_chain_of_functions_is_freed_without_recursion():
     y.backward(retain_graph=True)
     del y
     assert x.grad.item() == 1
+
+
+def test_a_view_output_can_be_looked_at_after_its_base_has_changed(lib, leaf):
+    class Flatten(lib.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return x.view(-1)
+
+    base = leaf(1.0, 2.0) * 1
+    view = Flatten.apply(base)
+    base.mul_(2)
+    assert view.requires_grad
+    assert "grad_fn=<Invalid>" in repr(view)
+    with pytest.raises(RuntimeError, match="modified inplace"):
+        view * 2

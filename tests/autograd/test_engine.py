@@ -204,3 +204,14 @@ def test_threads_can_run_backward_over_one_graph(size):
         list(pool.map(work, range(4)))
     assert set(x.grad.tolist()) == {600}
     assert set(shared.grad.tolist()) == {300}
+
+
+def test_gradient_edges_stand_for_tensors(lib, leaf):
+    edge_of, x = lib.autograd.graph.get_gradient_edge, leaf(1.0, 2.0)
+    y = x * 2
+    before = edge_of(y)
+    y.mul_(3)
+    found = lib.autograd.grad(edge_of(y), [before, edge_of(x)], lib.ones_like(x), retain_graph=True)
+    assert [gradient.tolist() for gradient in found] == [[3, 3], [6, 6]]
+    lib.autograd.backward(y.sum(), inputs=[edge_of(x)])
+    assert x.grad.tolist() == [6, 6]

@@ -123,3 +123,19 @@ def test_the_mode_is_set_and_restored(x):
     finally:
         set_detect_anomaly(False)
     assert not gradsmith.is_anomaly_enabled()
+
+
+@pytest.mark.parametrize(
+    ("cut", "cause"),
+    [
+        (lambda y: y.data, ".data"),
+        (lambda y: y.detach_(), "detach"),
+        (lambda y: y.argmax(), "the non-differentiable argmax"),
+    ],
+)
+def test_the_cut_is_named_with_its_line(x, cut, cause):
+    with detect_anomaly():
+        loss = (cut(x * 2) * gradsmith.ones(2, requires_grad=True)).sum()
+    answer = why_no_grad(loss, x)
+    assert f"loss: {cause}" in answer
+    assert f"test_diagnoses.py:{cut.__code__.co_firstlineno} " in answer

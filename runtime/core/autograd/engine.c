@@ -5,6 +5,8 @@
  * recurses. */
 #include "autograd/watch.h"
 
+#include "forward/forward.h"
+
 typedef struct {
     GsNode *node;
     int32_t waiting; /* edges that have yet to deliver */
@@ -97,7 +99,7 @@ static bool walk_from(Pass *pass, GsNode *root) {
         const GsLinks *links = task->node->links;
         if (task->cursor < links->edge_count) {
             GsNode *next = links->edges[task->cursor++].node;
-            if (next && !reach(pass, next))
+            if (next && next->sequence > request->horizon && !reach(pass, next))
                 return false;
             continue;
         }
@@ -184,8 +186,10 @@ static bool run_task(Pass *pass, const Task *task) {
     if (node->hooks && !gs_run_pre_hooks(node, grads))
         return false;
     const bool *wanted = selective ? pass->wanted : NULL;
-    bool ok = gs_watch.ran ? gs_apply_watched(node, grads, wanted, pass->results)
-                           : gs_apply(node, grads, wanted, pass->results);
+    /* The passes that compute tangents are not the user's, so no watcher sees them. */
+    const bool watched = gs_watch.ran && !gs_levels.propagating;
+    bool ok =
+        watched ? gs_apply_watched(node, grads, wanted, pass->results) : gs_apply(node, grads, wanted, pass->results);
     ok = ok && (!node->hooks || gs_run_post_hooks(node, grads, pass->results));
     for (int i = 0; i < node->output_count; i++)
         GS_REPLACE(grads[i], NULL);

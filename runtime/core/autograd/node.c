@@ -5,12 +5,13 @@ PyTypeObject *gs_node_base, *gs_accumulate_type;
 
 static GsLinks no_links;
 
+uint64_t gs_last_sequence;
+
 GsNode *gs_new_node(PyTypeObject *type, int edge_count, int saved_count) {
-    static uint64_t sequence;
     GsNode *node = type ? (GsNode *)PyType_GenericAlloc(type, 0) : NULL;
     if (!node)
         return NULL;
-    node->sequence = ++sequence;
+    node->sequence = ++gs_last_sequence;
     node->links = &no_links;
     if (!edge_count && !saved_count)
         return node;

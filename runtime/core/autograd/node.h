@@ -146,6 +146,9 @@ bool gs_run_accumulation_hooks(GsTensor *variable);
 bool gs_set_retained(GsTensor *tensor, bool retained);
 bool gs_fill_retained(GsNode *node, GsTensor *const *grads);
 
+/* The sequence number of the youngest Node. (node.c) */
+extern uint64_t gs_last_sequence;
+
 /* The engine (engine.c) */
 
 typedef struct {
@@ -155,6 +158,7 @@ typedef struct {
     const GsEdge *inputs; /* if there are any, only the Nodes that lead to them are run */
     GsTensor **captured;  /* if not NULL, receives new references to the inputs' gradients, and no .grad changes */
     bool retain_graph, create_graph;
+    uint64_t horizon; /* no Node up to this sequence number leads to an input, so the walk stops there */
 } GsBackward;
 
 bool gs_backward(const GsBackward *request);

@@ -117,3 +117,10 @@ GsValue gs_call_watched(const GsOp *op, const GsValue *arguments, bool in_place)
     gs_drop(result);
     return gs_failure();
 }
+
+bool gs_show_alias(const char *name, const GsTensor *source, GsTensor *alias) {
+    gs_inside_op = true;
+    const bool ok = tell(&gs_watch.called, Py_BuildValue("sO(O)O", name, Py_False, source, alias));
+    gs_inside_op = false;
+    return ok;
+}

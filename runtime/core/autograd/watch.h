@@ -34,5 +34,7 @@ extern _Thread_local bool gs_inside_op;
 static inline bool gs_call_is_watched(void) { return __builtin_expect(gs_watch.called != NULL, 0) && !gs_inside_op; }
 /* gs_call or gs_call_in_place, shown to `called`. */
 GsValue gs_call_watched(const GsOp *op, const GsValue *arguments, bool in_place);
+/* Shows `called` a cut that no op made: `.data`, or `detach_` just before it happens. */
+bool gs_show_alias(const char *name, const GsTensor *source, GsTensor *alias);
 
 #endif

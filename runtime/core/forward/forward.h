@@ -11,6 +11,7 @@ enum { GS_MAX_LEVELS = 16 };
 
 typedef struct {
     int open, visible;
+    bool paused;                /* by inference mode */
     int propagating;            /* how many ops are computing tangents */
     int64_t ids[GS_MAX_LEVELS]; /* never reused, so a tangent from a closed level is never found again */
 } GsLevels;
@@ -18,7 +19,7 @@ typedef struct {
 extern _Thread_local GsLevels gs_levels;
 extern int64_t gs_open_levels; /* on all threads, so that the usual case costs one load */
 
-static inline bool gs_in_forward_mode(void) { return gs_open_levels && gs_levels.visible; }
+static inline bool gs_in_forward_mode(void) { return gs_open_levels && gs_levels.visible && !gs_levels.paused; }
 
 /* Returns the old number of visible levels. */
 static inline int gs_show_levels(int count) {

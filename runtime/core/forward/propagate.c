@@ -67,6 +67,7 @@ static bool add_roots(Transpose *transpose, GsFrame *frame, const Step *step, in
 
 static bool run_transpose(Transpose *transpose, GsFrame *frame, const Step *step, bool create_graph) {
     const GsOp *op = step->op;
+    const uint64_t horizon = gs_last_sequence; /* or each op would walk the whole history of its inputs */
     for (int i = 0; i < step->count; i++) {
         if (!can_carry(step, i))
             continue;
@@ -92,7 +93,8 @@ static bool run_transpose(Transpose *transpose, GsFrame *frame, const Step *step
                                 .inputs = inputs,
                                 .captured = transpose->captured.tensors,
                                 .retain_graph = true,
-                                .create_graph = create_graph};
+                                .create_graph = create_graph,
+                                .horizon = horizon};
     if (transpose->roots && transpose->inputs && !gs_backward(&request))
         return false;
     for (int i = 0, input = 0; i < step->count; i++)

@@ -23,7 +23,7 @@ static bool is_tied_to_base(const GsTensor *view) {
 }
 
 bool gs_has_tangent(const GsTensor *tensor) {
-    for (int level = 0; gs_open_levels && level < gs_levels.visible; level++)
+    for (int level = 0; gs_in_forward_mode() && level < gs_levels.visible; level++)
         if (entry_of(tensor, level) || (is_tied_to_base(tensor) && entry_of(tensor->base, level)))
             return true;
     return false;

@@ -68,7 +68,8 @@ PyObject *gs_run_backward(PyObject *Py_UNUSED(module), PyObject *const *argument
                                 edges + roots,
                                 capture ? captured.tensors : NULL,
                                 arguments[3] == Py_True,
-                                arguments[4] == Py_True};
+                                arguments[4] == Py_True,
+                                0};
     ok = ok && gs_backward(&request);
     for (Py_ssize_t i = 0; i < roots + inputs; i++)
         gs_let_go(edges[i].node);

@@ -60,7 +60,7 @@ static PyObject *set_grad_enabled(PyObject *Py_UNUSED(module), PyObject *enabled
 
 static PyObject *swap_inference_mode(PyObject *Py_UNUSED(module), PyObject *enabled) {
     const bool was_enabled = in_inference_mode;
-    in_inference_mode = enabled == Py_True;
+    gs_levels.paused = in_inference_mode = enabled == Py_True;
     return PyBool_FromLong(was_enabled);
 }
 

@@ -1,6 +1,8 @@
 /* Tensor's attributes. */
 #include "python/binding.h"
 
+#include "autograd/watch.h"
+
 static PyObject *or_none(void *object) { return Py_NewRef(object ? (PyObject *)object : Py_None); }
 
 #define GETTER(name, expression)                                                                                       \
@@ -16,10 +18,17 @@ GETTER(dtype, Py_NewRef(gs_python.dtypes[tensor->dtype]))
 GETTER(version, PyLong_FromUnsignedLongLong(tensor->storage->version))
 GETTER(base, or_none(tensor->base))
 GETTER(retains_grad, PyBool_FromLong(tensor->retains_grad))
-HISTORY_GETTER(requires_grad, PyBool_FromLong(gs_requires_grad(tensor)))
 HISTORY_GETTER(grad_fn, or_none(tensor->grad_fn))
 HISTORY_GETTER(is_leaf, PyBool_FromLong(!tensor->grad_fn))
 HISTORY_GETTER(output_nr, PyLong_FromLong(tensor->output_index))
+
+static PyObject *get_requires_grad(PyObject *self, void *Py_UNUSED(closure)) {
+    GsTensor *tensor = (GsTensor *)self;
+    /* A Function's view cannot be refreshed once its base has changed, and asking about it is not using it. */
+    if (tensor->view_origin == GS_VIEW_FROM_FUNCTION && tensor->grad_fn)
+        Py_RETURN_TRUE;
+    return gs_refresh_history(tensor) ? PyBool_FromLong(gs_requires_grad(tensor)) : NULL;
+}
 
 bool gs_set_requires_grad(GsTensor *tensor, bool requires_grad) {
     if (!gs_refresh_history(tensor))
@@ -73,6 +82,8 @@ static PyObject *get_data(PyObject *self, void *Py_UNUSED(closure)) {
     GsTensor *data = gs_tensor_on(gs_tensor_class, storage, tensor->data, tensor->dtype, tensor->ndim, tensor->sizes,
                                   tensor->strides);
     gs_storage_release(storage);
+    if (data && gs_call_is_watched() && !gs_show_alias(".data", tensor, data))
+        GS_REPLACE(data, NULL);
     return (PyObject *)data;
 }
 

@@ -1,6 +1,8 @@
 /* The C type under gradsmith.Tensor: its lifetime, its protocols, and the methods that are not ops. */
 #include "python/binding.h"
 
+#include "autograd/watch.h"
+
 static int traverse(PyObject *self, visitproc visit, void *arg) {
     const GsTensor *tensor = (GsTensor *)self;
     Py_VISIT(Py_TYPE(self));
@@ -167,6 +169,8 @@ static PyObject *detach_in_place(PyObject *self, PyObject *Py_UNUSED(unused)) {
     GsTensor *tensor = (GsTensor *)self;
     if (tensor->base)
         return GS_FAIL_NULL(PyExc_RuntimeError, "Can't detach views in-place. Use detach() instead.");
+    if (gs_call_is_watched() && !gs_show_alias("detach_", tensor, tensor))
+        return NULL;
     tensor->wants_grad = false;
     GS_REPLACE(tensor->tangents, NULL);
     return gs_set_history(tensor, NULL, 0) ? Py_NewRef(self) : NULL;

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self, TypeVar
 
 T = TypeVar("T")
@@ -68,3 +68,16 @@ class Members(dict[str, T]):
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy belongs to no module, so it is a plain dict."""
         return dict, (), None, None, iter(self.items())
+
+
+def join_path(prefix: str, name: str) -> str:
+    return f"{prefix}.{name}" if prefix else name
+
+
+def distinct(named: Iterator[tuple[str, T]]) -> Iterator[tuple[str, T]]:
+    # The values pin each member, so that its id cannot be reused while the caller replaces members.
+    seen: dict[int, T] = {}
+    for name, member in named:
+        if id(member) not in seen:
+            seen[id(member)] = member
+            yield name, member

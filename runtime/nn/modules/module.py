@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self
 
 import gradsmith
 from gradsmith._hooks import RemovableHandle
 from gradsmith._tensor import Tensor
+from gradsmith.nn.modules._conversion import convert_in_place, converter
 from gradsmith.nn.modules._forward_hooks import Hook, add_hook, call_with_hooks
-from gradsmith.nn.modules._members import Members
+from gradsmith.nn.modules._members import Members, distinct, join_path
 from gradsmith.nn.modules._state_dict import IncompatibleKeys, load_state, own_state
 from gradsmith.nn.parameter import Parameter
 
 __all__ = ["Module"]
 
-_T = TypeVar("_T")
 _TABLES = ("_parameters", "_buffers", "_modules")
 
 
@@ -203,7 +203,7 @@ class Module:
         yield prefix, self
         for name, child in self._modules.items():
             if child is not None:
-                yield from child.named_modules(memo, _join(prefix, name), remove_duplicate)
+                yield from child.named_modules(memo, join_path(prefix, name), remove_duplicate)
 
     def modules(self) -> Iterator[Module]:
         """This module and all below it, each once."""
@@ -211,7 +211,7 @@ class Module:
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
         """The modules directly below this one, each once, with their names."""
-        return _distinct((name, child) for name, child in self._modules.items() if child is not None)
+        return distinct((name, child) for name, child in self._modules.items() if child is not None)
 
     def children(self) -> Iterator[Module]:
         """The modules directly below this one, each once."""
@@ -242,12 +242,12 @@ class Module:
     ) -> Iterator[tuple[str, Any]]:
         owners = self.named_modules(prefix=prefix, remove_duplicate=remove_duplicate) if recurse else [(prefix, self)]
         named = (
-            (_join(path, name), tensor)
+            (join_path(path, name), tensor)
             for path, owner in owners
             for name, tensor in getattr(owner, table).items()
             if tensor is not None
         )
-        return _distinct(named) if remove_duplicate else named
+        return distinct(named) if remove_duplicate else named
 
     def get_submodule(self, target: str) -> Module:
         """The module at a dotted path such as "encoder.0"; this module for ""."""
@@ -326,20 +326,7 @@ class Module:
 
         Only floating-point tensors change dtype. Parameters keep their identity, so optimizers go on working.
         """
-        if isinstance(device, Tensor | gradsmith.dtype):
-            if isinstance(dtype, bool):
-                non_blocking = dtype
-            elif dtype is not None:
-                raise TypeError("Module.to was given two dtypes")
-            device, dtype = (device.device, device.dtype) if isinstance(device, Tensor) else (None, device)
-        if dtype is not None and not (isinstance(dtype, gradsmith.dtype) and dtype.is_floating_point):
-            raise TypeError(f"Module.to takes only a floating-point dtype, not {dtype!r}")
-
-        def convert(tensor: Tensor) -> Tensor:
-            wanted = dtype if tensor.dtype.is_floating_point else None
-            return tensor.to(device=device, dtype=wanted, non_blocking=non_blocking)
-
-        return self._apply(convert)
+        return self._apply(converter(device, dtype, non_blocking))
 
     def cpu(self) -> Self:
         """Move to the CPU."""
@@ -361,11 +348,7 @@ class Module:
         for child in self.children():
             child._apply(convert)
         for parameter in self.parameters(recurse=False):
-            for tensor in (parameter, parameter.grad):
-                if tensor is not None:
-                    data = tensor.detach()
-                    if (converted := convert(data)) is not data:
-                        tensor.data = converted
+            convert_in_place(parameter, convert)
         self._buffers.update({name: convert(buffer) for name, buffer in self._buffers.items() if buffer is not None})
         return self
 
@@ -411,16 +394,3 @@ class Module:
             return f"{self._get_name()}({settings})"
         body = "\n".join([settings, *children] if settings else children).replace("\n", "\n  ")
         return f"{self._get_name()}(\n  {body}\n)"
-
-
-def _join(prefix: str, name: str) -> str:
-    return f"{prefix}.{name}" if prefix else name
-
-
-def _distinct(named: Iterator[tuple[str, _T]]) -> Iterator[tuple[str, _T]]:
-    # The values pin each member, so that its id cannot be reused while the caller replaces members.
-    seen: dict[int, _T] = {}
-    for name, member in named:
-        if id(member) not in seen:
-            seen[id(member)] = member
-            yield name, member

@@ -1,0 +1,34 @@
+"""What `Module.to` does to each tensor."""
+
+from collections.abc import Callable
+from typing import Any
+
+import gradsmith
+from gradsmith._tensor import Tensor
+
+
+def converter(device: Any, dtype: Any, non_blocking: bool) -> Callable[[Tensor], Tensor]:
+    """Reads the arguments of `Module.to`, in any of its forms."""
+    if isinstance(device, Tensor | gradsmith.dtype):
+        if isinstance(dtype, bool):
+            non_blocking = dtype
+        elif dtype is not None:
+            raise TypeError("Module.to was given two dtypes")
+        device, dtype = (device.device, device.dtype) if isinstance(device, Tensor) else (None, device)
+    if dtype is not None and not (isinstance(dtype, gradsmith.dtype) and dtype.is_floating_point):
+        raise TypeError(f"Module.to takes only a floating-point dtype, not {dtype!r}")
+
+    def convert(tensor: Tensor) -> Tensor:
+        wanted = dtype if tensor.dtype.is_floating_point else None
+        return tensor.to(device=device, dtype=wanted, non_blocking=non_blocking)
+
+    return convert
+
+
+def convert_in_place(parameter: Tensor, convert: Callable[[Tensor], Tensor]) -> None:
+    """The parameter and its gradient keep their identity."""
+    for tensor in (parameter, parameter.grad):
+        if tensor is not None:
+            data = tensor.detach()
+            if (converted := convert(data)) is not data:
+                tensor.data = converted
