@@ -14,6 +14,9 @@ from . import words
 _LINE_WIDTH = 100
 _MOST_LINES = 12
 
+# Graphviz fails on a run of text of some thousands of characters.
+_LONGEST_TITLE = 200
+
 
 class Arrow(NamedTuple):
     target: int
@@ -99,7 +102,7 @@ class _Surveyor:
 
     def box(self, node: Node, places: Mapping[Node, int]) -> Box:
         """Edges to Nodes without a place lead to the summary, which comes after them all."""
-        kind, names = type(node).__name__, ", ".join(self._names.get(node, ()))
+        kind, names = type(node).__name__, words.shorten(", ".join(self._names.get(node, ())), _LONGEST_TITLE)
         arrows = []
         for index, (name, (following, _)) in enumerate(zip(node._edge_names(), node.next_functions, strict=True)):
             if following is not None:

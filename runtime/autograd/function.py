@@ -25,7 +25,8 @@ class Function:
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        members = {"_forward_cls": cls, "__module__": cls.__module__, "__doc__": f"The Node of {cls.__name__}."}
+        doc = f"The Node of {cls.__name__}. Its gradients are what {cls.__name__}.backward returns."
+        members = {"_forward_cls": cls, "__module__": cls.__module__, "__doc__": doc}
         cls._backward_cls = type(f"{cls.__name__}Backward", (FunctionCtx,), members)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:

@@ -67,6 +67,6 @@ def test_jacobians_and_hessians_by_forward_mode(agree, tracked):
         single = functional.hessian(lambda a: (a**4).sum(), x, **options)
         pair = functional.hessian(lambda a, b: (a[:, None] * b).sin().sum(), (x, w), **options)
         third = lib.autograd.grad(single.sum() + jacobian[0][0].sum(), x) if tracked else ()
-        return jacobian, single, pair, third
+        return [list(row) for row in (*jacobian, *pair)], single, third
 
     agree(scenario)

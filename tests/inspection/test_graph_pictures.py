@@ -107,3 +107,8 @@ def test_something_without_a_graph_is_refused():
         gradsmith.graph(gradsmith.ones(1))
     with pytest.raises(TypeError):
         gradsmith.graph(3)
+
+
+def test_a_very_long_name_is_cut_to_what_graphviz_reads():
+    x = gradsmith.ones(1, requires_grad=True)
+    assert len(gradsmith.graph(x * 2, names={"x" * 20_000: x}).to_dot()) < 2_000
