@@ -13,7 +13,6 @@ from . import words
 
 _LINE_WIDTH = 100
 _MOST_LINES = 12
-
 # Graphviz fails on a run of text of some thousands of characters.
 _LONGEST_TITLE = 200
 

@@ -14,11 +14,16 @@ Tensors = Tensor | GradientEdge | Iterable[Tensor | GradientEdge]
 Gradients = Tensor | Iterable[Tensor | None] | None
 
 
+def _listed(tensors: Any) -> tuple[Any, ...]:
+    if isinstance(tensors, Tensor | GradientEdge):
+        return (tensors,)
+    return tuple(tensors.values() if isinstance(tensors, dict) else tensors)
+
+
 def _as_tuple(tensors: Any) -> tuple[Any, ...]:
     if isinstance(tensors, Tensor):
         return (tensors,)
-    listed = (tensors,) if isinstance(tensors, GradientEdge) else tensors
-    return tuple([_tensor_at(x) if isinstance(x, GradientEdge) else x for x in listed])
+    return tuple([_tensor_at(x) if isinstance(x, GradientEdge) else x for x in _listed(tensors)])
 
 
 def _tensor_at(edge: GradientEdge) -> Any:
@@ -42,7 +47,7 @@ def _run(
 
 
 def _inputs(inputs: Tensors, function: str) -> tuple[Tensor, ...]:
-    listed = _as_tuple(inputs.values() if isinstance(inputs, dict) else inputs)
+    listed = _as_tuple(inputs)
     if not listed:
         raise RuntimeError(f"the `inputs` argument to {function}() cannot be empty")
     for index, value in enumerate(listed):
@@ -65,9 +70,14 @@ def backward(
         if grad_tensors is not None:
             raise RuntimeError("backward() was given both `grad_tensors` and its old name, `grad_variables`")
         grad_tensors = grad_variables
-    _run(
-        tensors, grad_tensors, () if inputs is None else _inputs(inputs, "backward"), retain_graph, create_graph, False
-    )
+    wanted: tuple[Tensor, ...] = ()
+    if inputs is not None:
+        given = _listed(inputs)
+        wanted = _inputs(given, "backward")
+        for value in given:  # Not an edge's stand-in, which would take the place of the tensor that it stands for.
+            if isinstance(value, Tensor) and not value.is_leaf:
+                value.retain_grad()
+    _run(tensors, grad_tensors, wanted, retain_graph, create_graph, False)
 
 
 def _run_each(

@@ -215,3 +215,10 @@ def test_gradient_edges_stand_for_tensors(lib, leaf):
     assert [gradient.tolist() for gradient in found] == [[3, 3], [6, 6]]
     lib.autograd.backward(y.sum(), inputs=[edge_of(x)])
     assert x.grad.tolist() == [6, 6]
+
+
+def test_an_edge_among_the_inputs_leaves_its_tensor_retained(lib, leaf):
+    y = leaf(1.0, 2.0) * 1
+    y.retain_grad()
+    (y * y).sum().backward(inputs=[lib.autograd.graph.get_gradient_edge(y)])
+    assert y.grad.tolist() == [2, 4]

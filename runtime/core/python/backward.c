@@ -58,8 +58,7 @@ PyObject *gs_run_backward(PyObject *Py_UNUSED(module), PyObject *const *argument
     }
     for (Py_ssize_t i = 0; ok && i < inputs; i++) {
         GsTensor *input = tensor_at(arguments[2], i, "inputs");
-        ok = input && gs_edge_to(input, &edges[roots + i]) &&
-             (capture || !input->grad_fn || gs_set_retained(input, true));
+        ok = input && gs_edge_to(input, &edges[roots + i]);
     }
     const GsBackward request = {roots,
                                 inputs,
