@@ -120,8 +120,8 @@ def _partial(node: Expr, index: int, grad: Expr) -> Expr:
     if node.op == "mul":
         return mul(grad, node.args[1 - index])
     if node.op == "div":
-        quotient = div(grad, node.args[1])
-        return quotient if index == 0 else neg(mul(quotient, node))
+        # Sharing grad / divisor would save a division, but it overflows for a tiny divisor even where the result is 0.
+        return div(grad, node.args[1]) if index == 0 else neg(mul(grad, div(node, node.args[1])))
     assert node.op == "pow", f"'{node.op}' needs a written gradient"
     return _power_partial(node, index, grad)
 

@@ -17,6 +17,11 @@ DTYPES = {
 def _borrow(value: Any) -> Any:
     if not isinstance(value, torch.Tensor):
         return value
+    # PyTorch resolves these lazy forms for an operator's tensors, but not for those in a list, as gradients are.
+    if value._is_zerotensor():
+        value = torch.zeros((), dtype=value.dtype, device="cpu").expand(value.shape)
+    elif value.is_neg():
+        value = value.resolve_neg()
     return _C.wrap_memory(value, value.data_ptr(), DTYPES[value.dtype], value.shape, value.stride(), True)
 
 

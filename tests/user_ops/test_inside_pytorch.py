@@ -133,3 +133,11 @@ def test_tensors_that_an_op_cannot_take_are_refused(ops):
 
 def test_an_op_can_be_pickled(ops):
     assert_close(pickle.loads(pickle.dumps(ops.mish))(torch.ones(2)), ops.mish(torch.ones(2)))
+
+
+def test_a_gradient_that_pytorch_keeps_lazily_is_read_as_its_values(ops):
+    x = torch.ones(1000, requires_grad=True)
+    (slope,) = torch.autograd.grad(ops.mish(x).sum(), x)
+    assert_close(torch.autograd.grad(ops.mish(x).sgn().sum(), x)[0], torch.zeros(1000))
+    assert_close(torch.autograd.grad(ops.mish(x), x, torch._efficientzerotensor(1000))[0], torch.zeros(1000))
+    assert_close(torch.autograd.grad(ops.mish(x), x, torch._neg_view(torch.ones(1000)))[0], -slope)

@@ -122,7 +122,7 @@ OPS = r"""
   forward: sin(picked(keep, x, at))
 - name: square_or_one(Tensor? x) -> Tensor
   forward: 1.0 if x is None else x * x
-- name: extremes(Tensor x) -> (Tensor, Tensor, Tensor, Tensor, Tensor, Tensor)
+- name: extremes(Tensor x) -> (Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor)
   forward:
     - x * sigmoid(x)
     - x * tanh(softplus(x))
@@ -130,6 +130,7 @@ OPS = r"""
     - log1p(exp(-abs(x))) + maximum(x, 0)
     - x / (1 + abs(x))
     - clamp(x, -1, 1) * erf(x)
+    - clamp(x, min=0) / exp(x)
 """
 
 
@@ -227,7 +228,7 @@ def test_values_and_derivatives_are_pytorchs(library, ops, case, dtype):
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
-@pytest.mark.parametrize("index", range(6))
+@pytest.mark.parametrize("index", range(7))
 def test_gradients_are_finite_wherever_pytorchs_are(library, ops, index, dtype):
     def reference(x):
         softplus = torch.log1p(torch.exp(-x.abs())) + torch.maximum(x, torch.zeros_like(x))
@@ -238,6 +239,7 @@ def test_gradients_are_finite_wherever_pytorchs_are(library, ops, index, dtype):
             softplus,
             x / (1 + x.abs()),
             x.clamp(-1, 1) * x.erf(),
+            x.clamp(min=0) / x.exp(),
         ][index]
 
     points = [[0, 100, -100, math.inf, -math.inf, 1]]
