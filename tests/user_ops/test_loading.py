@@ -93,6 +93,13 @@ def test_an_edited_file_loads_again_and_old_graphs_keep_working(op_file):
     assert x.grad.item() == 8
 
 
+def test_a_pytorch_tensor_is_not_taken_for_a_number(op_file):
+    import torch
+
+    with pytest.raises(TypeError, match="must be a Tensor"):
+        gradsmith.load_ops(op_file(TRIPLE)).f(torch.ones((), requires_grad=True))
+
+
 def test_a_missing_file_raises_what_open_would(tmp_path):
     with pytest.raises(FileNotFoundError):
         gradsmith.load_ops(tmp_path / "nothing.yaml")

@@ -39,14 +39,22 @@
     extern __attribute__((const, nothrow, visibility("default"))) GS_TARGET Vec GS_NAME(gs_##name, GS_TYPE, GS_ISA)(   \
         __VA_ARGS__) __asm__(GS_VECTOR_ABI symbol GS_SUFFIX);
 
-#if defined(__x86_64__) && defined(__GLIBC__) && __GLIBC__ * 100 + __GLIBC_MINOR__ >= 222
+/* clang passes a wide vector in memory unless the whole file is compiled for AVX, and libmvec would not find it there.
+ */
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
+#define GS_LIBMVEC_VERSION (__GLIBC__ * 100 + __GLIBC_MINOR__)
+#else
+#define GS_LIBMVEC_VERSION 0
+#endif
+
+#if GS_LIBMVEC_VERSION >= 222
 #define GS_SINCE_2_22(name) GS_LIBMVEC(name, "v_" #name, Vec)
 #define GS_SINCE_2_22_2(name) GS_LIBMVEC(name, "vv_" #name, Vec, Vec)
 #else
 #define GS_SINCE_2_22(name) GS_BY_LANE(name, name)
 #define GS_SINCE_2_22_2(name) GS_BY_LANE_2(name)
 #endif
-#if defined(__x86_64__) && defined(__GLIBC__) && __GLIBC__ * 100 + __GLIBC_MINOR__ >= 235
+#if GS_LIBMVEC_VERSION >= 235
 #define GS_SINCE_2_35(name) GS_LIBMVEC(name, "v_" #name, Vec)
 #define GS_SINCE_2_35_2(name) GS_LIBMVEC(name, "vv_" #name, Vec, Vec)
 #else

@@ -81,7 +81,7 @@ GS_DEFINE(Vec, log1p, Vec x) {
     return GS(copysign, GS(finish_log, sum, k, GS(fma, x, scale, scale - VEC(1))), x);
 }
 
-#if defined(__GLIBC__) && __GLIBC__ * 100 + __GLIBC_MINOR__ >= 222
+#if GS_LIBMVEC_VERSION >= 222
 GS_LIBMVEC(large_sin, "v_sin", Vec)
 GS_LIBMVEC(large_cos, "v_cos", Vec)
 #else

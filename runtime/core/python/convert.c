@@ -13,7 +13,8 @@ static int parse_long(PyObject *object, int64_t *integer) {
 
 /* NumPy's scalars, and whatever else acts as a number without being a container. */
 static int parse_foreign_number(PyObject *object, GsValue *number) {
-    if (gs_is_tensor(object) || PySequence_Check(object))
+    /* Another library's tensor is a container too, and reading it as a number would drop its gradient. */
+    if (gs_is_tensor(object) || PySequence_Check(object) || PyType_GetSlot(Py_TYPE(object), Py_mp_length))
         return 0;
     if (PyIndex_Check(object) && strncmp(gs_show_type(object).text, "bool", 4) != 0) {
         *number = gs_int(0);
