@@ -69,7 +69,7 @@ class Backend:
             else:
                 whole = library.bool if isinstance(value, bool) else library.int64
                 ranks[2].append(library.get_default_dtype() if isinstance(value, float) else whole)
-        widest = [functools.reduce(library.promote_types, rank) for rank in ranks if rank]
+        widest = [functools.reduce(library.promote_types, set(rank)) for rank in ranks if rank]
         return max(widest, key=lambda dtype: (dtype.is_floating_point, dtype != library.bool))
 
     def result_dtype(self, rule: str, promoted: Any) -> Any:

@@ -28,7 +28,7 @@ def _borrow(value: Any) -> Any:
 def _hand_over(tensor: Tensor) -> torch.Tensor:
     """The result stays in memory from our caching allocator, which spares PyTorch's page faults."""
     if tensor.numel() == 0:
-        return torch.empty(tensor.shape, dtype=getattr(torch, tensor.dtype._name))
+        return torch.empty(tensor.shape, dtype=getattr(torch, tensor.dtype._name), device="cpu")
     if tensor._is_read_only() or not tensor.is_contiguous():  # an operator's result may not be one of its inputs
         tensor = _C.as_guest(tensor.new_empty(tensor.shape).copy_, (tensor,))
     return torch.from_numpy(to_numpy(tensor.view(tensor.shape)))

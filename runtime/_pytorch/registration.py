@@ -73,7 +73,7 @@ def register_fused(
         arguments, (saved, grads, wanted) = values[:count], values[count:]
         # A result that the gradients do not read stands in only for its shape and dtype.
         results = [
-            result if result is not None else torch.empty((), dtype=dtype).expand(shape)
+            result if result is not None else torch.empty((), dtype=dtype, device="cpu").expand(shape)
             for result, (shape, dtype) in zip(saved, result_layouts(arguments), strict=True)
         ]
         return kernels.backward(function, overload, arguments, results, grads, wanted)
