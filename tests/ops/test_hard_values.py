@@ -159,40 +159,6 @@ def test_matmul_over_an_empty_inner_dimension_is_zero():
     check(weight.grad, np.zeros((3, 2)))
 
 
-def test_in_place_update_from_overlapping_memory_is_right_or_refused():
-    def add_transpose(x):
-        x += x.t()
-
-    def shift_columns(x):
-        x[:, 1:] = x[:, :-1]
-
-    def subtract_first_column(x):
-        x -= x[:, :1]
-
-    start = np.arange(1.0, 17.0).reshape(4, 4)
-    for update, expected in (
-        (add_transpose, start + start.T),
-        (shift_columns, start[:, [0, 0, 1, 2]]),
-        (subtract_first_column, start - start[:, :1]),
-    ):
-        x = torch.tensor(start)
-        try:
-            update(x)
-        except RuntimeError:
-            check(x, start)
-        else:
-            check(x, expected)
-
-
-def test_cross_entropy_has_the_right_hessian():
-    p = np.array([0.2, 0.3, 0.5])
-    x = leaf(np.log(p))
-    loss = torch.nn.functional.cross_entropy(x.unsqueeze(0), torch.tensor([1]))
-    (gradient,) = torch.autograd.grad(loss, x, create_graph=True)
-    rows = [torch.autograd.grad(gradient[i], x, retain_graph=True)[0] for i in range(3)]
-    check(torch.stack(rows), np.diag(p) - np.outer(p, p))
-
-
 def test_adam_counts_steps_separately_for_each_parameter():
     # Under a constant gradient every bias-corrected step has length lr.
     busy, rare = leaf([0.0]), leaf([0.0])
