@@ -72,6 +72,11 @@ def test_installed_command_writes_the_generated_source(run, installed, tmp_path)
     assert {".c", ".cu", ".h", ".pyi"} <= {path.suffix for path in tmp_path.iterdir()}
 
 
+def test_installed_wheel_compiles_and_checks_a_users_op(run, installed, op_file):
+    path = op_file("- name: cube(Tensor x) -> Tensor\n  forward: x ** 3\n")
+    assert "every op passed" in run(installed / "bin" / "gradsmith", "check", path)
+
+
 def test_install_with_its_dependencies_is_under_150_mb(installed):
     files = [path for path in (installed / "lib").rglob("*") if path.is_file()]
     assert sum(path.stat().st_size for path in files) < 150e6
