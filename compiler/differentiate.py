@@ -48,12 +48,11 @@ def differentiate(seeds: Iterable[Seed], inputs: Collection[Expr]) -> dict[Expr,
         if node in inputs or node not in arriving:
             continue
         guard, grad = guards.merge(arriving.pop(node))
-        mixes_row = node.op == "reduce" or (node.op == "call" and node.value.op.is_rowwise)
-        if mixes_row:
+        if node.mixes_row:
             guard, varying = guards.split_by_level(guard)
             grad = guards.select(varying, grad)
         for argument, narrower, contribution in _rule(node, guard, grad, active):
-            send(argument, narrower, contribution, mixes_row or node.level is Level.ELEMENT)
+            send(argument, narrower, contribution, node.mixes_row or node.level is Level.ELEMENT)
     gradients = {x: guards.select(*guards.merge(arriving[x])) if x in arriving else ZERO for x in inputs}
     tidied = _gather_factors(gradients.values(), set(order))
     return {x: tidied[gradient] for x, gradient in gradients.items()}

@@ -53,7 +53,8 @@ class Callee:
 
 
 ARITHMETIC = ("add", "sub", "mul", "div", "pow", "neg")
-COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
+COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
+"""Each with its sign, which is the same in an op file and in C."""
 LOGIC = ("and", "or", "not")
 ROW_REDUCTIONS = ("sum", "mean", "amax", "amin", "logsumexp")
 
@@ -83,6 +84,11 @@ class Expr:
     @property
     def is_uniform(self) -> bool:
         return self.level is Level.UNIFORM
+
+    @property
+    def mixes_row(self) -> bool:
+        """Whether its value depends on other elements of the row."""
+        return self.op == "reduce" or (self.op == "call" and self.value.op.is_rowwise)
 
     def equals(self, number: float) -> bool:
         return self.is_const and self.type.is_number and bool(self.value == number)

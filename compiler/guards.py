@@ -5,7 +5,7 @@ together with its guard, and the op-by-op form masks each value where it enters 
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeAlias
 
 from . import algebra
@@ -44,15 +44,26 @@ def split_by_level(guard: Guard) -> tuple[Guard, Guard]:
     return (*steady, (algebra.operate("gt", algebra.reduce("sum", as_condition(varying)), ZERO), True)), varying
 
 
+def union(guards: Iterable[Guard]) -> Guard:
+    """A guard that holds wherever any of these does."""
+    return merge((guard, ZERO) for guard in guards)[0]
+
+
+def of_arguments(node: Expr, guard: Guard) -> Iterator[tuple[Expr, Guard]]:
+    """Each argument of a node that is used under `guard`, with where that argument is used."""
+    for side, argument in enumerate(node.args):
+        inner = narrowed(guard, node.args[0], side == 1) if node.op == "where" and side else None
+        yield argument, guard if inner is None else inner
+
+
 def guards_of(roots: Sequence[Expr]) -> dict[Expr, Guard]:
     """Where each node's value is used."""
     arriving: dict[Expr, list[Guard]] = defaultdict(list, {root: [()] for root in roots})
     found = {}
     for node in reversed(list(walk(roots))):
-        guard = found[node] = () if node.op == "reduce" else merge((each, ZERO) for each in arriving[node])[0]
-        for side, argument in enumerate(node.args):
-            inner = narrowed(guard, node.args[0], side == 1) if node.op == "where" and side else None
-            arriving[argument].append(guard if inner is None else inner)
+        guard = found[node] = () if node.op == "reduce" else union(arriving[node])
+        for argument, inner in of_arguments(node, guard):
+            arriving[argument].append(inner)
     return found
 
 

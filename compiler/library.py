@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from . import algebra, reader
 from .declaration import entries_of, signature_of
-from .expr import Callee, Expr, default_of
+from .expr import TRUE, Callee, Expr, default_of
 
 if TYPE_CHECKING:
     from .op import Op
@@ -68,3 +68,8 @@ def built_in_call(full_name: str, *args: Expr) -> Expr:
     """A call of one overload, with defaults for the arguments that are left out."""
     op = built_ins().ops[full_name]
     return algebra.call(Callee(op), [*args, *map(default_of, op.signature.parameters[len(args) :])])
+
+
+def reduction_call(name: str, value: Expr, dim: Expr) -> Expr:
+    """A call of a built-in reduction that keeps the dimensions that it reduces."""
+    return built_in_call({"sum": "sum.dim_IntList", "mean": "mean.dim"}.get(name, name), value, dim, TRUE)

@@ -16,9 +16,7 @@ from .expr import (
     COMPARISONS,
     LOGIC,
     NONE,
-    TRUE,
     WIDTH,
-    ZERO,
     Callee,
     Category,
     Expr,
@@ -27,14 +25,13 @@ from .expr import (
     walk,
 )
 from .guards import Guard
-from .library import built_in_call
+from .library import built_in_call, reduction_call
 from .schema import Type
 
 if TYPE_CHECKING:
     from .op import Op
 
 _ELEMENTWISE = (*ARITHMETIC, *COMPARISONS, *LOGIC, "where", "detach", "reduce")
-_REDUCTIONS = {"sum": "sum.dim_IntList", "mean": "mean.dim"}
 _ROLE_DTYPES = {"bool": const("bool", Type.DTYPE), "index": const("int64", Type.DTYPE)}
 
 
@@ -82,10 +79,6 @@ def lower_composite(root: Expr) -> Expr:
     return _Lowering([(root, ())], None).done[root]
 
 
-def _mixes_row(node: Expr) -> bool:
-    return node.op == "reduce" or (node.op == "call" and node.value.op.is_rowwise)
-
-
 def _varying(guard: Guard) -> Guard:
     return tuple(literal for literal in guard if not literal[0].is_uniform)
 
@@ -118,14 +111,14 @@ class _Lowering:
             return node.is_uniform or node.category is Category.BOOL
         if node.op == "where":
             return maybe[0] and any(maybe[1:])
-        return any(maybe) if node.op in ("and", "or") else all(maybe) and not _mixes_row(node)
+        return any(maybe) if node.op in ("and", "or") else all(maybe) and not node.mixes_row
 
     def _note_extent(self, node: Expr) -> None:
         """Finds the nodes that are sure to be tensors, and those that are sure to have the whole shape."""
         for known, leaf in ((self._tensors, True), (self.whole, node.level is Level.ELEMENT)):
             if node.op == "symbol":
                 sure = node.value.role in ("grad", "result") and leaf
-            elif _mixes_row(node):
+            elif node.mixes_row:
                 sure = leaf
             elif node.op == "where" and node.args[0] in self._maybe_numbers:
                 sure = known.issuperset(node.args[1:])
@@ -152,17 +145,12 @@ class _Lowering:
         for node in reversed(self._order):
             if node not in arriving or node.category is Category.BOOL or node.op == "detach":
                 continue
-            guard = (
-                guards.merge((each, ZERO) for each in arriving[node])[0]
-                if node.args and self._is_elementwise(node)
-                else ()
-            )
-            if self._frame is not None and (node.level is Level.ROW or _mixes_row(node)):
+            guard = guards.union(arriving[node]) if node.args and self._is_elementwise(node) else ()
+            if self._frame is not None and (node.level is Level.ROW or node.mixes_row):
                 guard = guards.split_by_level(guard)[0]
             found[node] = guard
-            for side, argument in enumerate(node.args):
-                inner = guards.narrowed(guard, node.args[0], side == 1) if node.op == "where" and side else guard
-                arriving[argument].append(guard if inner is None else inner)
+            for argument, inner in guards.of_arguments(node, guard):
+                arriving[argument].append(inner)
         return found
 
     def _masked(self, user: Expr, argument: Expr) -> Expr:
@@ -225,9 +213,7 @@ class _Lowering:
         ):
             args[1] = self._cast(args[1])  # two numbers would give the default dtype
         if node.op == "reduce":
-            return built_in_call(
-                _REDUCTIONS.get(node.value, node.value), self.spread(node.args[0], args[0]), frame.dim, TRUE
-            )
+            return reduction_call(node.value, self.spread(node.args[0], args[0]), frame.dim)
         if node.op != "call":
             return algebra.rebuild(node, args)
         if node.value.result is None:

@@ -3,17 +3,14 @@
 from collections.abc import Mapping
 
 from .algebra import is_power_of_two
-from .expr import Expr, count_uses, default_of
+from .expr import COMPARISONS, Expr, count_uses, default_of
 from .schema import Type
 
 _CONDITIONAL, _OR, _AND, _NOT, _COMPARISON, _SUM, _PRODUCT, _UNARY, _POWER, _ATOM = range(10)
 _INFIX = {
     "or": ("or", _OR),
     "and": ("and", _AND),
-    **{
-        op: (sign, _COMPARISON)
-        for op, sign in zip(("lt", "le", "gt", "ge", "eq", "ne"), ("<", "<=", ">", ">=", "==", "!="), strict=True)
-    },
+    **{op: (sign, _COMPARISON) for op, sign in COMPARISONS.items()},
     "add": ("+", _SUM),
     "sub": ("-", _SUM),
     "mul": ("*", _PRODUCT),

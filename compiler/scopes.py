@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 from . import algebra
 from .declaration import Kind
 from .elaborate import Scope, elaborate
-from .expr import COLUMN, COUNT, HIGHEST, INTEGRAL, LEFT, LOWEST, NONE, RIGHT, TOTAL, TRUE, WIDTH, Expr
+from .expr import COLUMN, COUNT, HIGHEST, INTEGRAL, LEFT, LOWEST, NONE, RIGHT, TOTAL, WIDTH, Expr
 from .formula import Formula
-from .library import built_in_call
+from .library import built_in_call, reduction_call
 from .schema import Type
 
 if TYPE_CHECKING:
@@ -21,7 +21,6 @@ _STEP_NAMES = {
     "combine": {"a": LEFT, "b": RIGHT},
     "finish": {"total": TOTAL, "count": COUNT},
 }
-_REDUCTION_OPS = {"sum": "sum.dim_IntList", "mean": "mean.dim"}
 _HOME = {
     "grad": "a gradient formula",
     "result": "a gradient or forward-mode formula",
@@ -155,4 +154,4 @@ class Scopes:
             if self._dim().type is not Type.INT
             else self._dim()
         )
-        return built_in_call(_REDUCTION_OPS.get(name, name), value, dim, TRUE)
+        return reduction_call(name, value, dim)

@@ -13,7 +13,6 @@ from .library import built_ins
 from .op import Op
 from .schema import Type
 
-_SIGNS = dict(zip(COMPARISONS, ("<", "<=", ">", ">=", "==", "!="), strict=True))
 _OPERATOR_OPS = {"and": "logical_and", "or": "logical_or", "not": "logical_not"}
 _LONGEST_EXPRESSION = 160
 
@@ -80,7 +79,7 @@ class TensorCode:
         if node.op in LOGIC:
             return f"{self._truth(args[0])} {'&&' if node.op == 'and' else '||'} {self._truth(args[1])}"
         if node.op in COMPARISONS and all(argument.type.is_number for argument in args):
-            return f"{self._number(args[0])} {_SIGNS[node.op]} {self._number(args[1])}"
+            return f"{self._number(args[0])} {COMPARISONS[node.op]} {self._number(args[1])}"
         if node.op in COMPARISONS:
             return f"{'!' if node.op == 'ne' else ''}TRUTH(SAME({self._values[args[0]]}, {self._values[args[1]]}))"
         return None

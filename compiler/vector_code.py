@@ -12,9 +12,7 @@ from . import c_text
 from .expr import COMPARISONS, LOGIC, NONE, Category, Expr, count_uses
 from .schema import Type
 
-_SIGNS = dict(
-    zip(("add", "sub", "mul", "div", *COMPARISONS), ("+", "-", "*", "/", "<", "<=", ">", ">=", "==", "!="), strict=True)
-)
+_SIGNS = {"add": "+", "sub": "-", "mul": "*", "div": "/", **COMPARISONS}
 _SCALAR_OPS = (*_SIGNS, *LOGIC, "neg", "where")
 _LONGEST_EXPRESSION = 70
 

@@ -48,8 +48,7 @@ static GsTensor *first_gradient(const GsTensor *variable, GsTensor *grad) {
 }
 
 static bool accumulate(GsTensor *variable, GsTensor *grad) {
-    if (!gs_check_gradient((PyObject *)grad, (GsForm){variable->dtype, variable->ndim, variable->sizes},
-                           "the gradient of a tensor whose data was replaced"))
+    if (!gs_check_gradient((PyObject *)grad, gs_form_of(variable), "the gradient of a tensor whose data was replaced"))
         return false;
     if (!variable->grad) {
         GsTensor *first = first_gradient(variable, grad);

@@ -52,19 +52,14 @@ void gs_link_views(GsTensor *source, GsValue views) {
     }
 }
 
-/* Assigning to a base's .data leaves its views on the old memory. */
-static bool follows_base(const GsTensor *view) {
-    return view->base && view->base->storage == view->storage && view->base->dtype == view->dtype;
-}
-
 bool gs_rebuild_history(GsTensor *view) {
     /* As a window on its base, it would bypass the Function's backward. */
-    if (view->view_origin == GS_VIEW_FROM_FUNCTION && view->grad_fn && follows_base(view))
+    if (view->view_origin == GS_VIEW_FROM_FUNCTION && view->grad_fn && gs_follows_base(view))
         return GS_REFUSE(PyExc_RuntimeError,
                          "This tensor is a view that a custom Function returned, and its base or another view of its "
                          "base has been modified inplace. Clone the Function's output.");
     view->view_version = view->storage->version;
-    if (view->view_origin == GS_VIEW_NO_GRAD || !follows_base(view))
+    if (view->view_origin == GS_VIEW_NO_GRAD || !gs_follows_base(view))
         return true;
     if (!gs_requires_grad(view->base)) /* it was detached, so the view's old history no longer explains its values */
         return !view->grad_fn || gs_set_history(view, NULL, 0);
@@ -109,7 +104,7 @@ bool gs_check_rewritable(const GsTensor *target) {
 bool gs_rebase(GsTensor *target, GsNode *node, int index) {
     if (!gs_set_history(target, node, index))
         return false;
-    if (!follows_base(target))
+    if (!gs_follows_base(target))
         return true;
     const GsValue window[] = {gs_lend(target->base), gs_lend(target), gs_lend_ints(target->sizes, target->ndim),
                               gs_lend_ints(target->strides, target->ndim), gs_int(gs_storage_offset(target))};

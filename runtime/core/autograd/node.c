@@ -53,10 +53,8 @@ bool gs_release_saved(GsNode *node) {
     for (int i = 0; i < node->links->saved_count; i++) {
         GsSaved *saved = &gs_saved(node->links)[i];
         const GsValue value = saved->value;
-        const int slot = op->saves[i].slot;
-        const bool stands_for_tensor =
-            gs_is_number(value) && slot < op->parameter_count && op->parameters[slot].type == GS_TYPE_TENSOR;
-        if (value.kind == GS_TENSOR || value.kind == GS_TENSORS || stands_for_tensor || gs_is_packed(value)) {
+        if (value.kind == GS_TENSOR || value.kind == GS_TENSORS || gs_stands_for_tensor(op, i, value) ||
+            gs_is_packed(value)) {
             saved->value = gs_failure();
             gs_drop(value);
         }

@@ -57,6 +57,14 @@ static inline GsForm gs_form(const GsOutput *output) {
     return (GsForm){output->dtype, output->ndim, output->ndim <= GS_INLINE_DIMS ? output->few : output->many};
 }
 
+static inline GsForm gs_form_of(const GsTensor *tensor) { return (GsForm){tensor->dtype, tensor->ndim, tensor->sizes}; }
+
+/* Whether a saved value is a number that was passed for a Tensor argument. */
+static inline bool gs_stands_for_tensor(const GsOp *op, int index, GsValue saved) {
+    const int slot = op->saves[index].slot;
+    return gs_is_number(saved) && slot < op->parameter_count && op->parameters[slot].type == GS_TYPE_TENSOR;
+}
+
 /* Lifetime (node.c) */
 
 extern PyTypeObject *gs_node_base, *gs_accumulate_type;
@@ -74,6 +82,10 @@ GsShown gs_node_name(const GsNode *node);
 
 /* Tensors' history (history.c) */
 
+/* Whether it is a view on its base's present memory. Assigning to a base's .data leaves its views on the old. */
+static inline bool gs_follows_base(const GsTensor *view) {
+    return view->base && view->base->storage == view->storage && view->base->dtype == view->dtype;
+}
 bool gs_rebuild_history(GsTensor *view);
 /* Brings a view's grad_fn up to date with in-place changes to its base. */
 static inline bool gs_refresh_history(GsTensor *tensor) {

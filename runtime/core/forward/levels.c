@@ -60,7 +60,7 @@ static PyObject *set_tangent(PyObject *Py_UNUSED(module), PyObject *arguments) {
     if (!gs_is_floating(tensor->dtype))
         return GS_FAIL_NULL(PyExc_ValueError, "only a floating point tensor can have a tangent, and this one is %s",
                             gs_dtypes[tensor->dtype].name);
-    if (!gs_check_gradient(tangent, (GsForm){tensor->dtype, tensor->ndim, tensor->sizes}, "the tangent"))
+    if (!gs_check_gradient(tangent, gs_form_of(tensor), "the tangent"))
         return NULL;
     return (changed ? gs_replace_tangent : gs_set_tangent)(tensor, level, (GsTensor *)tangent) ? Py_NewRef(Py_None)
                                                                                                : NULL;

@@ -22,7 +22,6 @@ static bool can_carry(const Step *step, int index) {
 }
 
 static GsTensor *zeros_like(const GsTensor *tensor) { return gs_zeros(tensor->dtype, tensor->ndim, tensor->sizes); }
-static GsForm form_of(const GsTensor *tensor) { return (GsForm){tensor->dtype, tensor->ndim, tensor->sizes}; }
 
 static bool load_results(GsFrame *frame, const Step *step) {
     const GsOp *op = step->op;
@@ -54,7 +53,7 @@ static bool add_roots(Transpose *transpose, GsFrame *frame, const Step *step, in
                            step->op->parameters[parameter].name, gs_shape_text(gradients[k]).text);
             break;
         }
-        GsTensor *gradient = gs_conform(gs_retain(gradients[k]), form_of(inputs[k]), NULL);
+        GsTensor *gradient = gs_conform(gs_retain(gradients[k]), gs_form_of(inputs[k]), NULL);
         GsEdge *edge = &transpose->edges[transpose->roots];
         ok = gradient && gs_refresh_history(gradient) && gs_edge_to(gradient, edge);
         if (ok && edge->node)

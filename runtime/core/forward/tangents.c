@@ -18,13 +18,9 @@ static PyObject *entry_of(const GsTensor *tensor, int level) {
     return NULL;
 }
 
-static bool is_tied_to_base(const GsTensor *view) {
-    return view->base && view->base->storage == view->storage && view->base->dtype == view->dtype;
-}
-
 bool gs_has_tangent(const GsTensor *tensor) {
     for (int level = 0; gs_in_forward_mode() && level < gs_levels.visible; level++)
-        if (entry_of(tensor, level) || (is_tied_to_base(tensor) && entry_of(tensor->base, level)))
+        if (entry_of(tensor, level) || (gs_follows_base(tensor) && entry_of(tensor->base, level)))
             return true;
     return false;
 }
@@ -57,7 +53,7 @@ static GsTensor *move_window(GsTensor *values, const GsTensor *from, const GsTen
 bool gs_get_tangent(GsTensor *tensor, int level, GsTensor **tangent) {
     PyObject *entry = entry_of(tensor, level);
     const bool fresh = entry && PyLong_AsUnsignedLongLong(PyTuple_GetItem(entry, 1)) == tensor->storage->version;
-    PyObject *of_base = !fresh && is_tied_to_base(tensor) ? entry_of(tensor->base, level) : NULL;
+    PyObject *of_base = !fresh && gs_follows_base(tensor) ? entry_of(tensor->base, level) : NULL;
     *tangent = entry || of_base ? gs_retain((GsTensor *)PyTuple_GetItem(of_base ? of_base : entry, 0)) : NULL;
     if (!of_base)
         return true;
@@ -80,7 +76,7 @@ bool gs_settle_tangents(GsTensor *tensor) {
 }
 
 bool gs_replace_tangent(GsTensor *tensor, int level, GsTensor *tangent) {
-    if (!is_tied_to_base(tensor))
+    if (!gs_follows_base(tensor))
         return gs_set_tangent(tensor, level, tangent);
     GsTensor *base = tensor->base, *rest;
     const int visible = gs_show_levels(level);

@@ -236,13 +236,6 @@ void gs_empty_cache(void) {
     unlock();
 }
 
-size_t gs_cached_bytes(void) {
-    lock();
-    const size_t bytes = heap.cached;
-    unlock();
-    return bytes;
-}
-
 size_t gs_allocated_bytes(void) {
     lock();
     const size_t bytes = heap.allocated;

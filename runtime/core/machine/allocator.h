@@ -14,8 +14,7 @@ void gs_release(void *block, size_t bytes);
 /* Gives cached blocks back to the system, except the very smallest. */
 void gs_empty_cache(void);
 
-/* The bytes waiting in the cache, and the bytes in use. Both count blocks at their rounded-up size. */
-size_t gs_cached_bytes(void);
+/* The bytes in use, counting blocks at their rounded-up size. */
 size_t gs_allocated_bytes(void);
 
 #endif

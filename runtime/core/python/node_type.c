@@ -40,11 +40,8 @@ static PyObject *get_saved(PyObject *self, void *closure) {
     const int index = (intptr_t)closure;
     if (!node->op || gs_state(node->op)->node_type != Py_TYPE(self))
         return GS_FAIL_NULL(PyExc_TypeError, "this Node's class has been changed");
-    const int slot = node->op->saves[index].slot;
     const GsValue value = gs_unpack(node, index, true);
-    const bool stands_for_tensor =
-        gs_is_number(value) && slot < node->op->parameter_count && node->op->parameters[slot].type == GS_TYPE_TENSOR;
-    return stands_for_tensor ? (PyObject *)gs_wrap_number(value) : gs_to_python(value);
+    return gs_stands_for_tensor(node->op, index, value) ? (PyObject *)gs_wrap_number(value) : gs_to_python(value);
 }
 
 /* Name to value, as it is stored: no hook runs and no version is checked. A freed value is Ellipsis. */

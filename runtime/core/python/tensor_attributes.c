@@ -68,7 +68,7 @@ static int set_grad(PyObject *self, PyObject *value, void *Py_UNUSED(closure)) {
     value = value == Py_None ? NULL : value;
     if (value == self)
         return GS_REFUSE(PyExc_RuntimeError, "can't assign a Tensor as its own grad") - 1;
-    if (value && !gs_check_gradient(value, (GsForm){tensor->dtype, tensor->ndim, tensor->sizes}, "the assigned grad"))
+    if (value && !gs_check_gradient(value, gs_form_of(tensor), "the assigned grad"))
         return -1;
     GS_REPLACE(tensor->grad, Py_XNewRef(value));
     return 0;
