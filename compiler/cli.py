@@ -36,9 +36,14 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="gradsmith",
-        description="Compiles, shows and checks ops. Without FILE, a command works on the built-in ones.",
+        description="Runs PyTorch scripts. Compiles, shows and checks ops: without FILE, the built-in ones.",
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    run = commands.add_parser("run", help="run a PyTorch script unchanged, with gradsmith as its torch")
+    run.add_argument("-m", dest="is_module", action="store_true", help="SCRIPT names a module, as in python -m")
+    run.add_argument("command", metavar="SCRIPT [ARGS]", nargs=argparse.PARSER)
+    run.set_defaults(run=lambda given: _runtime("_run").run(["-m"] * given.is_module + given.command))
 
     build = commands.add_parser("build", help="generate and compile ops")
     build.add_argument("file", metavar="FILE", nargs="?")

@@ -4,13 +4,32 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from ._version import __version__ as __version__
 
+if _TYPE_CHECKING:
+    from . import accelerator as accelerator
+    from . import amp as amp
+    from . import backends as backends
+    from . import func as func
+    from . import multiprocessing as multiprocessing
+    from . import nn as nn
+    from . import optim as optim
+    from . import safetensors as safetensors
+    from . import serialization as serialization
+    from . import testing as testing
+    from . import utils as utils
+    from .amp import GradScaler as GradScaler
+    from .amp import autocast as autocast
+    from .serialization import load as load
+    from .serialization import save as save
+
 try:
     from . import _startup as _startup  # isort: skip
     from ._api import *  # noqa: F403
     from ._ops import *  # noqa: F403
 
-    from . import autograd as autograd, cuda as cuda, nn as nn, optim as optim, random as random  # isort: skip
-    from . import func as func, utils as utils  # isort: skip
+    from ._functions import *  # noqa: F403  # isort: skip
+    from . import linalg as linalg, special as special  # isort: skip
+    from . import autograd as autograd, cuda as cuda, random as random  # isort: skip
+    from . import _namespace as _namespace  # isort: skip
 except Exception as _error:
     # `gradsmith build` lives under this package, and has to start while the extension is missing, stale or broken.
     _cause = _error

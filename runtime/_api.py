@@ -10,6 +10,7 @@ from ._C import (
     set_default_dtype,
     set_num_threads,
 )
+from ._compile import compile
 from ._creation import (
     BoolTensor,
     ByteTensor,
@@ -18,15 +19,26 @@ from ._creation import (
     IntTensor,
     LongTensor,
     as_tensor,
+    frombuffer,
+    is_complex,
+    is_floating_point,
     is_tensor,
     numel,
     tensor,
 )
+from ._determinism import (
+    are_deterministic_algorithms_enabled,
+    get_float32_matmul_precision,
+    set_float32_matmul_precision,
+    use_deterministic_algorithms,
+)
 from ._device import device
+from ._dlpack import from_dlpack
 from ._dtypes import bfloat16, dtype, finfo, float16, float32, float64, iinfo, int32, int64, uint8
 from ._dtypes import boolean as bool
 from ._fuse import fuse
 from ._inspection import graph, trace, why_no_grad
+from ._memory import UntypedStorage, layout, strided
 from ._numpy import from_numpy
 from ._printing import set_printoptions
 from ._size import Size
@@ -38,6 +50,8 @@ from .random import Generator, default_generator, get_rng_state, initial_seed, m
 
 half, float, double, int, long = float16, float32, float64, int32, int64
 
+newaxis = None
+
 __all__ = [
     "BoolTensor",
     "ByteTensor",
@@ -48,9 +62,12 @@ __all__ = [
     "LongTensor",
     "Size",
     "Tensor",
+    "UntypedStorage",
+    "are_deterministic_algorithms_enabled",
     "as_tensor",
     "bfloat16",
     "bool",
+    "compile",
     "default_generator",
     "device",
     "double",
@@ -62,9 +79,12 @@ __all__ = [
     "float16",
     "float32",
     "float64",
+    "from_dlpack",
     "from_numpy",
+    "frombuffer",
     "fuse",
     "get_default_dtype",
+    "get_float32_matmul_precision",
     "get_num_threads",
     "get_rng_state",
     "graph",
@@ -77,25 +97,32 @@ __all__ = [
     "int32",
     "int64",
     "is_anomaly_enabled",
+    "is_complex",
+    "is_floating_point",
     "is_grad_enabled",
     "is_inference_mode_enabled",
     "is_tensor",
+    "layout",
     "load_ops",
     "load_torch_ops",
     "long",
     "manual_seed",
     "nan",
+    "newaxis",
     "no_grad",
     "numel",
     "pi",
     "seed",
     "set_default_dtype",
+    "set_float32_matmul_precision",
     "set_grad_enabled",
     "set_num_threads",
     "set_printoptions",
     "set_rng_state",
+    "strided",
     "tensor",
     "trace",
     "uint8",
+    "use_deterministic_algorithms",
     "why_no_grad",
 ]

@@ -52,6 +52,23 @@ def is_tensor(obj: object, /) -> TypeGuard[Tensor]:
     return isinstance(obj, Tensor)
 
 
+def is_floating_point(input: Tensor) -> bool:
+    return input.dtype.is_floating_point
+
+
+def is_complex(input: Tensor) -> bool:
+    return input.dtype.is_complex
+
+
+def frombuffer(buffer: Any, *, dtype: dtype, count: int = -1, offset: int = 0, requires_grad: bool = False) -> Tensor:
+    """A vector on the memory of anything with Python's buffer protocol. `offset` counts bytes."""
+    import numpy
+
+    if not (array := numpy.frombuffer(buffer, dtype._name, count, offset)).size:
+        raise ValueError("frombuffer needs at least one element, and the buffer or the count leaves none")
+    return from_numpy(array).requires_grad_(requires_grad)
+
+
 def numel(input: Tensor) -> int:
     return Tensor.numel(input)
 

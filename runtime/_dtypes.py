@@ -71,6 +71,10 @@ class finfo:
         self.tiny = self.smallest_normal = 2.0 ** (1 - exponent)
         self.resolution = 10.0 ** -int(fraction * 0.30103)
 
+    def __repr__(self) -> str:
+        fields = ("resolution", "min", "max", "eps", "smallest_normal", "tiny")
+        return f"finfo({''.join(f'{field}={getattr(self, field):g}, ' for field in fields)}dtype={self.dtype})"
+
 
 class iinfo:
     """The range of an integer dtype."""
@@ -83,3 +87,6 @@ class iinfo:
         self.bits = 8 * type.itemsize
         self.max: int = 2 ** (self.bits - type.is_signed) - 1
         self.min = -self.max - 1 if type.is_signed else 0
+
+    def __repr__(self) -> str:
+        return f"iinfo(min={self.min:g}, max={self.max:g}, dtype={self.dtype})"

@@ -7,7 +7,7 @@ import copy
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
-from . import _C, _dtypes, _ops
+from . import _C, _dlpack, _dtypes, _memory, _ops
 from ._device import CPU, check_usable
 from ._device import device as _device
 from ._dtypes import dtype as _dtype
@@ -57,11 +57,20 @@ def _converter(dtype: _dtype) -> Callable[[Tensor], Tensor]:
     return convert
 
 
-def _unpickle(kind: type[Tensor], dtype: _dtype, shape: tuple[int, ...], data: bytes, requires_grad: bool) -> Tensor:
+def _unpickle(
+    kind: type[Tensor],
+    dtype: _dtype,
+    shape: tuple[int, ...],
+    data: bytes,
+    requires_grad: bool,
+    order: Sequence[int] = (),
+    device: str = "cpu",
+) -> Tensor:
+    """`order` permutes the stored dimensions back. Pickles name this function, so it can only gain arguments."""
     import numpy
 
-    values = copy_of_array(numpy.frombuffer(data, dtype._name).reshape(shape))
-    return Tensor._make_subclass(kind, values, requires_grad)
+    values = copy_of_array(numpy.frombuffer(data, dtype._name).reshape(shape)).to(device)
+    return Tensor._make_subclass(kind, values.permute(order) if order else values, requires_grad)
 
 
 class Tensor(_C.TensorBase):
@@ -185,6 +194,61 @@ class Tensor(_C.TensorBase):
 
         return tensor(data, dtype=dtype or self.dtype, device=device, requires_grad=requires_grad)
 
+    def new(self, *args: Any, device: _device | str | None = None) -> Tensor:
+        """A tensor of this dtype and on this device: `new(2, 3)` takes sizes, and `new([2, 3])` takes data."""
+        return from_legacy_arguments(args, self.dtype).to(self.device if device is None else device)
+
+    def is_floating_point(self) -> builtins.bool:
+        return self.dtype.is_floating_point
+
+    def is_complex(self) -> builtins.bool:
+        return self.dtype.is_complex
+
+    def is_signed(self) -> builtins.bool:
+        return self.dtype.is_signed
+
+    is_meta = is_mkldnn = is_mps = is_nested = is_quantized = is_sparse = is_xla = is_xpu = property(lambda _: False)
+
+    # Memory
+
+    @property
+    def itemsize(self) -> builtins.int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> builtins.int:
+        return self.numel() * self.dtype.itemsize
+
+    @property
+    def layout(self) -> _memory.layout:
+        return _memory.strided
+
+    def untyped_storage(self) -> _memory.UntypedStorage:
+        """The memory that this tensor and its views share."""
+        return _memory.UntypedStorage(self)
+
+    def share_memory_(self) -> Self:
+        """Moves to memory that child processes share, whether they are forked or are sent the tensor."""
+        from ._shared_memory import share
+
+        share(self)
+        return self
+
+    def is_shared(self) -> builtins.bool:
+        from ._shared_memory import is_shared
+
+        return is_shared(self)
+
+    def pin_memory(self) -> Tensor:
+        """A copy that is meant for a GPU. It is in ordinary memory, because copies to the GPU do not need more."""
+        if not self.is_cpu:
+            raise RuntimeError(f"only a tensor on the CPU can be pinned, and this one is on {self.device}")
+        check_usable("cuda")
+        return self.clone()
+
+    def is_pinned(self) -> builtins.bool:
+        return False
+
     # Views
 
     @property
@@ -230,6 +294,23 @@ class Tensor(_C.TensorBase):
         """A ufunc of a tensor gives a tensor. As in PyTorch, its bools become uint8."""
         return from_numpy(array.astype("uint8") if array.dtype.kind == "b" else array)
 
+    # DLPack
+
+    def __dlpack__(
+        self,
+        *,
+        stream: builtins.int | None = -1,
+        max_version: tuple[builtins.int, builtins.int] | None = None,
+        dl_device: tuple[builtins.int, builtins.int] | None = None,
+        copy: builtins.bool | None = None,
+    ) -> Any:
+        if self.requires_grad:
+            raise BufferError("cannot export a tensor that requires grad; use tensor.detach()")
+        return _dlpack.export(self, stream, max_version=max_version, dl_device=dl_device, copy=copy)
+
+    def __dlpack_device__(self) -> tuple[builtins.int, builtins.int]:
+        return _dlpack.DEVICE_CODES[self.device.type], self.device.index or 0
+
     # Python's protocols
 
     def __repr__(self) -> str:
@@ -258,8 +339,17 @@ class Tensor(_C.TensorBase):
         return builtins.bool(matches.any())
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        arguments = (builtins.type(self), self.dtype, tuple(self.shape), to_numpy(self).tobytes(), self.requires_grad)
-        return _unpickle, arguments, vars(self) or None
+        """Only the elements are stored, in their order in memory, so that a slice of a data set pickles small."""
+        values, order = self.detach(), []
+        if not self.is_contiguous() and all(self.stride()):
+            outermost_first = sorted(range(self.ndim), key=self.stride().__getitem__, reverse=True)
+            values, order = values.permute(outermost_first), sorted(range(self.ndim), key=outermost_first.__getitem__)
+        stored = (self.dtype, tuple(values.shape), to_numpy(values.cpu()).tobytes())
+        return (
+            _unpickle,
+            (builtins.type(self), *stored, self.requires_grad, order, str(self.device)),
+            vars(self) or None,
+        )
 
     def __copy__(self) -> Self:
         result = Tensor._make_subclass(builtins.type(self), self, self.requires_grad)
@@ -273,7 +363,7 @@ class Tensor(_C.TensorBase):
                 "Only Tensors created explicitly by the user (graph leaves) support the deepcopy protocol"
             )
         storage = self._whole_storage()
-        key = ("gradsmith storage", storage.data_ptr(), storage.numel(), self.dtype)
+        key = ("gradsmith storage", self.device, storage.data_ptr(), storage.numel(), self.dtype)
         if key not in memo:
             memo[key] = (storage, storage.clone())
         values = memo[key][1].as_strided(self.shape, self.stride(), self.storage_offset())

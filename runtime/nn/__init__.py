@@ -1,6 +1,11 @@
 """Layers, losses and the `Module` tree that holds their parameters."""
 
+from gradsmith._absences import explain_absences as _explain_absences
 from gradsmith.nn import functional as functional
 from gradsmith.nn import init as init
 from gradsmith.nn.modules import *  # noqa: F403
+from gradsmith.nn.parameter import Buffer as Buffer
 from gradsmith.nn.parameter import Parameter as Parameter
+
+for _module in (__name__, functional.__name__, init.__name__):
+    _explain_absences(_module)

@@ -9,7 +9,7 @@ import gradsmith
 from gradsmith._printing import format_tensor
 from gradsmith._tensor import Tensor
 
-__all__ = ["Parameter"]
+__all__ = ["Buffer", "Parameter"]
 
 
 class Parameter(Tensor):
@@ -37,6 +37,23 @@ class Parameter(Tensor):
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
         return _rebuild_parameter, (type(self), self.detach(), self.requires_grad, dict(vars(self)))
+
+
+class _BufferType(type):
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, Tensor) and "_is_buffer" in vars(instance)
+
+
+class Buffer(Tensor, metaclass=_BufferType):
+    """Marks a plain tensor, so that assigning it to a module's attribute registers it as a buffer."""
+
+    persistent: bool
+
+    def __new__(cls, data: Tensor | None = None, *, persistent: bool = True) -> Any:
+        source = gradsmith.empty(0) if data is None else data
+        marked = source.detach().requires_grad_(source.requires_grad)
+        vars(marked).update(persistent=persistent, _is_buffer=True)
+        return marked
 
 
 def _rebuild_parameter(

@@ -1,5 +1,9 @@
 """Tools around training."""
 
-from . import checkpoint
+from gradsmith._absences import explain_absences
 
-__all__ = ["checkpoint"]
+from . import checkpoint, dlpack
+
+__all__ = ["checkpoint", "dlpack"]
+
+explain_absences(__name__)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Self
@@ -13,7 +14,7 @@ from gradsmith.nn.modules._conversion import convert_in_place, converter
 from gradsmith.nn.modules._forward_hooks import Hook, add_hook, call_with_hooks
 from gradsmith.nn.modules._members import Members, distinct, join_path
 from gradsmith.nn.modules._state_dict import IncompatibleKeys, load_state, own_state
-from gradsmith.nn.parameter import Parameter
+from gradsmith.nn.parameter import Buffer, Parameter
 
 __all__ = ["Module"]
 
@@ -125,7 +126,7 @@ class Module:
 
     register_module = add_module
 
-    def _check_member(self, table: str, name: str, member: object, kind: type) -> None:
+    def _check_member(self, table: str, name: str, member: object, kind: builtins.type) -> None:
         if table not in vars(self):
             raise AttributeError(f"{type(self).__name__} must call super().__init__() before it sets {name!r}")
         if not isinstance(name, str):
@@ -146,6 +147,8 @@ class Module:
         table = current
         if isinstance(value, Parameter):
             table = "_parameters"
+        elif isinstance(value, Buffer) and current in (None, "_buffers"):
+            table = "_buffers"
         elif isinstance(value, Module) and current != "_parameters":
             table = "_modules"
         if table != current and name in attributes:
@@ -154,7 +157,8 @@ class Module:
         if table == "_parameters":
             self.register_parameter(name, value)
         elif table == "_buffers":
-            self.register_buffer(name, value, name not in self._non_persistent_buffers_set)
+            persistent = name not in attributes.get("_non_persistent_buffers_set", ())
+            self.register_buffer(name, value, value.persistent if isinstance(value, Buffer) else persistent)
         elif table == "_modules" and table in attributes and isinstance(value, Module):
             # Unlike add_module, an assignment may shadow a default on the class, such as `head = None`.
             self._modules[name] = value
@@ -182,6 +186,11 @@ class Module:
 
     def __dir__(self) -> list[str]:
         return [name for name in super().__dir__() if not name[0].isdigit()]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Members are stored in plain tables only, as PyTorch expects of a module that it opens."""
+        attributes = ((name, value) for name, value in vars(self).items() if self._table_of(name) is None)
+        return {name: dict(value) if name in _TABLES else value for name, value in attributes}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -343,6 +352,28 @@ class Module:
     def double(self) -> Self:
         """Convert floating-point tensors to float64."""
         return self.to(gradsmith.float64)
+
+    def half(self) -> Self:
+        """Convert floating-point tensors to float16, which raises until there are such tensors."""
+        return self.to(gradsmith.float16)
+
+    def bfloat16(self) -> Self:
+        """Convert floating-point tensors to bfloat16, which raises until there are such tensors."""
+        return self.to(gradsmith.bfloat16)
+
+    def type(self, dst_type: Any) -> Self:
+        """Convert every tensor, integer ones too, as `Tensor.type` does."""
+        return self._apply(lambda tensor: tensor.type(dst_type))
+
+    def share_memory(self) -> Self:
+        """Move parameters and buffers to memory that child processes share."""
+        for tensor in (*self.parameters(), *self.buffers()):
+            tensor.share_memory_()
+        return self
+
+    def compile(self, **options: Any) -> None:
+        """See `gradsmith.compile`: the module goes on running eagerly."""
+        gradsmith.compile(self, **options)
 
     def _apply(self, convert: Callable[[Tensor], Tensor]) -> Self:
         for child in self.children():

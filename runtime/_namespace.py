@@ -1,0 +1,37 @@
+"""Completes the top-level namespace and Tensor, once everything that they hold has loaded."""
+
+from . import _functions
+from ._absences import explain_absences, mark_absences
+from ._tensor import Tensor
+
+_LAZY_MODULES = (
+    "accelerator",
+    "amp",
+    "backends",
+    "func",
+    "multiprocessing",
+    "nn",
+    "optim",
+    "safetensors",
+    "serialization",
+    "testing",
+    "utils",
+)
+_LAZY_NAMES = {"GradScaler": "amp", "autocast": "amp", "load": "serialization", "save": "serialization"}
+_LOADED_MODULES = (
+    "autograd",
+    "autograd.forward_ad",
+    "autograd.functional",
+    "autograd.graph",
+    "cuda",
+    "linalg",
+    "random",
+    "special",
+)
+
+for _name in _functions.METHODS:
+    setattr(Tensor, _name, getattr(_functions, _name))
+mark_absences(Tensor, "torch.Tensor")
+for _name in _LOADED_MODULES:
+    explain_absences(f"gradsmith.{_name}")
+explain_absences("gradsmith", {name: name for name in _LAZY_MODULES} | _LAZY_NAMES)

@@ -1,0 +1,88 @@
+"""Makes `torch` and its submodules other names for gradsmith's own module objects.
+
+Python imports this as it starts. It loads nothing of gradsmith's until the program asks for PyTorch.
+"""
+
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec, PathFinder
+from types import ModuleType
+
+_PYTORCH_VERSION = "2.13.0"
+
+
+def _real_name(name: str) -> str | None:
+    if name == "safetensors.torch":
+        return "gradsmith.safetensors"
+    return "gradsmith" + name.removeprefix("torch") if name.partition(".")[0] == "torch" else None
+
+
+class _Aliases:
+    """A finder, and the loader of what it finds."""
+
+    def find_spec(self, name: str, path: Sequence[str] | None = None, target: object = None) -> ModuleSpec | None:
+        if name == "safetensors":
+            return _safetensors_spec()
+        if (real := _real_name(name)) is None:
+            return None
+        from importlib.util import find_spec
+
+        if real not in sys.modules and find_spec(real) is None:
+            # Its parent's path is gradsmith's, so no later finder can come up with a part of PyTorch.
+            raise ModuleNotFoundError(f"gradsmith lacks the module {name}", name=name)
+        return ModuleSpec(name, self)  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        """The placeholder that Python makes will do. Handing it the real module would overwrite that one's spec."""
+
+    def exec_module(self, placeholder: ModuleType) -> None:
+        name = placeholder.__name__
+        real = _real_name(name) or name
+        module = importlib.import_module(real)
+        if name == "torch":
+            # Scripts choose their code paths by this.
+            vars(module)["__version__"] = f"{_PYTORCH_VERSION}+gradsmith.{module._version.__version__}"
+        # Loaded submodules are named now. Importing one later would bind it in its parent, over any function that has
+        # the same name, as `autograd.gradcheck` does.
+        for loaded, submodule in list(sys.modules.items()):
+            if loaded == real or loaded.startswith(f"{real}."):
+                sys.modules[name + loaded.removeprefix(real)] = submodule
+
+
+def _safetensors_spec() -> ModuleSpec | None:
+    """The real package, except that its `safe_open` can make gradsmith's tensors."""
+    spec = PathFinder.find_spec("safetensors")
+    if spec is None or spec.loader is None:
+        return spec
+    execute = spec.loader.exec_module
+
+    def execute_and_adapt(module: ModuleType) -> None:
+        execute(module)
+        native = module.safe_open
+
+        def safe_open(filename: str, framework: str, *args: object, **options: object) -> object:
+            if framework in ("pt", "torch", "pytorch"):
+                return importlib.import_module("gradsmith.safetensors").safe_open(filename, "pt", *args, **options)
+            return native(filename, framework, *args, **options)
+
+        vars(module)["safe_open"] = safe_open
+
+    spec.loader.exec_module = execute_and_adapt  # type: ignore[method-assign]
+    return spec
+
+
+def _run_hidden_sitecustomize() -> None:
+    here = os.path.dirname(__file__)
+    spec = PathFinder.find_spec("sitecustomize", [folder for folder in sys.path if os.path.abspath(folder) != here])
+    if spec is not None and spec.loader is not None:
+        from importlib.util import module_from_spec
+
+        sys.modules["sitecustomize"] = module = module_from_spec(spec)
+        spec.loader.exec_module(module)
+
+
+if __name__ == "sitecustomize":
+    sys.meta_path.insert(0, _Aliases())
+    _run_hidden_sitecustomize()

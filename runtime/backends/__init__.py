@@ -1,0 +1,9 @@
+"""Switches for the libraries under PyTorch. They permit shortcuts that gradsmith does not take."""
+
+from gradsmith._absences import explain_absences
+
+from . import cuda, cudnn, mps
+
+__all__ = ["cuda", "cudnn", "mps"]
+
+explain_absences(__name__)

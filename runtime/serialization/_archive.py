@@ -1,0 +1,145 @@
+"""The zip file: one folder, with the pickle in `data.pkl` and each storage's bytes in `data/KEY`."""
+
+from __future__ import annotations
+
+import contextlib
+import mmap
+import struct
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from typing import IO, Any
+
+import gradsmith
+from gradsmith._bytes import bytes_of, from_bytes
+from gradsmith._tensor import Tensor
+
+_ALIGNMENT = 64
+_CHUNK_BYTES = 1 << 22
+_LOCAL_HEADER = struct.Struct("<26xHH")  # ends with the lengths of the name and of the extra field
+_ZIP64_EXTRA_BYTES = 20
+_OLD_FORMAT_MAGIC = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
+
+
+class _Stream:
+    """Counts from the archive's start, wherever that is in the file, and needs no file that can seek."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._written = 0
+
+    def write(self, data: Any) -> int:
+        rest = memoryview(data)
+        size = len(rest)
+        while rest:
+            count: int | None = self._file.write(rest)  # an unbuffered file may take only a part
+            rest = rest[len(rest) if count is None else count :]
+        self._written += size
+        return size
+
+    def tell(self) -> int:
+        return self._written
+
+    def flush(self) -> None:
+        getattr(self._file, "flush", lambda: None)()
+
+
+def write_archive(file: IO[bytes], pickled: bytes, storages: Sequence[Tensor]) -> None:
+    stream: Any = _Stream(file)
+    with zipfile.ZipFile(stream, "w") as archive:
+
+        def add(name: str, data: bytes | memoryview) -> None:
+            entry = zipfile.ZipInfo(f"archive/{name}")
+            is_large = len(data) > zipfile.ZIP64_LIMIT
+            # Padding in the header aligns the data, for those who map the file.
+            header = _LOCAL_HEADER.size + len(entry.filename) + 4 + _ZIP64_EXTRA_BYTES * is_large
+            padding = -(stream.tell() + header) % _ALIGNMENT
+            entry.extra = b"FB" + struct.pack("<H", padding) + bytes(padding)
+            with archive.open(entry, "w", force_zip64=is_large) as member:
+                member.write(data)
+
+        add("data.pkl", pickled)
+        add("byteorder", b"little")
+        for key, storage in enumerate(storages):
+            add(f"data/{key}", bytes_of(storage))
+        add("version", b"3\n")
+
+
+class Archive:
+    """An open checkpoint. Whatever is wrong with the file becomes a RuntimeError that names it."""
+
+    def __init__(self, file: IO[bytes], mapped: bool) -> None:
+        self.name = str(getattr(file, "name", "the file"))
+        start = file.tell()
+        head = file.read(32)
+        self._size = file.seek(0, 2)
+        file.seek(start)
+        if not isinstance(head, bytes):
+            raise TypeError(f"{self.name} must be opened in binary mode")
+        if not head:
+            raise EOFError(f"{self.name} is empty")
+        if not head.startswith(b"PK\x03\x04"):
+            raise RuntimeError(f"{self.name} is not a checkpoint in PyTorch's zip format{_guess(head)}")
+        with self._reading():
+            self._zip = zipfile.ZipFile(file)
+        names = self._zip.namelist()
+        self._folder = names[0].partition("/")[0] if names else ""
+        if f"{self._folder}/data.pkl" not in names:
+            raise RuntimeError(f"{self.name} is a zip file, but not a checkpoint: it has no data.pkl")
+        if f"{self._folder}/constants.pkl" in names:
+            raise RuntimeError(f"{self.name} is a TorchScript archive, and gradsmith lacks torch.jit")
+        if f"{self._folder}/byteorder" in names and self.read("byteorder") != b"little":
+            raise RuntimeError(f"{self.name} was not written on a little-endian machine")
+        self._mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY) if mapped else None
+
+    def damaged(self, cause: object) -> RuntimeError:
+        return RuntimeError(f"{self.name} is truncated or damaged: {cause}")
+
+    @contextlib.contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (zipfile.BadZipFile, zlib.error, struct.error, EOFError, ValueError, NotImplementedError) as error:
+            raise self.damaged(str(error) or "it ends too soon") from error
+
+    def _entry(self, name: str) -> zipfile.ZipInfo:
+        try:
+            entry = self._zip.getinfo(f"{self._folder}/{name}")
+        except KeyError:
+            raise self.damaged(f"it has no record {name}") from None
+        is_stored = entry.compress_type == zipfile.ZIP_STORED
+        if not 0 <= entry.header_offset <= self._size - (entry.file_size if is_stored else entry.compress_size):
+            raise self.damaged(f"the record {name} does not lie inside the file")
+        return entry
+
+    def read(self, name: str) -> bytes:
+        with self._reading():
+            return self._zip.read(self._entry(name))
+
+    def storage(self, key: str, stored: gradsmith.dtype, count: int) -> Tensor:
+        entry, size = self._entry(f"data/{key}"), count * stored.itemsize
+        if entry.file_size != size:
+            raise self.damaged(f"storage {key} should hold {size} bytes, but the file has {entry.file_size}")
+        with self._reading(), self._zip.open(entry) as member:
+            if self._mapping is not None and entry.compress_type == zipfile.ZIP_STORED:
+                lengths = _LOCAL_HEADER.unpack_from(self._mapping, entry.header_offset)
+                start = entry.header_offset + _LOCAL_HEADER.size + sum(lengths)
+                if start + size > self._size:
+                    raise EOFError
+                return from_bytes(memoryview(self._mapping)[start : start + size], stored)
+            is_narrow = stored.itemsize == 2
+            values = gradsmith.empty(size if is_narrow else count, dtype=gradsmith.uint8 if is_narrow else stored)
+            memory = bytes_of(values)
+            for start in range(0, size, _CHUNK_BYTES):
+                memory[start : start + _CHUNK_BYTES] = member.read(_CHUNK_BYTES)
+        return from_bytes(memory, stored) if is_narrow else values
+
+
+def _guess(head: bytes) -> str:
+    if _OLD_FORMAT_MAGIC in head:
+        return "; it has the format from before PyTorch 1.6, so load it in PyTorch and save it again"
+    if head[8:9] == b"{":
+        return "; it looks like a safetensors file, which gradsmith.safetensors.load_file reads"
+    if head.startswith(b"version https://git-lfs"):
+        return "; it is a Git LFS pointer, so fetch the real file"
+    return f"; it starts with {head[:8]!r}"

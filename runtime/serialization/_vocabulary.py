@@ -1,0 +1,112 @@
+"""The names that PyTorch's pickles use for tensors and their parts, and what each stands for here."""
+
+from __future__ import annotations
+
+import collections
+import pickle
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import gradsmith
+from gradsmith import _dtypes
+from gradsmith._tensor import Tensor
+from gradsmith.nn.parameter import Parameter
+
+
+class StorageType:
+    """Stands for `torch.FloatStorage` and its like."""
+
+    def __init__(self, dtype: gradsmith.dtype) -> None:
+        self.dtype = dtype
+
+
+class Storage(NamedTuple):
+    """All of the memory under some tensors, as a vector."""
+
+    values: Tensor
+
+
+STORAGE_NAMES = {
+    _dtypes.boolean: "BoolStorage",
+    _dtypes.uint8: "ByteStorage",
+    _dtypes.int32: "IntStorage",
+    _dtypes.int64: "LongStorage",
+    _dtypes.float16: "HalfStorage",
+    _dtypes.bfloat16: "BFloat16Storage",
+    _dtypes.float32: "FloatStorage",
+    _dtypes.float64: "DoubleStorage",
+}
+STORAGE_TYPES = {dtype: StorageType(dtype) for dtype in STORAGE_NAMES}
+
+
+def are_counts(values: object) -> bool:
+    return isinstance(values, tuple | list) and all(type(value) is int and 0 <= value < 2**63 for value in values)
+
+
+def rebuild_tensor(
+    storage: Storage,
+    offset: int,
+    sizes: tuple[int, ...],
+    strides: tuple[int, ...],
+    requires_grad: bool = False,
+    hooks: object = None,
+    metadata: dict[str, bool] | None = None,
+) -> Tensor:
+    layout = f"sizes {sizes}, strides {strides} and offset {offset}"
+    if not (isinstance(storage, Storage) and all(map(are_counts, (sizes, strides, [offset])))):
+        raise pickle.UnpicklingError(f"a tensor needs a storage and whole numbers from 0 up, but has {layout}")
+    if len(sizes) != len(strides):
+        raise pickle.UnpicklingError(f"a tensor needs one stride for each size, but has {layout}")
+    values = storage.values
+    if 0 in sizes:
+        result = values.new_empty(sizes)
+    elif offset + sum((size - 1) * stride for size, stride in zip(sizes, strides, strict=True)) < len(values):
+        result = values.as_strided(sizes, strides, values.storage_offset() + offset)
+    else:
+        raise RuntimeError(f"the file is damaged: a tensor with {layout} overruns its {len(values)} stored elements")
+    if metadata and metadata.get("neg"):
+        result = -result
+    return Tensor._make_subclass(Tensor, result, bool(requires_grad))
+
+
+def rebuild_parameter(data: Tensor, requires_grad: bool, hooks: object, state: object = None) -> Parameter:
+    return _with_state(Parameter(data, bool(requires_grad)), state)  # type: ignore[no-any-return]
+
+
+def rebuild_subclass(rebuild: Callable[..., Tensor], kind: type[Tensor], arguments: Any, state: object) -> Tensor:
+    if rebuild is not rebuild_tensor or not (isinstance(kind, type) and issubclass(kind, Tensor)):
+        raise pickle.UnpicklingError("a subclass of Tensor is not stored as a plain tensor and a class")
+    data = rebuild(*arguments)
+    return _with_state(Tensor._make_subclass(kind, data, data.requires_grad), state)  # type: ignore[no-any-return]
+
+
+def _with_state(tensor: Any, state: Any) -> Any:
+    if state and hasattr(tensor, "__setstate__"):
+        tensor.__setstate__(state)
+    elif state:
+        attributes, slots = state if isinstance(state, tuple) else (state, {})
+        vars(tensor).update(attributes or {})
+        for name, value in slots.items():
+            setattr(tensor, name, value)
+    return tensor
+
+
+def rebuild_parameter_with_state(data: Tensor, requires_grad: bool, hooks: object, state: object) -> Parameter:
+    return rebuild_parameter(data, requires_grad, hooks, state)
+
+
+# Pickles name these as `module.name`, and loading any of them runs no code of the file's choosing.
+KNOWN: dict[str, object] = {
+    "collections.Counter": collections.Counter,
+    "collections.OrderedDict": collections.OrderedDict,
+    "torch.Size": gradsmith.Size,
+    "torch.Tensor": Tensor,
+    "torch.device": gradsmith.device,
+    "torch.nn.parameter.Parameter": Parameter,
+    "torch._tensor._rebuild_from_type_v2": rebuild_subclass,
+    "torch._utils._rebuild_parameter": rebuild_parameter,
+    "torch._utils._rebuild_parameter_with_state": rebuild_parameter_with_state,
+    "torch._utils._rebuild_tensor_v2": rebuild_tensor,
+    **{f"torch.{name}": dtype for name, dtype in _dtypes.BY_NAME.items()},
+    **{f"torch.{name}": STORAGE_TYPES[dtype] for dtype, name in STORAGE_NAMES.items()},
+}

@@ -1,0 +1,94 @@
+"""`gradsmith run`, on scripts that know only PyTorch."""
+
+import os
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+MODULES = """
+    nn nn.functional nn.init nn.modules.module multiprocessing backends.cudnn optim
+    autograd.gradcheck cuda linalg amp testing serialization
+"""
+
+
+def run(folder, source, *arguments, command=("script.py",), **variables):
+    (folder / "script.py").write_text(textwrap.dedent(source))
+    line = [sys.executable, "-m", "gradsmith", "run", *command, *arguments]
+    return subprocess.run(line, cwd=folder, env=os.environ | variables, capture_output=True, text=True, timeout=90)
+
+
+def output_of(*args, **options):
+    done = run(*args, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_every_submodule_is_gradsmiths_own(tmp_path):
+    script = """
+        import importlib, sys
+        for path in sys.argv[1:]:
+            module = importlib.import_module("torch." + path)
+            assert module is sys.modules["gradsmith." + path] and module.__spec__.name == "gradsmith." + path
+        import gradsmith, torch
+        from torch.autograd.gradcheck import gradcheck
+        assert torch is gradsmith and torch.autograd.gradcheck is gradcheck
+        assert "libtorch" not in open("/proc/self/maps").read()
+        try:
+            import torch.onnx
+        except ModuleNotFoundError as error:
+            print(error, torch.__version__)
+    """
+    assert output_of(tmp_path, script, *MODULES.split()).startswith(
+        "gradsmith lacks the module torch.onnx 2.13.0+gradsmith"
+    )
+
+
+@pytest.mark.parametrize("command", [("script.py",), ("-m", "script")])
+def test_arguments_and_exit_status_are_the_scripts(tmp_path, command):
+    script = "import sys; print(__name__, sys.argv[1:]); sys.exit(7)"
+    done = run(tmp_path, script, "--help", "-m", "--", "a b", command=command)
+    assert (done.returncode, done.stdout) == (7, "__main__ ['--help', '-m', '--', 'a b']\n")
+
+
+def test_children_get_gradsmith_and_share_its_shared_tensors(tmp_path):
+    script = """
+        import subprocess, sys
+        import torch.multiprocessing as mp
+        import torch.nn as nn
+
+        def child(layer, private):
+            print(nn.__name__, flush=True)
+            layer.bias.data += 1
+            private += 1
+
+        if __name__ == "__main__":
+            layer = nn.Linear(1, 1).share_memory()
+            private = nn.init.zeros_(layer.bias).detach().clone()
+            for method in ("fork", "spawn"):
+                process = mp.get_context(method).Process(target=child, args=(layer, private))
+                process.start()
+                process.join()
+            subprocess.run([sys.executable, "-c", "import torch.optim as o; print(o.__name__)"], check=True)
+            print(layer.bias.item(), private.item(), layer.bias.is_shared(), private.is_shared())
+    """
+    assert output_of(tmp_path, script) == "gradsmith.nn\ngradsmith.nn\ngradsmith.optim\n2.0 0.0 True False\n"
+
+
+def test_safetensors_torch_makes_gradsmiths_tensors(tmp_path):
+    script = """
+        from safetensors import safe_open
+        from safetensors.torch import load_file, save_file
+        import torch
+        save_file({"a": torch.ones(2)}, "a.safetensors")
+        with safe_open("a.safetensors", framework="pt") as ours, safe_open("a.safetensors", "np") as arrays:
+            print(load_file("a.safetensors")["a"] + ours.get_tensor("a"), type(arrays.get_tensor("a")).__name__)
+    """
+    assert output_of(tmp_path, script) == "tensor([2., 2.]) ndarray\n"
+
+
+def test_the_users_own_sitecustomize_still_runs(tmp_path):
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site" / "sitecustomize.py").write_text("import builtins; builtins.greeting = 'hello'")
+    assert output_of(tmp_path, "print(greeting)", PYTHONPATH=str(tmp_path / "site")) == "hello\n"
