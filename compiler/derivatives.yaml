@@ -1136,6 +1136,86 @@
     - square
     - peak
 
+- name: >
+    _rmsprop_update(Tensor(a!) param, Tensor gradient, Tensor(b!) square_avg, Tensor(c!)? grad_avg, Tensor(d!)? buffer,
+    float lr, float alpha, float eps, float weight_decay, float momentum, bool maximize)
+    -> (Tensor(a!), Tensor(b!), Tensor(c!), Tensor(d!))
+  untracked: true
+  accepts: floating
+  let:
+    descent: -gradient if maximize else gradient
+    slope: descent if weight_decay == 0 else descent + weight_decay * param
+    square: alpha * square_avg + (1 - alpha) * slope * slope
+    average: 0 * slope if grad_avg is None else grad_avg + (1 - alpha) * (slope - grad_avg)
+    scaled: slope / (sqrt(square if grad_avg is None else square - average * average) + eps)
+    velocity: scaled if buffer is None else momentum * buffer + scaled
+  forward:
+    - param - lr * velocity
+    - square
+    - average
+    - velocity
+
+- name: >
+    _adagrad_update(Tensor(a!) param, Tensor gradient, Tensor(b!) total, float lr, float eps, float weight_decay,
+    bool maximize) -> (Tensor(a!), Tensor(b!))
+  untracked: true
+  accepts: floating
+  let:
+    descent: -gradient if maximize else gradient
+    slope: descent if weight_decay == 0 else descent + weight_decay * param
+    squares: total + slope * slope
+  forward:
+    - param - lr * slope / (sqrt(squares) + eps)
+    - squares
+
+- name: >
+    _adadelta_update(Tensor(a!) param, Tensor gradient, Tensor(b!) square_avg, Tensor(c!) acc_delta, float lr,
+    float rho, float eps, float weight_decay, bool maximize) -> (Tensor(a!), Tensor(b!), Tensor(c!))
+  untracked: true
+  accepts: floating
+  let:
+    descent: -gradient if maximize else gradient
+    slope: descent if weight_decay == 0 else descent + weight_decay * param
+    square: rho * square_avg + (1 - rho) * slope * slope
+    delta: sqrt(acc_delta + eps) / sqrt(square + eps) * slope
+  forward:
+    - param - lr * delta
+    - square
+    - rho * acc_delta + (1 - rho) * delta * delta
+
+- name: >
+    _adamax_update(Tensor(a!) param, Tensor gradient, Tensor(b!) exp_avg, Tensor(c!) exp_inf, float step_size,
+    float beta1, float beta2, float eps, float weight_decay, bool maximize) -> (Tensor(a!), Tensor(b!), Tensor(c!))
+  untracked: true
+  accepts: floating
+  let:
+    descent: -gradient if maximize else gradient
+    slope: descent if weight_decay == 0 else descent + weight_decay * param
+    average: exp_avg + (1 - beta1) * (slope - exp_avg)
+    peak: maximum(beta2 * exp_inf, abs(slope) + eps)
+  forward:
+    - param - step_size * average / peak
+    - average
+    - peak
+
+# NAdam and RAdam: Adam's moments, and a step that mixes the slope with its average in shares that the caller sets.
+- name: >
+    _blended_update(Tensor(a!) param, Tensor gradient, Tensor(b!) exp_avg, Tensor(c!) exp_avg_sq, float beta1,
+    float beta2, float eps, float weight_decay, float shrink, bool maximize, float of_slope, float of_average,
+    float bias_correction2, bool adaptive) -> (Tensor(a!), Tensor(b!), Tensor(c!))
+  untracked: true
+  accepts: floating
+  let:
+    descent: -gradient if maximize else gradient
+    slope: descent if weight_decay == 0 else descent + weight_decay * param
+    average: exp_avg + (1 - beta1) * (slope - exp_avg)
+    square: beta2 * exp_avg_sq + (1 - beta2) * slope * slope
+    step: of_slope * slope + of_average * average
+  forward:
+    - param * shrink - (step / (sqrt(square / bias_correction2) + eps) if adaptive else step)
+    - average
+    - square
+
 # Matrix products. A gradient is laid out as its matrix is, so that a transposed weight's needs no copy.
 
 - name: mm(Tensor self, Tensor mat2) -> Tensor

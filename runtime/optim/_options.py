@@ -23,3 +23,8 @@ def check_implementation_flags(group: Mapping[str, Any]) -> None:
     for flag in ("differentiable", "capturable"):
         if group.get(flag):
             raise NotImplementedError(f"gradsmith's optimizers do not support {flag}=True")
+
+
+def check_betas(betas: tuple[float | Tensor, float | Tensor]) -> None:
+    if len(betas) != 2 or not all(0 <= float(beta) < 1 for beta in betas):
+        raise ValueError(f"betas must be two numbers, each at least 0 and below 1, not {betas}")

@@ -20,6 +20,15 @@ SETTINGS = [
     ("Adam", {"weight_decay": 0.1, "decoupled_weight_decay": True, "foreach": True}),
     ("AdamW", {}),
     ("AdamW", {"weight_decay": 0.5, "amsgrad": True, "maximize": True}),
+    *((name, {}) for name in ("RMSprop", "Adagrad", "Adadelta", "Adamax", "NAdam", "RAdam")),
+    ("RMSprop", {"alpha": 0.8, "momentum": 0.7, "centered": True, "weight_decay": 0.1, "maximize": True}),
+    ("Adagrad", {"lr_decay": 0.1, "initial_accumulator_value": 2, "weight_decay": 0.1, "maximize": True}),
+    ("Adadelta", {"rho": 0.5, "eps": 0.1, "weight_decay": 0.1, "maximize": True}),
+    ("Adamax", {"betas": (0.5, 0.6), "eps": 0.01, "weight_decay": 0.1, "maximize": True}),
+    ("NAdam", {"momentum_decay": 0.3, "eps": 0.01, "weight_decay": 0.1, "maximize": True}),
+    ("NAdam", {"weight_decay": 0.1, "decoupled_weight_decay": True}),
+    ("RAdam", {"betas": (0.5, 0.9), "eps": 0.01, "weight_decay": 0.1, "maximize": True}),
+    ("RAdam", {"weight_decay": 0.1, "decoupled_weight_decay": True}),
 ]
 
 
@@ -56,7 +65,7 @@ def test_parameters_and_state_follow_pytorch(name, settings, dtype, tolerance):
         assert_allclose(ours[key], theirs[key], rtol=tolerance, atol=tolerance, err_msg=str(key), strict=True)
 
 
-@pytest.mark.parametrize("name", ["SGD", "Adam", "AdamW"])
+@pytest.mark.parametrize("name", ["LBFGS", *dict(SETTINGS)])
 def test_signatures_are_pytorchs(name):
     def signature(library):
         return [
@@ -119,3 +128,36 @@ def test_a_step_invalidates_graphs_that_saved_the_parameter(name):
     getattr(gradsmith.optim, name)([x]).step()
     with pytest.raises(RuntimeError, match="inplace"):
         loss.backward()
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"lr": 0.1, "max_iter": 5},
+        {"lr": 0.2, "history_size": 2, "max_eval": 4},
+        {"line_search_fn": "strong_wolfe", "max_iter": 7},
+        {"line_search_fn": "strong_wolfe", "lr": 30, "max_iter": 6, "history_size": 3},
+        {"line_search_fn": "strong_wolfe", "lr": 1e-3, "max_iter": 3, "max_eval": 20},
+        {"line_search_fn": "strong_wolfe", "lr": 1e-3, "max_iter": 2},
+        {"line_search_fn": "strong_wolfe", "max_iter": 200, "tolerance_grad": 1e-3},
+    ],
+    ids=str,
+)
+def test_lbfgs_visits_the_points_that_pytorchs_does(settings):
+    def losses(library):
+        x, y, unused = (library.tensor(v, dtype=library.float64, requires_grad=True) for v in ([-1.2, 0.3], 1.0, 0.0))
+        optimizer, seen = library.optim.LBFGS([x, y, unused], **settings), []
+
+        def closure():
+            optimizer.zero_grad()
+            loss = (10 * (y - x * x) ** 2 + (1 - x) ** 2).sum()
+            loss.backward()
+            seen.append(loss.item())
+            return loss
+
+        for _ in range(3):
+            seen.append(optimizer.step(closure).item())
+            optimizer.load_state_dict(optimizer.state_dict())
+        return [*seen, *x.tolist(), y.item()]
+
+    assert_allclose(losses(gradsmith), losses(torch), rtol=1e-7, atol=1e-12)
