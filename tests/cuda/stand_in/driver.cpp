@@ -1,0 +1,286 @@
+// A libcuda.so.1 for machines with no card. Every call finishes before it returns. cuda.h renames these functions to
+// their versioned forms, and all the others are stubs that answer "not supported".
+#define CUDA_ENABLE_DEPRECATED
+#include <cuda.h>
+#include <dlfcn.h>
+#include <elf.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "blocks.h"
+#include "device_memory.h"
+
+// Tests read these through ctypes.
+extern "C" {
+uint64_t stand_in_launches, stand_in_waits, stand_in_allocations;
+CUstream stand_in_last_stream;
+}
+
+namespace {
+
+constexpr int MOST_CARDS = 8;
+
+std::recursive_mutex turn;
+pid_t initialised_in;
+char primary_contexts[MOST_CARDS];
+thread_local std::vector<CUcontext> contexts;
+
+int card_count() {
+    const char *count = getenv("STAND_IN_CARDS");
+    return count ? atoi(count) : 1;
+}
+
+CUresult refuse(CUresult error, const char *why) {
+    fprintf(stderr, "stand-in: %s\n", why);
+    return error;
+}
+
+// As with the real driver, a forked child has lost its parent's initialisation, and cannot get it back.
+#define NEEDS_INIT                                                                                                     \
+    if (initialised_in != getpid())                                                                                    \
+    return CUDA_ERROR_NOT_INITIALIZED
+#define NEEDS_CONTEXT                                                                                                  \
+    NEEDS_INIT;                                                                                                        \
+    if (contexts.empty())                                                                                              \
+        return CUDA_ERROR_INVALID_CONTEXT;                                                                             \
+    const std::lock_guard<std::recursive_mutex> lock(turn)
+
+CUresult copy(CUdeviceptr to, bool to_device, CUdeviceptr from, bool from_device, size_t bytes) {
+    NEEDS_CONTEXT;
+    Access access;
+    if (bytes && ((to_device && !access.open(to, bytes)) || (from_device && !access.open(from, bytes))))
+        return CUDA_ERROR_INVALID_VALUE;
+    memmove(reinterpret_cast<void *>(to), reinterpret_cast<void *>(from), bytes);
+    return CUDA_SUCCESS;
+}
+
+CUresult wait_for_the_card() {
+    NEEDS_CONTEXT;
+    stand_in_waits++;
+    return CUDA_SUCCESS;
+}
+
+// Only the allocations that the arguments point into can be touched.
+bool open_arguments(Access &access, const StandInKernel &kernel, void **arguments) {
+    for (int i = 0; i < kernel.argument_count; i++) {
+        for (size_t at = 0; at + sizeof(uint64_t) <= kernel.argument_sizes[i]; at += sizeof(uint64_t)) {
+            uint64_t word;
+            memcpy(&word, static_cast<char *>(arguments[i]) + at, sizeof word);
+            if (!access.open(word, 0) && is_host_pointer(word))
+                return false;
+        }
+    }
+    return true;
+}
+
+} // namespace
+
+// Cards
+
+CUresult cuInit(unsigned) {
+    if (!card_count())
+        return CUDA_ERROR_NO_DEVICE;
+    if (!initialised_in)
+        initialised_in = getpid();
+    NEEDS_INIT;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDriverGetVersion(int *version) {
+    *version = CUDA_VERSION;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGetErrorString(CUresult error, const char **text) {
+    static thread_local std::string kept;
+    kept = error == CUDA_ERROR_NO_DEVICE ? "no CUDA-capable device is detected" : "error " + std::to_string(error);
+    *text = kept.c_str();
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetCount(int *count) {
+    NEEDS_INIT;
+    *count = card_count();
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGet(CUdevice *device, int index) {
+    NEEDS_INIT;
+    *device = index;
+    return index >= 0 && index < card_count() ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
+}
+
+CUresult cuDeviceGetName(char *name, int length, CUdevice) {
+    snprintf(name, length, "stand-in (no GPU)");
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceComputeCapability(int *major, int *minor, CUdevice) {
+    *major = 9;
+    *minor = 0;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceTotalMem(size_t *bytes, CUdevice) {
+    *bytes = total_bytes();
+    return CUDA_SUCCESS;
+}
+
+// One multiprocessor makes small grids, so that even modest tests take several strides.
+CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice) {
+    *value = 1;
+    return attribute == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT ? CUDA_SUCCESS : CUDA_ERROR_NOT_SUPPORTED;
+}
+
+// Contexts and streams
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
+    NEEDS_INIT;
+    *context = reinterpret_cast<CUcontext>(&primary_contexts[device]);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRelease(CUdevice) { return CUDA_SUCCESS; }
+
+CUresult cuCtxGetCurrent(CUcontext *context) {
+    NEEDS_INIT;
+    *context = contexts.empty() ? nullptr : contexts.back();
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPushCurrent(CUcontext context) {
+    NEEDS_INIT;
+    contexts.push_back(context);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPopCurrent(CUcontext *context) {
+    NEEDS_CONTEXT;
+    if (context)
+        *context = contexts.back();
+    contexts.pop_back();
+    return CUDA_SUCCESS;
+}
+
+// pycuda calls this when it lets go of any context, even a primary one.
+CUresult cuCtxDetach(CUcontext) { return cuCtxPopCurrent(nullptr); }
+
+CUresult cuCtxSynchronize() { return wait_for_the_card(); }
+CUresult cuStreamSynchronize(CUstream) { return wait_for_the_card(); }
+
+CUresult cuStreamCreate(CUstream *stream, unsigned) {
+    NEEDS_CONTEXT;
+    *stream = reinterpret_cast<CUstream>(new char);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamDestroy(CUstream stream) {
+    NEEDS_CONTEXT;
+    delete reinterpret_cast<char *>(stream);
+    return CUDA_SUCCESS;
+}
+
+// Memory
+
+CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
+    NEEDS_CONTEXT;
+    stand_in_allocations++;
+    return !bytes ? CUDA_ERROR_INVALID_VALUE : (*address = allocate(bytes)) ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+CUresult cuMemFree(CUdeviceptr address) {
+    NEEDS_CONTEXT;
+    return release(address) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuMemGetInfo(size_t *free, size_t *total) {
+    NEEDS_CONTEXT;
+    *free = free_bytes();
+    *total = total_bytes();
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t bytes) {
+    return copy(to, true, reinterpret_cast<CUdeviceptr>(from), false, bytes);
+}
+
+CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t bytes) {
+    return copy(reinterpret_cast<CUdeviceptr>(to), false, from, true, bytes);
+}
+
+CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes, CUstream) {
+    return cuMemcpyHtoD(to, from, bytes);
+}
+
+// Into pageable memory, the real call returns only when the copy is done.
+CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t bytes, CUstream) {
+    stand_in_waits++;
+    return cuMemcpyDtoH(to, from, bytes);
+}
+
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+    stand_in_last_stream = stream;
+    return copy(to, true, from, true, bytes);
+}
+
+// Kernels
+
+CUresult cuModuleLoadData(CUmodule *module, const void *image) {
+    NEEDS_CONTEXT;
+    const auto *header = static_cast<const Elf64_Ehdr *>(image);
+    if (memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 || header->e_machine == EM_CUDA)
+        return CUDA_ERROR_INVALID_IMAGE;
+    // dlopen knows a library by its path, so each gets a new one.
+    static int loaded;
+    const char *folder = getenv("TMPDIR");
+    const std::string path = std::string(folder ? folder : "/tmp") + "/stand-in-" + std::to_string(getpid()) + "-" +
+                             std::to_string(loaded++) + ".so";
+    FILE *file = fopen(path.c_str(), "wbx");
+    if (!file)
+        return CUDA_ERROR_FILE_NOT_FOUND;
+    fwrite(image, 1, header->e_shoff + header->e_shnum * header->e_shentsize, file);
+    fclose(file);
+    *module = static_cast<CUmodule>(dlopen(path.c_str(), RTLD_NOW));
+    unlink(path.c_str());
+    return *module ? CUDA_SUCCESS : refuse(CUDA_ERROR_INVALID_IMAGE, dlerror());
+}
+
+CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
+    NEEDS_CONTEXT;
+    *function = static_cast<CUfunction>(dlsym(module, (std::string("stand_in_kernel_") + name).c_str()));
+    return *function ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
+                        unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream stream, void **arguments,
+                        void **extra) {
+    NEEDS_CONTEXT;
+    const uint64_t threads = uint64_t{block_x} * block_y * block_z;
+    if (!threads || threads > 1024 || block_z > 64 || !grid_x || grid_x >> 31 || !grid_y || grid_y > 65535 || !grid_z ||
+        grid_z > 65535)
+        return refuse(CUDA_ERROR_INVALID_VALUE, "no card takes a launch of this shape");
+    if (shared_bytes || extra)
+        return CUDA_ERROR_NOT_SUPPORTED;
+    const auto &kernel = *reinterpret_cast<const StandInKernel *>(function);
+    Access access;
+    if (!open_arguments(access, kernel, arguments))
+        return refuse(CUDA_ERROR_ILLEGAL_ADDRESS, "a kernel was given a host pointer");
+    stand_in_launches++;
+    stand_in_last_stream = stream;
+    stand_in_position.grid_size = {grid_x, grid_y, grid_z};
+    stand_in_position.block_size = {block_x, block_y, block_z};
+    for (uint64_t block = 0; block < uint64_t{grid_x} * grid_y * grid_z; block++) {
+        stand_in_position.block = {unsigned(block % grid_x), unsigned(block / grid_x % grid_y),
+                                   unsigned(block / grid_x / grid_y)};
+        if (const char *problem = run_block(kernel, arguments))
+            return refuse(CUDA_ERROR_LAUNCH_FAILED, problem);
+    }
+    return CUDA_SUCCESS;
+}
