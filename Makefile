@@ -3,18 +3,27 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-C_FILES = $(shell find runtime/core -name '*.[ch]' -o -name '*.cuh')
+C_FILES = $(shell find runtime/core tests/cuda -name '*.[ch]' -o -name '*.cuh' -o -name '*.cu' -o -name '*.cpp')
 TYPECHECK := build/typecheck
 
-.PHONY: demo test lint format bench docs build clean
+.PHONY: demo test test-cpu test-cuda compile-cuda lint format bench docs build clean
 # The installs share one environment and one build folder.
 .NOTPARALLEL:
 
 demo: build
 	$(BIN)/python examples/digits.py
 
-test: $(VENV)/.has-test build
-	$(BIN)/python -m pytest -n 2 $(PYTEST_ARGS)
+test: test-cpu test-cuda
+
+test-cpu: $(VENV)/.has-test build
+	$(BIN)/python -m pytest -n 2 --ignore tests/cuda $(PYTEST_ARGS)
+
+# On the card if there is one, and otherwise on a stand-in for its driver.
+test-cuda: $(VENV)/.has-test build
+	$(BIN)/python tests/cuda/with_device.py $(BIN)/python -m pytest -n 2 tests/cuda tests/autograd/test_everyday_autograd.py $(PYTEST_ARGS)
+
+compile-cuda: build
+	$(BIN)/python tests/cuda/compile_all.py
 
 bench: $(VENV)/.has-test build
 	$(BIN)/python benchmarks/eager.py
@@ -29,7 +38,7 @@ docs: build
 lint: $(VENV)/.has-lint build
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/clang-format --dry-run -Werror $(C_FILES)
+	@$(BIN)/clang-format --dry-run -Werror $(C_FILES)
 	@rm -rf $(TYPECHECK) && mkdir -p $(TYPECHECK)/gradsmith
 	@cd $(TYPECHECK)/gradsmith && ln -s ../../../runtime/* ../../../compiler ../../../templates .
 	MYPYPATH=$(TYPECHECK) $(BIN)/mypy --strict -p gradsmith
@@ -37,7 +46,7 @@ lint: $(VENV)/.has-lint build
 format: $(VENV)/.has-lint
 	$(BIN)/ruff check --select I --fix .
 	$(BIN)/ruff format .
-	$(BIN)/clang-format -i $(C_FILES)
+	@$(BIN)/clang-format -i $(C_FILES)
 
 build: $(VENV)/.has-examples
 	$(BIN)/python -m compiler build

@@ -126,7 +126,7 @@ def _show(arguments: argparse.Namespace) -> None:
     if arguments.cuda:
         sources = [source for op in ops if (source := generator.cuda_source(op))]
         if not sources:
-            raise CompileError(f"'{arguments.op}' is a {ops[0].kind.value} op, and only pointwise ops have CUDA source")
+            raise CompileError(f"'{arguments.op}' is a {ops[0].kind.value} op, which has no CUDA source of its own")
         print("\n".join(sources), end="")
     elif arguments.c:
         print("\n".join(generator.c_source(op) for op in ops), end="")

@@ -58,6 +58,9 @@ class Declaration:
     steps: dict[str, Formula]
     """A reduction's identity, map, combine and finish."""
     kernel: str | None
+    cuda: str | None
+    """How a kernel entry runs on CUDA: `kernel`, `query`, `host` or `formula`."""
+    cuda_formulas: tuple[Formula, ...]
     node: str | None
     api: tuple[str, ...] | None
     operators: tuple[str, ...]
@@ -75,7 +78,7 @@ _FIELDS = {
     Kind.ROWWISE: (*_GENERAL, *_DTYPE_FIELDS, "roles", "along"),
     Kind.REDUCTION: (*(name for name in _GENERAL if name != "forward"), *_DTYPE_FIELDS, *_STEPS),
     Kind.VIEW: (*(name for name in _GENERAL if name != "forward"), "kernel"),
-    Kind.KERNEL: (*(name for name in _GENERAL if name != "forward"), "kernel"),
+    Kind.KERNEL: (*(name for name in _GENERAL if name != "forward"), "kernel", "cuda"),
     Kind.COMPOSITE: _GENERAL,
 }
 _BUILT_IN_FIELDS = ("node", "api", "operator", "alias", "untracked")
@@ -169,6 +172,7 @@ class _Fields:
         self._check_fields(kind)
         self._check_signature(kind)
         gradients, non_differentiable = self._gradients()
+        cuda = self._cuda() if kind is Kind.KERNEL else None
         return Declaration(
             signature=self._signature,
             location=fields["name"].location,
@@ -196,6 +200,8 @@ class _Fields:
             along=self._choice("along", [name for name, p in self._inputs.items() if p.type is Type.INT]),
             steps={step: self._formula(fields[step], f"'{step}'") for step in _STEPS if step in fields},
             kernel=self._kernel(kind),
+            cuda=cuda,
+            cuda_formulas=self._formulas("cuda", "the CUDA form") if cuda == "formula" else (),
             node=next(iter(self._names("node")), None),
             api=tuple(_word(item, "api", _API) for item in _items(fields["api"])) if "api" in fields else None,
             operators=self._names("operator"),
@@ -315,6 +321,12 @@ class _Fields:
         if kind not in (Kind.VIEW, Kind.KERNEL):
             return None
         return next(iter(self._names("kernel")), self._signature.name.strip("_"))
+
+    def _cuda(self) -> str:
+        """Going through the host is always right, so it is what an entry gets by saying nothing."""
+        if (node := self._fields.get("cuda")) is None:
+            return "host" if self._signature.results[0].type.holds_tensors else "query"
+        return node.value if isinstance(node, Text) and node.value in ("kernel", "host") else "formula"
 
     def _keyed_by_input(self, node: Node, what: str) -> dict[str, Node]:
         mapping = _mapping(node, what)

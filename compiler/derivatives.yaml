@@ -714,6 +714,7 @@
   doc: The largest element; the largest along `dim`, with their indices; or the larger of two tensors.
   kind: kernel
   kernel: max_along
+  cuda: ["amax(self, dim, keepdim)", "_first_at(self, amax(self, dim, keepdim), dim, keepdim)"]
   self: &to_the_chosen_elements _place_along(grads[0], result1, self.shape, dim)
 
 - name: max(Tensor self) -> Tensor
@@ -732,6 +733,7 @@
   doc: The smallest element; the smallest along `dim`, with their indices; or the smaller of two tensors.
   kind: kernel
   kernel: min_along
+  cuda: ["amin(self, dim, keepdim)", "_first_at(self, amin(self, dim, keepdim), dim, keepdim)"]
   self: *to_the_chosen_elements
 
 - name: min(Tensor self) -> Tensor
@@ -751,6 +753,13 @@
   let:
     kept: _kept_sizes(size, dim)
   forward: self if len(size) == 0 else where(_positions(size, dim) == reshape(index, kept), reshape(self, kept), 0)
+
+# Where along `dim` the first NaN is, or else the first element that equals `best`.
+- name: _first_at(Tensor self, Tensor best, int dim, bool keepdim) -> Tensor
+  kind: composite
+  let:
+    found: self != self or self == reshape(best, _kept_sizes(self.shape, dim))
+  forward: amin(where(found, _positions(self.shape, dim), _product(self.shape)), dim, keepdim)
 
 # Each element's index along `dim`, in a shape that broadcasts to `size`.
 - name: _positions(int[] size, int dim) -> Tensor
@@ -1221,6 +1230,7 @@
 - name: mm(Tensor self, Tensor mat2) -> Tensor
   doc: The product of two matrices.
   kind: kernel
+  cuda: kernel
   self: t(mm(mat2, t(grad))) if _is_column_major(self) else mm(grad, t(mat2))
   mat2: t(mm(t(grad), self)) if _is_column_major(mat2) else mm(t(self), grad)
   samples:
@@ -1229,6 +1239,7 @@
 
 - name: _add_product(Tensor self, Tensor mat1, Tensor mat2) -> Tensor
   kind: kernel
+  cuda: kernel
   self: grad
   mat1: mm(grad, t(mat2))
   mat2: mm(t(mat1), grad)
@@ -1259,6 +1270,7 @@
 - name: bmm(Tensor self, Tensor mat2) -> Tensor
   doc: The products of two batches of matrices.
   kind: kernel
+  cuda: kernel
   self: bmm(grad, transpose(mat2, 1, 2))
   mat2: bmm(transpose(self, 1, 2), grad)
   samples:
@@ -1510,6 +1522,7 @@
 # Zeros of shape `size`, with `self` in a slice of them.
 - name: _unslice(Tensor self, int[] size, int dim, int start, int end, int step) -> Tensor
   kind: kernel
+  cuda: kernel
   node: SliceBackwardBackward0
   self: _slice(grad, dim, start, end, step)
   samples:
@@ -1579,6 +1592,7 @@
 
 - name: _restride(Tensor self, int[] source, int[] target, int[] base, int[]? hole=None) -> Tensor
   kind: kernel
+  cuda: kernel
   node: AsStridedBackwardBackward0
   self: _restride(grad, target, source, base, hole)
   samples:
@@ -1602,15 +1616,18 @@
 - name: detach(Tensor self) -> Tensor
   doc: The same memory, with no history.
   kind: kernel
+  cuda: kernel
   self: non_differentiable
 
 - name: clone(Tensor self) -> Tensor
   doc: A copy, through which gradients flow.
   kind: kernel
+  cuda: kernel
   self: grad
 
 - name: _pack(Tensor self) -> Tensor
   kind: kernel
+  cuda: kernel
   node: CloneBackward0
   self: grad
 
@@ -1620,23 +1637,27 @@
   api: method
   forward: self if _is_contiguous(self) else _pack(self)
 
-- name: _to_copy(Tensor self, ScalarType dtype) -> Tensor
+- name: _to_copy(Tensor self, ScalarType dtype, bool? on_cuda=None) -> Tensor
   kind: kernel
+  cuda: kernel
   self: grad
+  samples:
+    - {self: [3, 5], dtype: float64}
 
 - name: _as(Tensor self, ScalarType dtype) -> Tensor
   kind: composite
   forward: self if self.dtype == dtype and not _is_number(self) else _to_copy(self, dtype)
 
 - name: type_as(Tensor self, Tensor other) -> Tensor
-  doc: The input, in the dtype of `other`.
+  doc: The input, in the dtype and on the device of `other`.
   kind: composite
   api: method
-  forward: _as(self, other.dtype)
+  forward: _as(self, other.dtype) if _is_cuda(self) == _is_cuda(other) else _to_copy(self, other.dtype, _is_cuda(other))
 
 - name: copy_(Tensor(a!) self, Tensor other, bool non_blocking=False) -> Tensor(a!)
   doc: Overwrites the input with `other`, which is converted and broadcast.
   kind: kernel
+  cuda: kernel
   api: method
   node: CopyBackwards
   self: zeros_like(grad)
@@ -1647,6 +1668,7 @@
 - name: fill_.Scalar(Tensor(a!) self, Scalar value) -> Tensor(a!)
   doc: Sets every element to `value`.
   kind: kernel
+  cuda: kernel
   self: zeros_like(grad)
 
 - name: fill_.Tensor(Tensor self, Tensor value) -> Tensor
@@ -1665,6 +1687,7 @@
 - name: cat(Tensor[] tensors, int dim=0) -> Tensor
   doc: Joins tensors along a dimension that they have.
   kind: kernel
+  cuda: kernel
   alias: [concat, concatenate]
   tensors: split_with_sizes(grad, _sizes_along(tensors, dim), dim)
   samples:
@@ -1674,6 +1697,7 @@
 - name: stack(Tensor[] tensors, int dim=0) -> Tensor
   doc: Joins tensors of one shape along a new dimension.
   kind: kernel
+  cuda: kernel
   tensors: unbind(grad, dim)
   samples:
     - {tensors: [[2, 3], [2, 3]], dim: -2}
@@ -1683,6 +1707,7 @@
 
 - name: _index(Tensor self, Tensor[] indices) -> Tensor
   kind: kernel
+  cuda: kernel
   self: _index_put_(zeros(self.shape, dtype=grad.dtype), indices, grad, True)
   indices: non_differentiable
   samples:
@@ -1691,6 +1716,7 @@
 
 - name: _index_put_(Tensor(a!) self, Tensor[] indices, Tensor values, bool accumulate) -> Tensor(a!)
   kind: kernel
+  cuda: kernel
   self: grad if accumulate else _index_put_(clone(grad), indices, zeros([], dtype=grad.dtype), False)
   values: _index(grad, indices)
   indices: non_differentiable
@@ -1704,6 +1730,7 @@
 - name: nonzero(Tensor self) -> Tensor
   doc: The indices of the nonzero elements, one row for each.
   kind: kernel
+  cuda: kernel
   self: non_differentiable
 
 # Factories
@@ -1711,11 +1738,13 @@
 - name: empty(int[] size, *, ScalarType? dtype=None) -> Tensor
   doc: A tensor whose elements are not set.
   kind: kernel
+  cuda: kernel
   api: [function, factory]
 
 - name: full(int[] size, Scalar fill_value, *, ScalarType? dtype=None) -> Tensor
   doc: A tensor of one value.
   kind: kernel
+  cuda: kernel
   api: [function, factory]
 
 - name: zeros(int[] size, *, ScalarType? dtype=None) -> Tensor
@@ -1733,6 +1762,7 @@
 - name: empty_like(Tensor self, *, ScalarType? dtype=None) -> Tensor
   doc: A tensor with the input's shape and layout, whose elements are not set.
   kind: kernel
+  cuda: kernel
   api: [function, factory]
   self: non_differentiable
 
@@ -1787,6 +1817,7 @@
 
 - name: arange.start_step(Scalar start, Scalar end, Scalar step=1, *, ScalarType? dtype=None) -> Tensor
   kind: kernel
+  cuda: kernel
   samples:
     - {start: 2, end: 11, step: 3}
     - {start: 1, end: -1, step: -0.3}
@@ -1794,12 +1825,14 @@
 - name: linspace(Scalar start, Scalar end, int steps, *, ScalarType? dtype=None) -> Tensor
   doc: "`steps` evenly spaced numbers from `start` to `end`, both included."
   kind: kernel
+  cuda: kernel
   api: [function, factory]
   domain: {steps: [0, 9]}
 
 - name: eye(int n, int? m=None, *, ScalarType? dtype=None) -> Tensor
   doc: A matrix with ones on its diagonal and zeros elsewhere.
   kind: kernel
+  cuda: kernel
   api: [function, factory]
   samples:
     - {n: 3}
@@ -1810,6 +1843,7 @@
 - name: uniform_(Tensor(a!) self, float from=0.0, float to=1.0, *, Generator? generator=None) -> Tensor(a!)
   doc: Fills the input with samples that are uniform between `from` and `to`.
   kind: kernel
+  cuda: kernel
   api: method
   self: zeros_like(grad)
   domain: {from: [-2, 0], to: [1, 2]}
@@ -1817,6 +1851,7 @@
 - name: normal_(Tensor(a!) self, float mean=0.0, float std=1.0, *, Generator? generator=None) -> Tensor(a!)
   doc: Fills the input with samples from a normal distribution.
   kind: kernel
+  cuda: kernel
   api: method
   self: zeros_like(grad)
   domain: {std: [0.5, 2]}
@@ -1854,6 +1889,7 @@
 
 - name: randint.low(int low, int high, int[] size, *, Generator? generator=None, ScalarType? dtype=None) -> Tensor
   kind: kernel
+  cuda: kernel
   domain: {low: [0, 2], high: [3, 9]}
 
 - name: randperm(int n, *, Generator? generator=None, ScalarType? dtype=None) -> Tensor
@@ -1872,6 +1908,7 @@
 - {name: "_ndim(Tensor? self) -> int", kind: kernel}
 - {name: "_dtype(Tensor? self) -> ScalarType", kind: kernel}
 - {name: "_window(Tensor self) -> int[]", kind: kernel}
+- {name: "_is_cuda(Tensor self) -> bool", kind: kernel}
 - {name: "_is_number(Tensor self) -> bool", kind: kernel}
 - {name: "_requires_grad(Tensor self) -> bool", kind: kernel}
 - {name: "_is_contiguous(Tensor self) -> bool", kind: kernel}

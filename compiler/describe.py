@@ -43,6 +43,8 @@ def describe(plan: OpPlan) -> Description:
         forward = {step: str(formula) for step, formula in declaration.steps.items()}
     elif declaration.kernel:
         forward = {"kernel": f"gs_kernel_{declaration.kernel}"}
+        if declaration.cuda in ("host", "formula"):
+            forward["on CUDA"] = ", ".join(map(str, declaration.cuda_formulas)) or "goes through the host"
     else:
         several = len(declaration.forward) > 1
         forward = {

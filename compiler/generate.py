@@ -52,20 +52,21 @@ class Generator:
         self.plan = functools.cache(lambda op: OpPlan(op, _c_name(op)))
         self.description = functools.cache(lambda op: describe(self.plan(op)))
         self.c_source = functools.cache(lambda op: self._source("c/op.c.jinja", op))
+        self.cuda_source = functools.cache(self._cuda_source)
 
     def _source(self, template: str, op: Op) -> str:
         origin = f"{Path(self.library.path).name}:{op.line}"
         return render(template, plan=self.plan(op), op=op, origin=origin, description=self.description(op))
 
-    def cuda_source(self, op: Op) -> str | None:
-        return self._source("cuda/pointwise.cu.jinja", op) if self.plan(op).cuda_loops else None
+    def _cuda_source(self, op: Op) -> str | None:
+        return self._source(f"cuda/{op.kind.value}.cu.jinja", op) if self.plan(op).has_loops else None
 
     @functools.cached_property
     def bindings(self) -> list[Binding]:
         return bindings_of(self.library)
 
     def _details(self) -> str:
-        """What Nodes show of themselves. Each op has a line, so that only those that are asked about are parsed."""
+        """What Nodes show of themselves, and the CUDA source. Each has a line, which is parsed only if needed."""
         lines = []
         for op in self.library.ops.values():
             description = self.description(op)
@@ -77,6 +78,8 @@ class Generator:
                 "source": self.c_source(op),
             }
             lines += [f"{op.full_name} {json.dumps(details)}\n"] if op.has_node else []
+            if source := self.cuda_source(op):
+                lines.append(f"@cuda:{op.full_name} {json.dumps({'name': self.plan(op).c_name, 'source': source})}\n")
         if not self.library.built_in:
             forms = {name: portable_form(self.plan(op)) for name, op in self.library.ops.items()}
             lines.append(f"@portable {json.dumps(forms)}\n")

@@ -12,6 +12,7 @@ from . import c_text, limits
 from .expr import COLUMN, COUNT, HIGHEST, INTEGRAL, LEFT, LOWEST, RIGHT, TOTAL, WIDTH, Expr, Level, walk
 from .inline import inline, inline_each
 from .schema import Type
+from .targets import Target
 from .vector_code import Code, Sink, Statement, Writer
 
 if TYPE_CHECKING:
@@ -60,31 +61,7 @@ class Loop:
     scratch: list[str]
     requirements: list[int]
     """The positions, from 1, of those that it tests."""
-    operand_count: int
-
-
-@dataclass(frozen=True)
-class Target:
-    """How a loop reads and writes on one kind of machine."""
-
-    number: str
-    load: str
-    store: str
-    broken: str
-
-
-CPU = Target(
-    "GS(number, tile, {})",
-    "GS(load, {name}, i, left)",
-    "GS(store, {name}, i, left, {value});",
-    "broken{} |= GS(invert, {}) & GS(live, left);",
-)
-CUDA = Target(
-    "GS(number, tile.numbers[{}])",
-    "GS(load, tile.operands[{index}], i)",
-    "GS(store, tile.operands[{index}], i, {value});",
-    "if (!({1})) *tile.status = {0};",
-)
+    output_count: int
 
 
 @dataclass(frozen=True)
@@ -131,7 +108,7 @@ def plan_loop(
     name: str,
     outputs: Sequence[Output | None],
     requirements: Mapping[int, Expr],
-    target: Target = CPU,
+    target: Target,
 ) -> Loop:
     """An output that is None keeps its place among the operands, and is never written."""
     wanted = [(index, output) for index, output in enumerate(outputs) if output is not None]
@@ -140,11 +117,11 @@ def plan_loop(
     prologue = planner.prologue(target, planner.numbers)
 
     operands = [Operand(planner.namer.named("p_", x.value.name), i) for i, x in enumerate(planner.tensors)]
-    loads = {COLUMN: Code("VEC(i) + GS(lane_numbers, )", "Vec", False)}
+    loads = {COLUMN: Code(target.column, "Vec", False)}
     first: list[Statement] = []
     for tensor, operand in zip(planner.tensors, operands, strict=True):
         if tensor.level is Level.ROW:
-            first.append(f"const Vec {writer.name_of(tensor)} = GS(load_one, {operand.name});")
+            first.append(f"const Vec {writer.name_of(tensor)} = {target.row_macro}(load_one, {operand.name});")
             known[tensor] = Code(writer.name_of(tensor), "Vec")
         else:
             loads[tensor] = Code(target.load.format(name=operand.name, index=operand.index), "Vec")
@@ -154,28 +131,17 @@ def plan_loop(
     for (index, output), value in zip(wanted, planner.roots, strict=False):
         operand = Operand(planner.namer.named("p_", output.name), len(planner.tensors) + index)
         operands.append(operand)
-        pattern = "GS(store_one, {name}, {value});" if output.per_row else target.store
+        pattern = target.row_macro + "(store_one, {name}, {value});" if output.per_row else target.store
         sink = Sink(value, _store(pattern, operand), None if output.always else f"needs & {hex(1 << index)}")
         (row_sinks if output.per_row else element_sinks).append(sink)
     for position, condition in zip(requirements, planner.roots[len(wanted) :], strict=True):
         element_sinks.append(Sink(condition, _test(target.broken, position)))
 
-    passes, scratch = _plan_passes(planner, element_sinks, loads)
+    passes, scratch = _plan_passes(planner, target, element_sinks, loads)
     epilogue = writer.deliver(row_sinks, known, {})
     (passes[0].before if passes else epilogue)[:0] = first
     inputs, numbers = ([context.slot_of(x) for x in symbols] for symbols in (planner.tensors, planner.numbers))
-    return Loop(
-        name,
-        inputs,
-        numbers,
-        operands,
-        prologue,
-        passes,
-        epilogue,
-        scratch,
-        list(requirements),
-        len(inputs) + len(outputs),
-    )
+    return Loop(name, inputs, numbers, operands, prologue, passes, epilogue, scratch, list(requirements), len(outputs))
 
 
 def _store(pattern: str, operand: Operand) -> Callable[[Code], str]:
@@ -196,8 +162,10 @@ def _is_costly(node: Expr) -> bool:
     return node.op == "div" or (node.op == "primitive" and node.value not in _CHEAP_PRIMITIVES)
 
 
-def _plan_passes(planner: _Planner, last_sinks: list[Sink], loads: dict[Expr, Code]) -> tuple[list[Pass], list[str]]:
-    writer, known = planner.writer, planner.known
+def _plan_passes(
+    planner: _Planner, target: Target, last_sinks: list[Sink], loads: dict[Expr, Code]
+) -> tuple[list[Pass], list[str]]:
+    writer, known, macro = planner.writer, planner.known, target.row_macro
     depth: dict[Expr, int] = {}
     for node in planner.order:
         depth[node] = max((depth[argument] for argument in node.args), default=0) + (node.op == "reduce")
@@ -210,7 +178,7 @@ def _plan_passes(planner: _Planner, last_sinks: list[Sink], loads: dict[Expr, Co
     # A costly value that a later pass reads again waits for it in a scratch row.
     made_in: dict[Expr, int] = {}
     kept: dict[Expr, str] = {}
-    for index, roots in enumerate(values):
+    for index, roots in enumerate(values if target.has_scratch else ()):
         for node in list(walk(roots, lambda n: n.level is not Level.ELEMENT or n in made_in)):
             if node in made_in and node not in kept:
                 kept[node] = f"kept{len(kept)}"
@@ -227,11 +195,10 @@ def _plan_passes(planner: _Planner, last_sinks: list[Sink], loads: dict[Expr, Co
         ]
         for node in layers[index] if index < len(layers) else ():
             name, running = writer.name_of(node), f"running_{writer.name_of(node)}"
-            step.before.append(f"{'Sum' if node.value == 'sum' else 'Vec'} {running} = GS(start_{node.value}, );")
-            sinks.append(
-                Sink(node.args[0], _statement(f"{running} = GS(add_to_{node.value}, {running}, {{}}, i, left);"))
-            )
-            step.after.append(f"const Vec {name} = GS(finish_{node.value}, {running});")
+            step.before.append(f"{'Sum' if node.value == 'sum' else 'Vec'} {running} = {macro}(start_{node.value}, );")
+            add = f"{running} = {macro}(add_to_{node.value}, {running}, {{}}{target.position});"
+            sinks.append(Sink(node.args[0], _statement(add)))
+            step.after.append(f"const Vec {name} = {macro}(finish_{node.value}, {running});")
         earlier = {node: Code(f"{row}[i / LANES]", "Vec") for node, row in kept.items() if made_in[node] < index}
         step.body = writer.deliver(sinks + (last_sinks if index == len(layers) else []), known, loads | earlier)
         known.update(
@@ -251,7 +218,7 @@ class ReductionLoop:
     scratch: tuple[str, ...] = ()
 
 
-def plan_reduction(context: Context, name: str) -> ReductionLoop:
+def plan_reduction(context: Context, name: str, target: Target) -> ReductionLoop:
     op = context.op
     formulas = {"map": op.arguments[0], "finish": TOTAL} | op.steps
     parameters = {"identity": [], "map": [op.arguments[0]], "combine": [LEFT, RIGHT], "finish": [TOTAL]}
@@ -260,9 +227,9 @@ def plan_reduction(context: Context, name: str) -> ReductionLoop:
     steps = {}
     for step, given in parameters.items():
         planner = _Planner(context, [formulas[step]])
-        planner.known |= {number: Code(CPU.number.format(i), "Wide") for i, number in enumerate([*numbers, COUNT])}
+        planner.known |= {number: Code(target.number.format(i), "Wide") for i, number in enumerate([*numbers, COUNT])}
         planner.known |= {value: Code(planner.writer.name_of(value), "Vec") for value in given}
-        body = planner.prologue(CPU, [])
+        body = planner.prologue(target, [])
         body += planner.writer.deliver([Sink(planner.roots[0], _statement("return {};"))], planner.known, {})
         steps[step] = ([planner.writer.name_of(value) for value in given], body)
     return ReductionLoop(name, [context.slot_of(number) for number in numbers], steps)

@@ -120,6 +120,13 @@ class Op:
         return self.detached_forward[0] if len(self.forward) == 1 else algebra.make_list(self.detached_forward)
 
     @cached_property
+    def cuda_body(self) -> Expr | None:
+        """The formula that stands in for a hand-written kernel on CUDA."""
+        formulas = self.declaration.cuda_formulas
+        values = checks.one_for_each_result(self, [self.scopes.forward(each) for each in formulas], formulas)
+        return None if not values else values[0] if len(values) == 1 else algebra.make_list(values)
+
+    @cached_property
     def inlined_forward(self) -> tuple[Expr, ...]:
         return inline(self.forward, self)
 

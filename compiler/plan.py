@@ -9,12 +9,15 @@ from .checks import is_checked_in_loop
 from .declaration import Kind
 from .expr import HIGHEST, LOWEST, ZERO, Expr, Symbol, const, default_of, symbol, symbols_in, walk
 from .library import built_in_call
-from .loops import CPU, CUDA, Context, Loop, Output, ReductionLoop, Target, plan_loop, plan_reduction
+from .loops import Context, Loop, Output, ReductionLoop, plan_loop, plan_reduction
 from .op import Op
 from .schema import Type
+from .targets import CPU, CUDA, CUDA_ROWS, Target
 from .tensor_code import TensorCode
 
 _OTHER_TEXT = "\n"
+_FLOAT_TYPES = ((0, "f32", "float"), (1, "f64", "double"))
+_INTEGER_TYPES = ((2, "i32", "int32_t"), (3, "i64", "int64_t"))
 _QUERY_NAMES = {"_shape": "_sym_sizes", "_dtype": "_scalar_type"}
 
 
@@ -148,8 +151,8 @@ class OpPlan:
         for position, (condition, _) in enumerate(op.requirements):
             if name := self.requirement_name(position):
                 roots[name] = condition
-        if op.kind is Kind.COMPOSITE:
-            body = op_by_op.lower_composite(op.composite_body)
+        if whole := op.composite_body if op.kind is Kind.COMPOSITE else op.cuda_body:
+            body = op_by_op.lower_composite(whole)
             results = body.args if len(op.results) > 1 and body.op == "list" else ()
             roots["forward"] = (
                 algebra.make_list([_as_tensor(each) for each in results])
@@ -229,15 +232,23 @@ class OpPlan:
 
     @cached_property
     def cuda_loops(self) -> list[Loop]:
-        return self._loops(CUDA) if self.op.kind is Kind.POINTWISE else []
+        return self._loops(CUDA_ROWS if self.op.is_rowwise else CUDA) if self.op.kind.is_fused else []
+
+    def _reduction(self, target: Target) -> ReductionLoop | None:
+        context = Context(self.op, self.slot_of, self.choices)
+        return plan_reduction(context, "forward", target) if self.op.kind is Kind.REDUCTION else None
 
     @cached_property
     def reduction(self) -> ReductionLoop | None:
-        return (
-            plan_reduction(Context(self.op, self.slot_of, self.choices), "forward")
-            if self.op.kind is Kind.REDUCTION
-            else None
-        )
+        return self._reduction(CPU)
+
+    @cached_property
+    def cuda_reduction(self) -> ReductionLoop | None:
+        return self._reduction(CUDA)
+
+    def cuda_types(self, loop: str) -> list[tuple[int, str, str]]:
+        """Each GsLoopType that the loop is compiled for, with its suffix and its C type."""
+        return [*_FLOAT_TYPES * self.has_float_loops, *_INTEGER_TYPES * (self.has_integer_loops and loop == "forward")]
 
     @property
     def has_loops(self) -> bool:

@@ -18,16 +18,16 @@ BATCH_SIZE = 64
 
 
 class Digits(NamedTuple):
-    images: np.ndarray  # float32, (count, 64), from 0 to 1
-    labels: np.ndarray  # int64, (count,)
+    images: torch.Tensor  # float32, (count, 64), from 0 to 1
+    labels: torch.Tensor  # int64, (count,)
 
 
-def load_data(seed: int) -> tuple[Digits, Digits]:
+def load_data(seed: int, device: str) -> tuple[Digits, Digits]:
     """Three quarters of the images to train on, and a quarter held out."""
     pixels, labels = load_digits(return_X_y=True)
-    images, labels = (pixels / 16).astype(np.float32), labels.astype(np.int64)
     kept, held_out = train_test_split(np.arange(len(labels)), test_size=0.25, stratify=labels, random_state=seed)
-    return Digits(images[kept], labels[kept]), Digits(images[held_out], labels[held_out])
+    images, answers = torch.tensor(pixels / 16, dtype=torch.float32, device=device), torch.tensor(labels, device=device)
+    return Digits(images[kept], answers[kept]), Digits(images[held_out], answers[held_out])
 
 
 def train_epoch(model: nn.Module, optimizer: torch.optim.Optimizer, data: Digits, rng: np.random.Generator) -> float:
@@ -36,8 +36,8 @@ def train_epoch(model: nn.Module, optimizer: torch.optim.Optimizer, data: Digits
     total = 0.0
     for start in range(0, len(order), BATCH_SIZE):
         batch = order[start : start + BATCH_SIZE]
-        logits = model(torch.from_numpy(data.images[batch]))
-        loss = functional.cross_entropy(logits, torch.from_numpy(data.labels[batch]))
+        logits = model(data.images[batch])
+        loss = functional.cross_entropy(logits, data.labels[batch])
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
@@ -47,9 +47,9 @@ def train_epoch(model: nn.Module, optimizer: torch.optim.Optimizer, data: Digits
 
 def evaluate(model: nn.Module, data: Digits) -> tuple[float, float]:
     """The mean loss and the accuracy."""
-    labels = torch.from_numpy(data.labels)
+    images, labels = data
     with torch.no_grad():
-        logits = model(torch.from_numpy(data.images))
+        logits = model(images)
     return functional.cross_entropy(logits, labels).item(), (logits.argmax(dim=1) == labels).float().mean().item()
 
 
@@ -70,14 +70,15 @@ def main() -> None:
     parser.add_argument("--epochs", type=int, default=40, help="passes over the training images")
     parser.add_argument("--seed", type=int, default=0, help="seeds the split, the weights and the batches")
     parser.add_argument("--plot", type=Path, default=Path("build/digits_loss.png"), help="where to save the loss plot")
+    parser.add_argument("--device", default="cpu", help="cpu or cuda")
     options = parser.parse_args()
     if options.epochs < 1:
         parser.error("--epochs must be at least 1")
 
     torch.manual_seed(options.seed)
     rng = np.random.default_rng(options.seed)
-    training, held_out = load_data(options.seed)
-    model = nn.Sequential(nn.Linear(64, 256), nn.ReLU(), nn.Linear(256, 10))
+    training, held_out = load_data(options.seed, options.device)
+    model = nn.Sequential(nn.Linear(64, 256), nn.ReLU(), nn.Linear(256, 10)).to(options.device)
     optimizer = torch.optim.AdamW(model.parameters(), weight_decay=0.05)
 
     losses: dict[str, list[float]] = {"training": [], "held out": []}

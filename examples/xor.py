@@ -1,14 +1,20 @@
 """Teach a 2-5-1 network the XOR function. This is a PyTorch program in all but its import lines."""
 
+import argparse
+
 import gradsmith as torch
 from gradsmith import nn
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="cpu", help="cpu or cuda")
+    device = parser.parse_args().device
+
     torch.manual_seed(42)
-    inputs = torch.tensor([[0.0, 0.0], [0.0, 1.0], [1.0, 0.0], [1.0, 1.0]])
-    targets = torch.tensor([[0.0], [1.0], [1.0], [0.0]])
-    model = nn.Sequential(nn.Linear(2, 5), nn.Sigmoid(), nn.Linear(5, 1), nn.Sigmoid())
+    inputs = torch.tensor([[0.0, 0.0], [0.0, 1.0], [1.0, 0.0], [1.0, 1.0]], device=device)
+    targets = torch.tensor([[0.0], [1.0], [1.0], [0.0]], device=device)
+    model = nn.Sequential(nn.Linear(2, 5), nn.Sigmoid(), nn.Linear(5, 1), nn.Sigmoid()).to(device)
     criterion = nn.MSELoss()
     optimizer = torch.optim.SGD(model.parameters(), lr=1.0, momentum=0.9)
 

@@ -46,6 +46,7 @@ from ._tensor import Tensor
 from ._user_ops import load_ops, load_torch_ops
 from .autograd.anomaly_mode import is_anomaly_enabled
 from .autograd.grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
+from .cuda import OutOfMemoryError
 from .random import Generator, default_generator, get_rng_state, initial_seed, manual_seed, seed, set_rng_state
 
 half, float, double, int, long = float16, float32, float64, int32, int64
@@ -60,6 +61,7 @@ __all__ = [
     "Generator",
     "IntTensor",
     "LongTensor",
+    "OutOfMemoryError",
     "Size",
     "Tensor",
     "UntypedStorage",

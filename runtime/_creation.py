@@ -3,11 +3,11 @@
 import warnings
 from typing import Any, TypeGuard
 
-from . import _C, _dtypes
-from ._device import check_usable, device
+from . import _C, _cuda_array, _dtypes
+from ._device import device, open_device
 from ._dtypes import dtype
 from ._numpy import copy_of_array, from_numpy, is_shareable
-from ._tensor import LEGACY_TYPES, Tensor, from_legacy_arguments
+from ._tensor import LEGACY_TYPES, Tensor, check_legacy_device, from_legacy_arguments
 
 
 def tensor(
@@ -19,18 +19,22 @@ def tensor(
     pin_memory: bool = False,
 ) -> Tensor:
     """A copy of `data`: a number, nested sequences, an array or a tensor. It has no history."""
-    check_usable("cuda" if pin_memory else device)
+    open_device("cuda" if pin_memory else device)
     if not isinstance(requires_grad, bool):
         raise TypeError(f"tensor(): argument 'requires_grad' must be a bool, not {type(requires_grad).__name__}")
     if isinstance(data, Tensor):
         warnings.warn(
             "To copy a tensor, use source.detach().clone() rather than tensor(source).", UserWarning, stacklevel=2
         )
-        result = data.detach().to(dtype or data.dtype, copy=True)
+        result = data.detach().to(device, dtype, copy=True)
+    elif hasattr(data, "__cuda_array_interface__"):
+        result = _cuda_array.share(data).to(device, dtype, copy=True)
     elif hasattr(data, "__array_interface__"):
         result = copy_of_array(data, dtype)
     else:
         result = _C.tensor_from_data(data, dtype)
+    if device is not None:
+        result = result.to(device)
     if requires_grad:
         result.requires_grad = True
     return result
@@ -40,6 +44,8 @@ def as_tensor(data: Any, dtype: dtype | None = None, device: device | str | None
     """`data` as a tensor, sharing its memory and history where it can."""
     if isinstance(data, Tensor):
         return data.to(device=device, dtype=dtype)
+    if hasattr(data, "__cuda_array_interface__"):
+        return _cuda_array.share(data).to(device=device, dtype=dtype)
     if type(data).__name__ == "ndarray" and is_shareable(data):
         try:
             return from_numpy(data).to(device=device, dtype=dtype)
@@ -79,11 +85,11 @@ class _LegacyType(type):
     dtype: dtype
 
     def __call__(cls, *args: Any, device: device | str | None = None) -> Tensor:
-        check_usable(device)
+        check_legacy_device(device)
         return from_legacy_arguments(args, cls.dtype)
 
     def __instancecheck__(cls, instance: object) -> bool:
-        return isinstance(instance, Tensor) and instance.dtype is cls.dtype
+        return isinstance(instance, Tensor) and instance.dtype is cls.dtype and not instance.is_cuda
 
 
 def _legacy_type(kind: dtype) -> _LegacyType:

@@ -1,4 +1,4 @@
-"""Devices. Any of PyTorch's can be named, and tensors live on the CPU."""
+"""Devices. Any of PyTorch's can be named, and tensors live on the CPU or on one CUDA card."""
 
 from typing import final
 
@@ -51,13 +51,28 @@ class device:
         return device, (str(self),)
 
 
+DeviceName = device | str | int | None
 CPU = device("cpu")
+_card = device("cuda")
 
 
-def check_usable(where: "device | str | int | None") -> None:
+def device_of(on_cuda: bool) -> device:
+    return _card if on_cuda else CPU
+
+
+def open_device(where: DeviceName) -> bool:
+    """Makes a device ready for tensors, and says whether it is the card. None is the CPU."""
+    global _card
     if where is None or where is CPU or where == "cpu":
-        return
-    if (kind := device(where).type) != "cpu":
-        raise RuntimeError(
-            f"gradsmith cannot put tensors on '{kind}': it runs on the CPU, and cuda.is_available() is False"
-        )
+        return False
+    if where is _card:
+        return True
+    named = device(where)
+    if named.type == "cuda":
+        from .cuda._card import start
+
+        if (index := start(named.index).index) != _card.index:
+            _card = device("cuda", index)
+    elif named.type != "cpu":
+        raise RuntimeError(f"gradsmith cannot put tensors on '{named.type}': it runs on 'cpu' and 'cuda'")
+    return named.type == "cuda"

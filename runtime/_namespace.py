@@ -23,7 +23,6 @@ _LOADED_MODULES = (
     "autograd.forward_ad",
     "autograd.functional",
     "autograd.graph",
-    "cuda",
     "linalg",
     "random",
     "special",
@@ -34,4 +33,5 @@ for _name in _functions.METHODS:
 mark_absences(Tensor, "torch.Tensor")
 for _name in _LOADED_MODULES:
     explain_absences(f"gradsmith.{_name}")
+explain_absences("gradsmith.cuda", {"amp": "amp"})
 explain_absences("gradsmith", {name: name for name in _LAZY_MODULES} | _LAZY_NAMES)

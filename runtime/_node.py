@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
 from . import _C
-from ._device import CPU, device
+from ._device import device, device_of
 from ._dtypes import dtype
 from ._hooks import RemovableHandle, register
 from ._op_module import OpDetails
@@ -80,7 +80,7 @@ class Node(_C.NodeBase):
 
     @property
     def _input_metadata(self) -> list[InputMetadata]:
-        return [InputMetadata(shape, kind, CPU) for shape, kind in self._output_forms()]
+        return [InputMetadata(shape, kind, device_of(on_cuda)) for shape, kind, on_cuda in self._output_forms()]
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} object at {id(self):#x}>"

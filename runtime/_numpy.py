@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
     from ._tensor import Tensor
 
-_TYPE_STRINGS = {
+TYPE_STRINGS = {
     _dtypes.boolean: "|b1",
     _dtypes.uint8: "|u1",
     _dtypes.int32: "<i4",
@@ -17,7 +17,7 @@ _TYPE_STRINGS = {
     _dtypes.float32: "<f4",
     _dtypes.float64: "<f8",
 }
-_DTYPES = {string: dtype for dtype, string in _TYPE_STRINGS.items()}
+DTYPES = {string: dtype for dtype, string in TYPE_STRINGS.items()}
 
 
 def from_numpy(ndarray: "NDArray[Any]", /) -> "Tensor":
@@ -28,8 +28,8 @@ def from_numpy(ndarray: "NDArray[Any]", /) -> "Tensor":
         raise TypeError(f"expected np.ndarray (got {type(ndarray).__name__})")
     if not ndarray.dtype.isnative:
         raise ValueError("the array's byte order is not the machine's; convert it with astype()")
-    if (dtype := _DTYPES.get(ndarray.dtype.str)) is None:
-        supported = ", ".join(dtype._name for dtype in _TYPE_STRINGS)
+    if (dtype := DTYPES.get(ndarray.dtype.str)) is None:
+        supported = ", ".join(dtype._name for dtype in TYPE_STRINGS)
         raise TypeError(f"can't convert np.ndarray of type {ndarray.dtype}. The supported types are {supported}")
     if not is_shareable(ndarray):
         raise ValueError("the array has negative or unaligned strides, which a tensor cannot share; pass array.copy()")
@@ -48,8 +48,8 @@ def copy_of_array(data: object, dtype: _dtypes.dtype | None = None) -> "Tensor":
     import numpy
 
     array = numpy.asarray(data)
-    if array.dtype.str not in _DTYPES and array.dtype.kind in "iuf" and dtype in _TYPE_STRINGS:
-        array = array.astype(_TYPE_STRINGS[dtype])
+    if array.dtype.str not in DTYPES and array.dtype.kind in "iuf" and dtype in TYPE_STRINGS:
+        array = array.astype(TYPE_STRINGS[dtype])
     elif (array.dtype.kind in "iuf" and not (array.dtype.isnative and is_shareable(array))) or array.dtype.kind == "b":
         array = array.astype(array.dtype.newbyteorder("="))
     shared = from_numpy(array)
@@ -63,7 +63,7 @@ class _Exported:
         self.tensor = tensor.detach()
         self.__array_interface__ = {
             "version": 3,
-            "typestr": _TYPE_STRINGS[tensor.dtype],
+            "typestr": TYPE_STRINGS[tensor.dtype],
             "shape": tuple(tensor.shape),
             "strides": tuple(stride * tensor.dtype.itemsize for stride in tensor.stride()),
             "data": (tensor.data_ptr(), tensor._is_read_only()),
@@ -73,4 +73,8 @@ class _Exported:
 def to_numpy(tensor: "Tensor") -> "NDArray[Any]":
     import numpy
 
+    if tensor.is_cuda:
+        raise TypeError(
+            f"can't convert {tensor.device} device type tensor to numpy. Use Tensor.cpu() to copy it to the host first."
+        )
     return numpy.asarray(_Exported(tensor))

@@ -1,8 +1,4 @@
-"""Finds or builds the compiled library of a user's op file, and loads it.
-
-A cached library ends with its own checksum, and is put in place by rename. So a killed build leaves nothing, builds
-that race leave one whole entry, and a damaged entry is built again. The compiler is imported only to build.
-"""
+"""Finds or builds the compiled library of a user's op file, and loads it. The compiler is imported only to build."""
 
 import contextlib
 import functools
@@ -18,12 +14,12 @@ import tempfile
 import threading
 from pathlib import Path
 
-from . import _C
+from . import _C, _disk_cache
+from ._disk_cache import digest
 from ._folders import cache_folder, compiler_folder
 from ._version import __version__
 
 _MODULE_NAME = "_gradsmith_ops"
-_CHECKSUM_BYTES = 32
 _loaded: dict[str, int] = {}
 _loading = threading.Lock()
 # A child would otherwise inherit the lock, and the compiler's half-built state, from a thread that it does not have.
@@ -37,7 +33,7 @@ def prebuilt_path(op_file: Path, data: bytes) -> Path:
 
 def load_library(data: bytes, path: str) -> int:
     """The address of the library's op module. `path` is for messages, and for finding a prebuilt library."""
-    content = _digest(_sources_digest(), _C.instruction_set(), platform.machine(), os.path.basename(path), data)
+    content = digest(_sources_digest(), _C.instruction_set(), platform.machine(), os.path.basename(path), data)
     compiler = _compiler_digest()
     prebuilt = prebuilt_path(Path(path), data)
     entry = Path(cache_folder(), "ops", f"{content}-{compiler}.so")
@@ -52,24 +48,15 @@ def _load_or_build(entry: Path, data: bytes, path: str, compiler: str) -> int:
     # On a machine that has lost its compiler, a library that any compiler built will do.
     for candidate in [entry] if compiler else sorted(entry.parent.glob(f"{entry.stem}*.so")):
         with contextlib.suppress(OSError, ImportError):
-            stored = candidate.read_bytes()
-            library = stored[:-_CHECKSUM_BYTES]
-            if _checksum(candidate, library) == stored[-_CHECKSUM_BYTES:]:
+            if (library := _disk_cache.read(candidate)) is not None:
                 return _import_copy(library, entry.parent)
 
-    from .compiler.atomic import write_if_changed
     from .compiler.user_ops import build_user_ops
 
     with tempfile.TemporaryDirectory(prefix="gradsmith-") as scratch:
         library = build_user_ops(data, path, Path(scratch), _C.instruction_set()).read_bytes()
-    with contextlib.suppress(OSError):  # with no cache to write to, the ops still work
-        entry.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        write_if_changed(entry, library + _checksum(entry, library))
+    _disk_cache.write(entry, library)
     return _import_copy(library, entry.parent)
-
-
-def _checksum(entry: Path, library: bytes) -> bytes:
-    return hashlib.sha256(entry.name.encode() + library).digest()
 
 
 def _import_copy(library: bytes, folder: Path) -> int:
@@ -95,17 +82,13 @@ def _import(library: Path) -> int:
     return int(module.ffi.cast("uintptr_t", module.lib.gradsmith_module()))
 
 
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode(errors="replace")).hexdigest()[:24]
-
-
 @functools.cache
 def _sources_digest() -> str:
     """Covers all that decides the generated code: the compiler, the built-in entries, the templates and the headers."""
     compiler = Path(compiler_folder())
     headers = Path(__file__).parent / "core" / "include"
     files = [*compiler.glob("*.*"), *compiler.parent.glob("templates/*/*.jinja"), *headers.glob("*.h")]
-    return _digest(__version__, platform.libc_ver(), [hashlib.sha256(f.read_bytes()).digest() for f in sorted(files)])
+    return digest(__version__, platform.libc_ver(), _disk_cache.digest_files(files))
 
 
 def _compiler_digest() -> str:
@@ -119,4 +102,4 @@ def _compiler_digest() -> str:
         return ""
     status = os.stat(found)
     flags = [os.environ.get(name, "") for name in ("CFLAGS", "LDFLAGS")]
-    return _digest(os.path.realpath(found), status.st_size, status.st_mtime_ns, named[1:], flags)
+    return digest(os.path.realpath(found), status.st_size, status.st_mtime_ns, named[1:], flags)

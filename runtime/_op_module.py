@@ -24,6 +24,10 @@ class OpDetails:
         details: dict[str, Any] = json.loads(self._lines[op])
         return details
 
+    def cuda_source(self, op: str) -> dict[str, Any]:
+        """The source, and the name that the op has in it."""
+        return self.of(f"@cuda:{op}")
+
     def portable_forms(self) -> dict[str, Any]:
         """A user's ops as data, by name. No op can have the name under which they are kept."""
         return self.of("@portable")

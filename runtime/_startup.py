@@ -7,14 +7,14 @@ import sys
 from typing import Any
 
 from . import _C, _dtypes, _ops
-from ._device import check_usable
+from ._device import open_device
 from ._folders import compiler_folder
 from ._node import Node, adopt
 from ._numpy import copy_of_array
 from ._op_module import install
 from ._size import Size
 from ._tensor import Tensor
-from .random import Generator, default_generator
+from .random import Generator, _cuda_generator, default_generator
 
 
 def _rebuild_result(op: str, fields: tuple[str, ...], items: tuple[Tensor, ...]) -> object:
@@ -56,7 +56,8 @@ _C.join_front_end(
     Node,
     Generator,
     default_generator,
-    check_usable,
+    _cuda_generator,
+    open_device,
     copy_of_array,
     _named_tuple,
     adopt,

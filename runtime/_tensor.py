@@ -7,8 +7,8 @@ import copy
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
-from . import _C, _dlpack, _dtypes, _memory, _ops
-from ._device import CPU, check_usable
+from . import _C, _cuda_array, _dlpack, _dtypes, _memory, _ops
+from ._device import CPU, device_of, open_device
 from ._device import device as _device
 from ._dtypes import dtype as _dtype
 from ._hooks import RemovableHandle, register
@@ -49,6 +49,11 @@ def from_legacy_arguments(args: tuple[Any, ...], dtype: _dtype) -> Tensor:
     )
 
 
+def check_legacy_device(device: _device | str | None) -> None:
+    if open_device(device):
+        raise RuntimeError("legacy constructor expects device type: cpu but device type: cuda was passed; use tensor()")
+
+
 def _converter(dtype: _dtype) -> Callable[[Tensor], Tensor]:
     def convert(self: Tensor) -> Tensor:
         return self if self.dtype is dtype else _ops._to_copy(self, dtype)
@@ -80,7 +85,7 @@ class Tensor(_C.TensorBase):
     __array_priority__ = 1000  # so that `array * tensor` comes here
 
     def __new__(cls, *args: Any, device: _device | str | None = None) -> Self:
-        check_usable(device)
+        check_legacy_device(device)
         wraps = len(args) == 1 and isinstance(args[0], Tensor)
         made = from_legacy_arguments(args, args[0].dtype if wraps else _C.get_default_dtype())
         return made if isinstance(made, cls) else Tensor._make_subclass(cls, made)
@@ -124,15 +129,16 @@ class Tensor(_C.TensorBase):
 
     @property
     def device(self) -> _device:
-        return CPU
-
-    @property
-    def is_cuda(self) -> builtins.bool:
-        return self.device.type == "cuda"
+        return device_of(self.is_cuda)
 
     @property
     def is_cpu(self) -> builtins.bool:
-        return self.device.type == "cpu"
+        return not self.is_cuda
+
+    def get_device(self) -> builtins.int:
+        """The card's index, or -1 on the CPU."""
+        index = self.device.index
+        return -1 if index is None else index
 
     def to(
         self,
@@ -159,25 +165,32 @@ class Tensor(_C.TensorBase):
             raise TypeError(
                 f"to() takes a device, a dtype, both, or a tensor, and then non_blocking and copy; got {args}"
             )
-        check_usable(device)
-        if copy or rest[1:] == [True]:
-            return _ops._to_copy(self, dtype or self.dtype)
+        on_cuda = self.is_cuda if device is None else open_device(device)
+        if copy or rest[1:] == [True] or on_cuda != self.is_cuda:
+            return _ops._to_copy(self, dtype or self.dtype, on_cuda)
         return self if dtype is None or dtype is self.dtype else _ops._as(self, dtype)
 
     def cpu(self) -> Tensor:
-        return self
+        return self.to(CPU) if self.is_cuda else self
 
     def cuda(self, device: _device | str | builtins.int | None = None, non_blocking: builtins.bool = False) -> Tensor:
+        if device is not None and _device(device).type != "cuda":
+            raise RuntimeError(f"Invalid device, must be cuda device, not {device}")
         return self.to("cuda" if device is None else device, non_blocking=non_blocking)
 
     def type(self, dtype: Any = None, non_blocking: builtins.bool = False) -> Any:
         """With no argument, a name such as "torch.FloatTensor". With a dtype or such a name, the tensor converted."""
         if dtype is None:
-            return LEGACY_TYPES[self.dtype]
-        if isinstance(dtype, str) and dtype not in LEGACY_TYPES.values():
-            raise ValueError(f"invalid type: '{dtype}'")
-        named = next((kind for kind, name in LEGACY_TYPES.items() if name == dtype), getattr(dtype, "dtype", dtype))
-        return self.to(dtype=named, non_blocking=non_blocking)
+            return LEGACY_TYPES[self.dtype].replace(".", ".cuda." if self.is_cuda else ".")
+        if isinstance(dtype, str):
+            kinds = {name: kind for kind, name in LEGACY_TYPES.items()}
+            if (kind := kinds.get(dtype.replace(".cuda.", "."))) is None:
+                raise ValueError(f"invalid type: '{dtype}'")
+            return self.to("cuda" if ".cuda." in dtype else CPU, kind, non_blocking)
+        legacy = hasattr(dtype, "dtype")
+        return self.to(
+            device=CPU if legacy else None, dtype=dtype.dtype if legacy else dtype, non_blocking=non_blocking
+        )
 
     def element_size(self) -> builtins.int:
         return self.dtype.itemsize
@@ -192,7 +205,12 @@ class Tensor(_C.TensorBase):
     ) -> Tensor:
         from ._creation import tensor
 
-        return tensor(data, dtype=dtype or self.dtype, device=device, requires_grad=requires_grad)
+        return tensor(
+            data,
+            dtype=dtype or self.dtype,
+            device=self.device if device is None else device,
+            requires_grad=requires_grad,
+        )
 
     def new(self, *args: Any, device: _device | str | None = None) -> Tensor:
         """A tensor of this dtype and on this device: `new(2, 3)` takes sizes, and `new([2, 3])` takes data."""
@@ -243,7 +261,7 @@ class Tensor(_C.TensorBase):
         """A copy that is meant for a GPU. It is in ordinary memory, because copies to the GPU do not need more."""
         if not self.is_cpu:
             raise RuntimeError(f"only a tensor on the CPU can be pinned, and this one is on {self.device}")
-        check_usable("cuda")
+        open_device("cuda")
         return self.clone()
 
     def is_pinned(self) -> builtins.bool:
@@ -283,7 +301,7 @@ class Tensor(_C.TensorBase):
             raise RuntimeError(
                 "Can't call numpy() on a Tensor that requires grad. Use tensor.detach().numpy() instead."
             )
-        return to_numpy(self)
+        return to_numpy(self.detach().cpu() if force else self)
 
     def __array__(self, dtype: Any = None, copy: builtins.bool | None = None) -> NDArray[Any]:
         import numpy
@@ -293,6 +311,10 @@ class Tensor(_C.TensorBase):
     def __array_wrap__(self, array: NDArray[Any], context: Any = None, return_scalar: builtins.bool = False) -> Tensor:
         """A ufunc of a tensor gives a tensor. As in PyTorch, its bools become uint8."""
         return from_numpy(array.astype("uint8") if array.dtype.kind == "b" else array)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        return _cuda_array.describe(self)
 
     # DLPack
 
@@ -331,7 +353,7 @@ class Tensor(_C.TensorBase):
         return iter(self.unbind(0))
 
     def __reversed__(self) -> Tensor:
-        return self[_ops.arange(len(self) - 1, -1, -1)] if self.ndim else self
+        return self[_ops.arange(len(self) - 1, -1, -1, device=self.device)] if self.ndim else self
 
     def __contains__(self, element: Tensor | builtins.float) -> builtins.bool:
         if not isinstance(matches := self == element, Tensor):

@@ -23,7 +23,7 @@ def synchronize(device: gradsmith.device | str | int | None = None, /) -> None:
     """Wait for the accelerator to finish its work."""
     if not is_available():
         raise RuntimeError("there is no accelerator to wait for; check accelerator.is_available() first")
-    vars(gradsmith.cuda)["synchronize"](device)
+    gradsmith.cuda.synchronize(device)
 
 
 explain_absences(__name__)

@@ -4,7 +4,7 @@ import os
 from typing import TYPE_CHECKING, Self
 
 from . import _C
-from ._device import CPU, check_usable, device
+from ._device import device, device_of, open_device
 from ._dtypes import uint8
 
 if TYPE_CHECKING:
@@ -19,12 +19,12 @@ class Generator:
     """A stream of random numbers, for the `generator=` argument of random ops."""
 
     def __init__(self, device: device | str | None = None) -> None:
-        check_usable(device)
+        self._on_cuda = open_device(device)
         self._state = _C.seeded_state(_PYTORCH_DEFAULT_SEED)
 
     @property
     def device(self) -> device:
-        return CPU
+        return device_of(self._on_cuda)
 
     def manual_seed(self, seed: int) -> Self:
         if not -(2**63) <= seed < 2**64:
@@ -54,14 +54,20 @@ class Generator:
 
 default_generator = Generator()
 default_generator.seed()
+# It exists from the start, so that it can be seeded before the card is opened, or where there is none.
+_cuda_generator = Generator()
+_cuda_generator._on_cuda = True
+_cuda_generator.seed()
 
 
 def manual_seed(seed: int) -> Generator:
+    """Seeds the default generators of the CPU and of CUDA."""
+    _cuda_generator.manual_seed(int(seed))
     return default_generator.manual_seed(int(seed))
 
 
 def seed() -> int:
-    return default_generator.seed()
+    return manual_seed(default_generator.seed()).initial_seed()
 
 
 def initial_seed() -> int:

@@ -8,7 +8,7 @@ import pytest
 
 @pytest.fixture(scope="session", autouse=True)
 def private_op_cache(tmp_path_factory):
-    os.environ["GRADSMITH_CACHE_DIR"] = str(tmp_path_factory.mktemp("op-cache"))
+    os.environ["GRADSMITH_CACHE_DIR"] = os.environ.get("TEST_CACHE_DIR") or str(tmp_path_factory.mktemp("op-cache"))
 
 
 @pytest.fixture(scope="session")

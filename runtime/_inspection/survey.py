@@ -114,7 +114,7 @@ class _Surveyor:
         return Box(
             "node" if words.leaf_of(node) is None else "leaf",
             words.printable(f"{names} ({kind})" if names else kind),
-            words.shorten(", ".join(words.form(*form) for form in node._output_forms()), _LINE_WIDTH),
+            words.shorten(", ".join(words.form(shape, dtype) for shape, dtype, _ in node._output_forms()), _LINE_WIDTH),
             at_most(_formulas(node)) + at_most(self._saved(node)),
             arrows,
         )

@@ -52,7 +52,7 @@ class trace:
             raise TypeError(f"trace() takes no argument, or a matrix; got {type(input).__name__}")
         if input.ndim != 2:
             raise RuntimeError(f"trace: expected a matrix, but got a tensor with {input.ndim} dimension(s)")
-        positions = _ops.arange(min(input.shape))
+        positions = _ops.arange(min(input.shape), device=input.device)
         return input[positions, positions].sum()
 
     def __init__(self, input: Tensor | None = None) -> None:

@@ -40,13 +40,14 @@ def has_kernel(form: Mapping[str, Any], backend: Backend, arguments: Sequence[An
     if torch._C._are_functorch_transforms_active() or not any(isinstance(each, torch.Tensor) for each in arguments):
         return False
     in_forward_mode = torch.autograd.forward_ad._current_level >= 0
+    device = kernels.device_of(arguments)
     for value in arguments:
         if isinstance(value, torch.Tensor):
-            if value.device.type != "cpu" or value.dtype not in kernels.DTYPES or value.layout != torch.strided:
+            if value.device != device or value.dtype not in kernels.DTYPES or value.layout != torch.strided:
                 return False
             if in_forward_mode and torch.autograd.forward_ad.unpack_dual(value).tangent is not None:
                 return False
-    return promoted_dtype(form, backend, arguments) in (torch.float32, torch.float64)
+    return promoted_dtype(form, backend, arguments) in (torch.float32, torch.float64) and kernels.can_run_on(device)
 
 
 def register_fused(
@@ -66,14 +67,17 @@ def register_fused(
         return kernels.forward(function, overload, arguments)
 
     def fake_forward(*arguments: Any) -> Any:
-        results = tuple(torch.empty(shape, dtype=dtype, device="cpu") for shape, dtype in result_layouts(arguments))
+        device = kernels.device_of(arguments)
+        results = tuple(torch.empty(shape, dtype=dtype, device=device) for shape, dtype in result_layouts(arguments))
         return results if len(results) > 1 else results[0]
 
     def backward(*values: Any) -> list[torch.Tensor]:
         arguments, (saved, grads, wanted) = values[:count], values[count:]
         # A result that the gradients do not read stands in only for its shape and dtype.
         results = [
-            result if result is not None else torch.empty((), dtype=dtype, device="cpu").expand(shape)
+            result
+            if result is not None
+            else torch.empty((), dtype=dtype, device=kernels.device_of(arguments)).expand(shape)
             for result, (shape, dtype) in zip(saved, result_layouts(arguments), strict=True)
         ]
         return kernels.backward(function, overload, arguments, results, grads, wanted)
@@ -83,7 +87,8 @@ def register_fused(
 
     def define(op_name: str, schema: str, kernel: Callable[..., Any], fake: Callable[..., Any]) -> Any:
         library.define(op_name + schema, tags=(torch.Tag.pt2_compliant_tag,))
-        library.impl(op_name, kernel, "CPU")
+        for key in ("CPU", "CUDA"):
+            library.impl(op_name, kernel, key)
         torch.library.register_fake(f"{library.ns}::{op_name}", fake, lib=library)
         return getattr(getattr(torch.ops, library.ns), op_name).default
 

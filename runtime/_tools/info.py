@@ -3,15 +3,20 @@
 import importlib.metadata
 import os
 import platform
-import shutil
 
 from .. import _C, cuda
 from .._folders import cache_folder
 from .._version import __version__
+from ..cuda._card import find_nvcc, what_is_missing
+
+
+def _cuda_status() -> str:
+    if missing := what_is_missing():
+        return "not available, because " + "; and ".join(missing)
+    return ", ".join(map(cuda.get_device_name, range(cuda.device_count()))) + f"; nvcc is {find_nvcc()}"
 
 
 def report() -> str:
-    nvcc = shutil.which("nvcc")
     facts = {
         "gradsmith": f"{__version__}, in {os.path.dirname(_C.__file__)}",
         "Python": platform.python_version(),
@@ -19,8 +24,7 @@ def report() -> str:
         "BLAS": _C.blas_description(),
         "instruction set": _C.instruction_set(),
         "threads": _C.get_num_threads(),
-        "CUDA": f"{cuda.device_count()} usable devices; source is generated, and "
-        + (f"nvcc is {nvcc}" if nvcc else "there is no nvcc"),
+        "CUDA": _cuda_status(),
         "cache folder": cache_folder(),
     }
     return "\n".join(f"{name + ':':17}{value}" for name, value in facts.items())

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from .. import _C, _ops
+from .._device import device_of
 from .._node import Node
 from .._tensor import Tensor
 from ._saved import Kept, Packed, save, with_history
@@ -103,8 +104,8 @@ class FunctionCtx(Node):
     def _run_backward(self, grads: tuple[Tensor | None, ...], selective: bool) -> tuple[Any, ...]:
         if self._materializes_grads and any(grad is None for grad in grads):
             grads = tuple(
-                _ops.zeros(shape, dtype=dtype) if grad is None and is_tensor else grad
-                for grad, is_tensor, (shape, dtype) in zip(
+                _ops.zeros(shape, dtype=dtype, device=device_of(on_cuda)) if grad is None and is_tensor else grad
+                for grad, is_tensor, (shape, dtype, on_cuda) in zip(
                     grads, self._output_is_tensor, self._output_forms(), strict=True
                 )
             )

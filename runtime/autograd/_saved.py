@@ -40,8 +40,8 @@ def with_history(tensor: Tensor, node: Node | None, index: int) -> Tensor:
 
 def stand_in(node: Any, index: int) -> Tensor:
     """A tensor of no memory, in the place of output `index` of `node`."""
-    shape, dtype = node._output_forms()[index]
-    return with_history(_ops.zeros((), dtype=dtype).expand(shape), node, index)
+    shape, dtype, device = node._input_metadata[index]
+    return with_history(_ops.zeros((), dtype=dtype, device=device).expand(shape), node, index)
 
 
 class Kept:

@@ -79,7 +79,7 @@ class _Call:
             flat = output.reshape(-1)
             rows = []
             for position in range(len(flat)):
-                seed = _ops.zeros(len(flat), dtype=flat.dtype)
+                seed = flat.new_zeros(len(flat))
                 seed[position] = 1
                 rows.append(self.pull_back((flat,), self.inputs, (seed,), self.create_graph))
             blocks = tuple(

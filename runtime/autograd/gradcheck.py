@@ -92,7 +92,7 @@ class _Problem:
         jacobians = self.blank_jacobians()
         for blocks, output in zip(jacobians, (self.outputs[i] for i in self.checked), strict=True):
             for row, position in enumerate(_positions(output) if output.requires_grad else ()):
-                seed = _ops.zeros(output.shape, dtype=output.dtype)
+                seed = output.new_zeros(output.shape)
                 seed[position] = 1
                 grads = grad(output, self.inputs, seed, retain_graph=True, allow_unused=True)
                 for block, gradient in zip(blocks, grads, strict=True):
@@ -104,7 +104,7 @@ class _Problem:
         jacobians = self.blank_jacobians()
         for k, (place, tensor) in enumerate(zip(self.places, self.inputs, strict=True)):
             for column, position in enumerate(_positions(tensor)):
-                direction = _ops.zeros(tensor.shape, dtype=tensor.dtype)
+                direction = tensor.new_zeros(tensor.shape)
                 direction[position] = 1
                 with dual_level():
                     arguments = list(self.arguments)
@@ -208,7 +208,7 @@ def gradcheck(
 
 def _random_gradient(output: Tensor, generator: Generator, strided: bool) -> Tensor:
     shape = (*output.shape, 2) if strided else output.shape
-    values = _ops.empty(shape, dtype=output.dtype).uniform_(-1, 1, generator=generator)
+    values = _ops.empty(shape, dtype=output.dtype).uniform_(-1, 1, generator=generator).to(output.device)
     return (values[..., 0] if strided else values).detach().requires_grad_()
 
 

@@ -16,10 +16,11 @@ from ..autograd import Function, backward, enable_grad
 from ..autograd._saved import Kept, Packed, save
 from ..autograd.graph import saved_tensors_hooks
 from ..nn import Sequential
-from ..random import default_generator
+from ..random import _cuda_generator, default_generator
 
 __all__ = ["CheckpointError", "checkpoint", "checkpoint_sequential"]
 
+_GENERATORS = (default_generator, _cuda_generator)
 _Contexts = tuple[AbstractContextManager[Any], AbstractContextManager[Any]]
 
 
@@ -27,20 +28,20 @@ class CheckpointError(RuntimeError):
     """The second run of a checkpointed function did not repeat the first."""
 
 
-def _random_state(preserve: bool) -> bytes | None:
-    return bytes(default_generator._state) if preserve else None
+def _random_state(preserve: bool) -> list[bytes]:
+    return [bytes(generator._state) for generator in _GENERATORS] if preserve else []
 
 
 @contextlib.contextmanager
-def _replaying(state: bytes | None) -> Iterator[None]:
-    if state is None:
-        yield
-        return
-    current, default_generator._state = default_generator._state, bytearray(state)
+def _replaying(states: list[bytes]) -> Iterator[None]:
+    current = [generator._state for generator in _GENERATORS] if states else []
+    for generator, state in zip(_GENERATORS, states, strict=False):
+        generator._state = bytearray(state)
     try:
         yield
     finally:
-        default_generator._state = current
+        for generator, kept in zip(_GENERATORS, current, strict=False):
+            generator._state = kept
 
 
 class CheckpointFunction(Function):
@@ -103,7 +104,7 @@ class _Region:
         self,
         run: Callable[..., Any],
         arguments: Any,
-        random_state: bytes | None,
+        random_state: list[bytes],
         context: AbstractContextManager[Any],
         checks_forms: bool,
         stops_early: bool,

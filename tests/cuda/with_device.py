@@ -99,7 +99,7 @@ def build_pycuda(toolkit):
         Path(home, ".aksetup-defaults.py").write_text("".join(f"{k} = {v!r}\n" for k, v in settings.items()))
         for name in (".config", ".pip", ".netrc"):
             Path(home, name).symlink_to(Path.home() / name)
-        install = ["install", "--quiet", "--no-cache-dir", "--no-warn-conflicts", "--target", Path(home, "site")]
+        install = ["install", "--quiet", "--no-cache-dir", "--no-deps", "--target", Path(home, "site")]
         run(sys.executable, "-m", "pip", *install, PYCUDA, env=os.environ | {"HOME": home})
         Path(home, "site").rename(site)
     return site
@@ -121,6 +121,7 @@ def prepare():
         return "there is no card, and the stand-in runs only on x86-64"
     build_driver(toolkit)
     prepend("PYTHONPATH", build_pycuda(toolkit))
+    os.environ["TEST_CACHE_DIR"] = str(BUILD / "lib" / "cache")  # it goes when the stand-in is rebuilt
     prepend("PATH", BUILD / "bin")
     prepend("LD_LIBRARY_PATH", BUILD / "lib")
     return None

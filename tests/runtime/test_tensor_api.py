@@ -119,7 +119,7 @@ f"{x:.2f}"
 np.exp(x.double()), np.asarray(x, dtype="int64").tolist()
 [type(size).__name__ for size in (x.shape[::-1], x.shape[:1] + (-1, 2), (1,) + x.shape)], x.shape.numel()
 pickle.loads(pickle.dumps(x.max(1))).values, copy.deepcopy(x.min(1)).indices
-str(T.device("cuda", 1)), repr(T.device("cuda:0")), T.device("cpu") == x.device, x.is_cuda, T.cuda.is_available()
+str(T.device("cuda", 1)), repr(T.device("cuda:0")), T.device("cpu") == x.device, x.is_cuda
 T.device("cuda:-1")
 T.finfo(float).eps, T.iinfo(int).max
 """
@@ -131,13 +131,13 @@ def test_agrees_with_pytorch(line):
     assert_agree(lambda library: eval(line, names | {"T": library, "x": library.arange(6.0).view(2, 3)}))
 
 
-def test_another_device_is_refused_wherever_it_can_be_named():
+def test_a_device_that_is_not_there_is_refused_wherever_it_can_be_named():
     x = gradsmith.ones(1)
     for attempt in (
-        x.cuda,
-        lambda: x.to("cuda:0"),
+        lambda: x.cuda(99),
+        lambda: x.to("cuda:99"),
         lambda: x.new_ones(1, device="mps"),
-        lambda: gradsmith.tensor(1, device=0),
+        lambda: gradsmith.tensor(1, device=99),
     ):
-        with pytest.raises(RuntimeError, match="CPU"):
+        with pytest.raises(RuntimeError, match="cannot use 'cuda'|cannot put tensors on 'mps'|no cuda:99"):
             attempt()

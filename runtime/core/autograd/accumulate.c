@@ -40,10 +40,11 @@ static GsTensor *first_gradient(const GsTensor *variable, GsTensor *grad) {
         GS_REPLACE(grad->base, NULL);
         return gs_retain(grad);
     }
-    GsTensor *copy = gs_is_dense(variable) ? gs_empty_like(variable, variable->dtype)
-                                           : gs_empty(variable->dtype, variable->ndim, variable->sizes);
-    if (copy)
-        gs_copy(copy, grad);
+    GsTensor *copy = gs_is_dense(variable)
+                         ? gs_empty_like(variable, variable->dtype)
+                         : gs_empty_on(gs_on_cuda(variable), variable->dtype, variable->ndim, variable->sizes, NULL);
+    if (copy && !gs_copy(copy, grad))
+        GS_REPLACE(copy, NULL);
     return copy;
 }
 

@@ -3,10 +3,7 @@
 
 #include "forward/forward.h"
 
-static GsTensor *zeros_for(const GsOutput *output) {
-    const GsForm form = gs_form(output);
-    return gs_zeros(form.dtype, form.ndim, form.sizes);
-}
+static GsTensor *zeros_for(const GsOutput *output) { return gs_zeros_of(gs_form(output)); }
 
 /* An output that was not used has no gradient. Op-by-op formulas see zeros in its place. */
 static bool load_grads(GsFrame *frame, const GsNode *node, GsTensor *const *grads, bool need_zeros) {
@@ -80,14 +77,14 @@ static bool apply_op(GsNode *node, GsTensor *const *grads, const bool *wanted, G
         }
     }
 
+    const GsOutput *result = node->outputs;
+    while (!result->differentiable)
+        result++;
+    const GsPlace outer = gs_swap_place(gs_place_for(result->on_cuda));
     GS_FRAME(frame, op, NULL);
     bool ok = load_saved(&frame, node, needs) && load_grads(&frame, node, grads, needs != fused);
-    if (ok && fused) {
-        const GsOutput *result = node->outputs;
-        while (!result->differentiable)
-            result++;
+    if (ok && fused)
         ok = gs_run_fused_backward(&frame, gs_form(result), fused, forms, gradients);
-    }
     for (uint64_t rest = needs; rest; rest &= rest - 1) {
         const int i = __builtin_ctzll(rest);
         if (fused >> i & 1)
@@ -97,6 +94,7 @@ static bool apply_op(GsNode *node, GsTensor *const *grads, const bool *wanted, G
                                    op->parameters[i].type == GS_TYPE_TENSORS ? list_length : 1);
     }
     gs_close_frame(&frame);
+    gs_swap_place(outer);
     return ok;
 }
 
@@ -133,7 +131,7 @@ GsTensor *gs_conform(GsTensor *grad, GsForm form, const GsNode *producer) {
         if (form.ndim == 1 && form.sizes[0] == 0 &&
             grad->numel == 0) { /* cat takes such an input along any dimension */
             gs_let_go(grad);
-            return gs_empty(form.dtype, 1, form.sizes);
+            return gs_zeros_of(form);
         }
         if (!gs_expands_to(form.ndim, form.sizes, grad->ndim, grad->sizes)) {
             gs_fail(PyExc_RuntimeError,
@@ -144,8 +142,14 @@ GsTensor *gs_conform(GsTensor *grad, GsForm form, const GsNode *producer) {
         }
         GS_REPLACE(grad, GS_CALL(sum_to_size, gs_lend(grad), gs_lend_ints(form.sizes, form.ndim)));
     }
-    if (grad && grad->dtype != form.dtype)
-        GS_REPLACE(grad, GS_CALL(convert, gs_lend(grad), gs_dtype(form.dtype)));
+    const bool moves = grad && gs_on_cuda(grad) != form.on_cuda;
+    if (moves && grad->ndim && producer && producer->is_function)
+        GS_REPLACE(grad, GS_FAIL_NULL(PyExc_RuntimeError,
+                                      "Function %s returned an invalid gradient: expected device %s but got %s",
+                                      gs_node_name(producer).text, gs_show_device(form.on_cuda).text,
+                                      gs_show_device(!form.on_cuda).text));
+    else if (moves || (grad && grad->dtype != form.dtype))
+        GS_REPLACE(grad, GS_CALL(convert, gs_lend(grad), gs_dtype(form.dtype), gs_flag(form.on_cuda)));
     return grad;
 }
 
@@ -157,5 +161,7 @@ bool gs_check_gradient(PyObject *object, GsForm form, const char *origin) {
         return GS_REFUSE(PyExc_RuntimeError, "%s has the wrong size or type: expected %s %s, but got %s", origin,
                          gs_dtypes[form.dtype].name, gs_show_shape(form.sizes, form.ndim).text,
                          gs_show_tensor(grad).text);
-    return true;
+    return gs_on_cuda(grad) == form.on_cuda ||
+           GS_REFUSE(PyExc_RuntimeError, "%s is on the wrong device: expected %s, but got %s", origin,
+                     gs_show_device(form.on_cuda).text, gs_show_device(!form.on_cuda).text);
 }

@@ -22,7 +22,7 @@ typedef struct {
 /* What the gradient of one output must look like. */
 typedef struct {
     uint8_t dtype, ndim;
-    bool differentiable;
+    bool differentiable, on_cuda;
     union {
         int64_t few[GS_INLINE_DIMS];
         int64_t *many;
@@ -54,10 +54,20 @@ struct GsNode {
 static inline int gs_edge_count(const GsNode *node) { return node->links->edge_count; }
 static inline GsSaved *gs_saved(const GsLinks *links) { return (GsSaved *)(links->edges + links->edge_count); }
 static inline GsForm gs_form(const GsOutput *output) {
-    return (GsForm){output->dtype, output->ndim, output->ndim <= GS_INLINE_DIMS ? output->few : output->many};
+    return (GsForm){output->dtype, output->ndim, output->ndim <= GS_INLINE_DIMS ? output->few : output->many,
+                    output->on_cuda};
 }
 
-static inline GsForm gs_form_of(const GsTensor *tensor) { return (GsForm){tensor->dtype, tensor->ndim, tensor->sizes}; }
+static inline GsForm gs_form_of(const GsTensor *tensor) {
+    return (GsForm){tensor->dtype, tensor->ndim, tensor->sizes, gs_on_cuda(tensor)};
+}
+static inline bool gs_has_form(const GsTensor *tensor, GsForm form) {
+    return tensor->dtype == form.dtype && gs_on_cuda(tensor) == form.on_cuda &&
+           gs_has_shape(tensor, form.ndim, form.sizes);
+}
+static inline GsTensor *gs_zeros_of(GsForm form) {
+    return gs_zeros_on(form.on_cuda, form.dtype, form.ndim, form.sizes);
+}
 
 /* Whether a saved value is a number that was passed for a Tensor argument. */
 static inline bool gs_stands_for_tensor(const GsOp *op, int index, GsValue saved) {
@@ -125,7 +135,7 @@ GsValue gs_report_change(const char *owner, const char *name, const GsSaved *sav
  * inputs, of the right shapes and dtypes. `wanted` marks the edges to compute; NULL means all. On failure, the caller
  * still lets go of `results`. */
 bool gs_apply(GsNode *node, GsTensor *const *grads, const bool *wanted, GsTensor **results);
-/* Sums and converts a gradient to the form of an output. Consumes `grad`, and returns a new reference. */
+/* Sums, converts and moves a gradient to the form of an output. Consumes `grad`, and returns a new reference. */
 GsTensor *gs_conform(GsTensor *grad, GsForm form, const GsNode *producer);
 /* Checks a gradient that comes from Python. `origin` names it in the error. */
 bool gs_check_gradient(PyObject *grad, GsForm form, const char *origin);

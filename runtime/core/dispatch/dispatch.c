@@ -39,7 +39,20 @@ static GsValue run_composite(GsFrame *frame) {
     return result;
 }
 
+/* The formula's own ops leave no trace, because the op is recorded as a whole. */
+static GsValue run_cuda_formula(GsFrame *frame) {
+    const bool was_off = gs_no_grad;
+    const int visible = gs_show_levels(0);
+    gs_no_grad = true;
+    const GsValue result = gs_evaluate(frame, frame->op->forward);
+    gs_no_grad = was_off;
+    gs_show_levels(visible);
+    return result;
+}
+
 static GsValue run_kernel(const GsOp *op, const GsValue *arguments, GsTensor *target) {
+    if (op->cuda_form == GS_CUDA_HOST && gs_running_on_cuda())
+        return gs_run_through_host(op, arguments);
     if (gs_is_fused(op))
         return gs_run_fused(op, arguments, target);
     return op->kind == GS_REDUCTION ? gs_run_reduction(op, arguments) : op->kernel(arguments);
@@ -47,15 +60,18 @@ static GsValue run_kernel(const GsOp *op, const GsValue *arguments, GsTensor *ta
 
 /* Computes an op's results, recording nothing for the op itself. */
 static GsValue run(const GsOp *op, const GsValue *arguments, GsTensor *target) {
-    if (op->kind != GS_COMPOSITE && !op->requirement_count)
+    const bool stands_in = op->cuda_form == GS_CUDA_FORMULA && gs_running_on_cuda();
+    if (op->kind != GS_COMPOSITE && !op->requirement_count && !stands_in)
         return run_kernel(op, arguments, target);
     GS_FRAME(frame, op, arguments);
     GsValue result = !check_requirements(&frame) ? gs_failure()
                      : op->kind == GS_COMPOSITE  ? run_composite(&frame)
+                     : stands_in                 ? run_cuda_formula(&frame)
                                                  : run_kernel(op, arguments, target);
     gs_close_frame(&frame);
     GsTensor *const *tensors;
-    for (int i = 0; op->kind == GS_COMPOSITE && op->node_name && i < gs_tensors_in(&result, &tensors); i++) {
+    const bool may_be_shared = stands_in ? gs_state(op)->written < 0 : op->kind == GS_COMPOSITE && op->node_name;
+    for (int i = 0; may_be_shared && i < gs_tensors_in(&result, &tensors); i++) {
         if (!make_private((GsTensor **)&tensors[i])) {
             if (result.kind == GS_TENSORS)
                 gs_drop(result);
@@ -124,9 +140,7 @@ static GsValue overwrite(const GsOp *op, const GsValue *arguments) {
     return result;
 }
 
-GsValue gs_call(const GsOp *op, const GsValue *arguments) {
-    if (gs_call_is_watched())
-        return gs_call_watched(op, arguments, false);
+static GsValue call_here(const GsOp *op, const GsValue *arguments) {
     if (gs_in_forward_mode() && op->node_name)
         return gs_call_with_tangents(op, arguments);
     if (gs_state(op)->written >= 0)
@@ -140,6 +154,12 @@ GsValue gs_call(const GsOp *op, const GsValue *arguments) {
         return result;
     gs_drop(result);
     return gs_failure();
+}
+
+GsValue gs_call(const GsOp *op, const GsValue *arguments) {
+    if (gs_call_is_watched())
+        return gs_call_watched(op, arguments, false);
+    return gs_cuda_started ? gs_call_placed(call_here, op, arguments, false) : call_here(op, arguments);
 }
 
 /* The in-place form of any op: its result, copied back. It reads a copy of the target, which the graph may save. */
@@ -175,5 +195,6 @@ GsValue gs_call_in_place(const GsOp *op, const GsValue *arguments) {
     bool direct = op->kind == GS_POINTWISE && op->node_name && !gs_in_forward_mode();
     for (int i = 0; direct && i < op->requirement_count; i++)
         direct = op->requirements[i].holds != NULL;
-    return direct ? overwrite(op, arguments) : call_and_copy(op, arguments);
+    const GsCaller call = direct ? overwrite : call_and_copy;
+    return gs_cuda_started ? gs_call_placed(call, op, arguments, true) : call(op, arguments);
 }

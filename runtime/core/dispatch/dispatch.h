@@ -3,6 +3,7 @@
 #ifndef GS_DISPATCH_H
 #define GS_DISPATCH_H
 
+#include "cuda/launch.h"
 #include "dispatch/value.h"
 
 enum { GS_MAX_PARAMETERS = 32, GS_MAX_RESULTS = 8 };
@@ -14,6 +15,8 @@ typedef struct {
     PyObject *result_type;   /* a named tuple, made on first use */
     uint64_t differentiable; /* a bit for each such parameter */
     int written;             /* the first parameter that it writes, or -1 */
+    GsCudaKernel cuda[2];    /* its forward and backward loops */
+    int fault_base;          /* 0 until a CUDA loop that tests a requirement has run */
 } GsOpState;
 
 static inline GsOpState *gs_state(const GsOp *op) { return op->state; }
@@ -28,6 +31,14 @@ GsValue gs_call(const GsOp *op, const GsValue *arguments);
 /* Leaves the result in the first argument, and returns that. */
 GsValue gs_call_in_place(const GsOp *op, const GsValue *arguments);
 
+/* Devices (devices.c) */
+
+typedef GsValue (*GsCaller)(const GsOp *op, const GsValue *arguments);
+/* Makes the call on the device that its arguments are on, or raises if they are on two. */
+GsValue gs_call_placed(GsCaller call, const GsOp *op, const GsValue *arguments, bool in_place);
+/* Runs a hand-written kernel on copies of its CUDA arguments, and brings back what it gives and what it writes. */
+GsValue gs_run_through_host(const GsOp *op, const GsValue *arguments);
+
 /* The built-in ops that the core itself calls: X(member, name). */
 #define GS_EACH_CORE_OP(X)                                                                                             \
     X(add, "add")                                                                                                      \
@@ -39,6 +50,7 @@ GsValue gs_call_in_place(const GsOp *op, const GsValue *arguments);
     X(fill, "fill_.Scalar")                                                                                            \
     X(index, "_index")                                                                                                 \
     X(index_put, "_index_put_")                                                                                        \
+    X(masked_fill, "masked_fill")                                                                                      \
     X(overwrite, "_overwrite")                                                                                         \
     X(pack, "_pack")                                                                                                   \
     X(restride, "_restride")                                                                                           \
@@ -88,6 +100,7 @@ typedef struct {
     GsDtype dtype;
     int ndim;
     const int64_t *sizes;
+    bool on_cuda;
 } GsForm;
 
 /* Fills gradients[i] for each parameter i in `needs`. One may be left at the broadcast shape, for the caller to sum. */
@@ -113,6 +126,7 @@ GsDtype gs_result_type(const GsValue *values, int count);
 bool gs_check_castable(GsDtype from, GsDtype to);
 
 void gs_read_numbers(const GsKernel *kernel, const GsValue *slots, GsNumber *numbers);
+PyObject *gs_exception_of(const GsRequirement *requirement);
 GsValue gs_break_requirement(const GsRequirement *requirement);
 
 #endif

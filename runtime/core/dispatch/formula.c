@@ -49,13 +49,16 @@ bool gs_choose(const GsParameter *parameter, GsValue *text) {
                      listed);
 }
 
-GsValue gs_break_requirement(const GsRequirement *requirement) {
+PyObject *gs_exception_of(const GsRequirement *requirement) {
     const char *name = requirement->exception;
-    PyObject *type = strcmp(name, "ValueError") == 0   ? PyExc_ValueError
-                     : strcmp(name, "IndexError") == 0 ? PyExc_IndexError
-                     : strcmp(name, "TypeError") == 0  ? PyExc_TypeError
-                                                       : PyExc_RuntimeError;
-    return gs_fail(type, "%s", requirement->message);
+    return strcmp(name, "ValueError") == 0   ? PyExc_ValueError
+           : strcmp(name, "IndexError") == 0 ? PyExc_IndexError
+           : strcmp(name, "TypeError") == 0  ? PyExc_TypeError
+                                             : PyExc_RuntimeError;
+}
+
+GsValue gs_break_requirement(const GsRequirement *requirement) {
+    return gs_fail(gs_exception_of(requirement), "%s", requirement->message);
 }
 
 static GsValue finish(GsFrame *frame, GsValue result, int count, GsValue *consumed) {

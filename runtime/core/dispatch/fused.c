@@ -19,7 +19,7 @@ typedef struct {
     int row_dim; /* rowwise only, else -1 */
     int output_count;
     GsTensor *outputs[GS_MAX_PARAMETERS];
-    bool backward;
+    bool backward, on_cuda;
 } Launch;
 
 void gs_read_numbers(const GsKernel *kernel, const GsValue *slots, GsNumber *numbers) {
@@ -57,7 +57,7 @@ static bool try_directly(const Launch *launch, const GsNumber *numbers, int *sta
     const GsKernel *kernel = launch->kernel;
     _Alignas(GS_VECTOR_BYTES) char splats[MOST_INPUTS][GS_VECTOR_BYTES];
     GsOperand operands[GS_MAX_OPERANDS];
-    if (launch->row_dim >= 0 || launch->elements >= 2 * GS_TASK_ELEMENTS)
+    if (launch->on_cuda || launch->row_dim >= 0 || launch->elements >= 2 * GS_TASK_ELEMENTS)
         return false;
     for (int k = 0; k < kernel->input_count + launch->output_count; k++) {
         const bool is_input = k < kernel->input_count;
@@ -106,6 +106,20 @@ static void describe_constant(GsArray *array, char *element, GsDtype dtype, int 
         array->strides[d] = 0;
 }
 
+static bool iterate_on_cuda(const Launch *launch, GsIteration *it) {
+    const GsOp *op = launch->op;
+    GsOpState *state = gs_state(op);
+    GsCudaLoop loop = {&state->cuda[launch->backward], true, .number_count = launch->kernel->number_count};
+    for (int k = 0; k < it->input_count; k++)
+        loop.constants |= (uint64_t)(launch->slots[launch->kernel->inputs[k]].kind != GS_TENSOR) << k;
+    for (int i = 0; !launch->backward && i < op->requirement_count; i++)
+        loop.reports |= !op->requirements[i].holds;
+    if (loop.reports && state->fault_base <= 0)
+        state->fault_base = gs_cuda_register_faults(op);
+    loop.fault_base = state->fault_base;
+    return (!loop.reports || loop.fault_base > 0) && gs_cuda_iterate(&loop, it);
+}
+
 static int iterate(const Launch *launch, const GsNumber *numbers) {
     const GsKernel *kernel = launch->kernel;
     int64_t constants[MOST_INPUTS];
@@ -144,7 +158,7 @@ static int iterate(const Launch *launch, const GsNumber *numbers) {
         if (launch->backward && output->numel != launch->elements)
             array->summed = output->numel;
     }
-    return gs_run(&it);
+    return launch->on_cuda ? iterate_on_cuda(launch, &it) - 1 : gs_run(&it);
 }
 
 static bool run(const Launch *launch) {
@@ -250,6 +264,7 @@ static void start(Launch *launch, const GsOp *op, const GsValue *slots, uint64_t
     launch->needs = 0;
     launch->output_count = 0;
     launch->backward = backward;
+    launch->on_cuda = gs_running_on_cuda();
     launch->shape.ndim = 0;
 }
 
@@ -345,6 +360,10 @@ static bool check_saved(const Launch *launch) {
                              "a tensor that %s saved now has shape %s, which does not fit the forward pass's %s",
                              launch->op->node_name, gs_shape_text(tensor).text,
                              gs_show_shape(launch->shape.sizes, launch->shape.ndim).text);
+        if (tensor && gs_on_cuda(tensor) != launch->on_cuda)
+            return GS_REFUSE(PyExc_RuntimeError, "a tensor that %s saved is now on %s, and the forward pass was on %s",
+                             launch->op->node_name, gs_show_device(!launch->on_cuda).text,
+                             gs_show_device(launch->on_cuda).text);
     }
     return true;
 }
@@ -357,7 +376,8 @@ static GsTensor *new_gradient(const Launch *launch, GsForm input) {
         return new_output(launch, launch->compute);
     if (elements == launch->elements && input.ndim == launch->shape.ndim && elements)
         return new_output(launch, input.dtype);
-    if (elements && (elements == launch->elements || elements * LEAST_SUMMED_RATIO <= launch->elements))
+    const bool summed = !launch->on_cuda && elements * LEAST_SUMMED_RATIO <= launch->elements;
+    if (elements && (elements == launch->elements || summed))
         return gs_empty(input.dtype, input.ndim, input.sizes);
     return new_output(launch, launch->compute);
 }
@@ -370,7 +390,7 @@ bool gs_run_fused_backward(const GsFrame *frame, GsForm result, uint64_t needs, 
     launch.compute = result.dtype;
     if (op->kind == GS_ROWWISE) {
         const GsValue shape = frame->slots[gs_query_slot(op)];
-        result = (GsForm){result.dtype, shape.count, shape.integers};
+        result = (GsForm){result.dtype, shape.count, shape.integers, result.on_cuda};
     }
     launch.shape.ndim = result.ndim;
     gs_copy_sizes(launch.shape.sizes, result.sizes, result.ndim);

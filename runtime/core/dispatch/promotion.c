@@ -82,7 +82,7 @@ static bool check_role(const GsParameter *parameter, GsValue value, GsDtype prom
                GS_REFUSE(PyExc_RuntimeError, "'%s' must not be a floating point number when the tensors are %s",
                          parameter->name, gs_dtypes[promoted].name);
     default:
-        if (value.kind == GS_TENSOR && value.tensor->ndim == 0)
+        if (value.kind == GS_TENSOR && value.tensor->ndim == 0 && !gs_on_cuda(value.tensor))
             value = gs_read_number(value.tensor->data, value.tensor->dtype);
         return !gs_is_number(value) || gs_check_fits(value, promoted);
     }

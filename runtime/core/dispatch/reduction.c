@@ -2,6 +2,13 @@
 #include "dispatch/dispatch.h"
 #include "machine/isa.h"
 
+static bool reduce_on_host(const GsReduction *reduction, int64_t elements) {
+    PyThreadState *state = gs_unlock(elements);
+    const int status = gs_reduce(reduction);
+    gs_relock(state);
+    return status == 0 || !gs_failed(gs_out_of_memory());
+}
+
 static GsValue reduce(const GsOp *op, const GsValue *arguments, const GsTensor *input, GsDtype dtype, GsDtype compute) {
     const GsValue dims = op->dim < 0 ? gs_none() : arguments[op->dim];
     const bool keepdim = op->keepdim >= 0 && arguments[op->keepdim].integer;
@@ -40,13 +47,10 @@ static GsValue reduce(const GsOp *op, const GsValue *arguments, const GsTensor *
     reduction.numbers = numbers;
     reduction.absent = gs_absent_arguments(op, arguments);
 
-    PyThreadState *state = gs_unlock(input->numel);
-    const int status = gs_reduce(&reduction);
-    gs_relock(state);
-    if (status == 0)
-        return gs_own(result);
-    gs_let_go(result);
-    return gs_out_of_memory();
+    if (!(gs_on_cuda(input) ? gs_cuda_reduce(&gs_state(op)->cuda[0], &reduction, op->fused_forward->number_count)
+                            : reduce_on_host(&reduction, input->numel)))
+        GS_REPLACE(result, NULL);
+    return gs_own(result);
 }
 
 GsValue gs_run_reduction(const GsOp *op, const GsValue *arguments) {

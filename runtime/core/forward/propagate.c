@@ -21,7 +21,7 @@ static bool can_carry(const Step *step, int index) {
            step->op->results[step->op->returns_list ? 0 : index].differentiable;
 }
 
-static GsTensor *zeros_like(const GsTensor *tensor) { return gs_zeros(tensor->dtype, tensor->ndim, tensor->sizes); }
+static GsTensor *zeros_like(const GsTensor *tensor) { return gs_zeros_of(gs_form_of(tensor)); }
 
 static bool load_results(GsFrame *frame, const Step *step) {
     const GsOp *op = step->op;
@@ -212,7 +212,7 @@ static int gather(const GsOp *op, const GsValue *arguments, int level, GsValue *
             else if (tangent)
                 tangents[i] = gs_own(tangent);
             any |= tangent != NULL;
-            if (tangent && (tangent->dtype != tensors[k]->dtype || !gs_same_shape(tangent, tensors[k])))
+            if (tangent && !gs_has_form(tangent, gs_form_of(tensors[k])))
                 return GS_REFUSE(PyExc_RuntimeError,
                                  "a tensor's data was replaced, and its tangent no longer fits it") -
                        1;

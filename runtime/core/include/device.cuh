@@ -1,50 +1,41 @@
 /* The vocabulary of generated CUDA kernels. A kernel's body is the same text as its CPU loop's, with one thread's
- * element in place of a vector. */
+ * element in place of a vector.
+ *
+ * Other packages' wheels carry CUDA source that is compiled against this file and the ones beside it, so a name that
+ * generated code uses keeps its meaning. */
 #ifndef GRADSMITH_DEVICE_CUH
 #define GRADSMITH_DEVICE_CUH
 
-#include <stdint.h>
+#include <math.h>
+
+#include "device_memory.cuh"
 
 #define GS(name, ...) gs::Primitives<Real>::gs_##name(__VA_ARGS__)
-#define GS_DEFINE(result, name, ...) static __device__ __forceinline__ result gs_##name(__VA_ARGS__)
+#define GS_DEFINE(result, name, ...) GS_DEVICE result gs_##name(__VA_ARGS__)
 #define VEC(number) ((Real)(number))
 #define ABSENT(slot) ((tile.absent >> (slot)) & 1)
 #define GS_INTEGRAL (gs::Primitives<Real>::integral)
+#define GS_HIGHEST GS(highest, )
+#define GS_LOWEST GS(lowest, )
 #define GS_DEVICE_TYPES                                                                                                \
     using Vec [[maybe_unused]] = Real;                                                                                 \
     using Mask [[maybe_unused]] = bool;                                                                                \
     using Wide [[maybe_unused]] = typename gs::Primitives<Real>::Wide
 
+/* A program seldom needs more than one of an op's dtypes, so it defines GS_ONLY_TYPE as that GsLoopType's number. */
+#ifdef GS_ONLY_TYPE
+#define GS_HAS_TYPE(type) ((type) == GS_ONLY_TYPE)
+#else
+#define GS_HAS_TYPE(type) 1
+#endif
+
 namespace gs {
-
-/* Element i is at index `i & mask`, so a mask of 0 repeats one value. */
-struct Operand {
-    void *data;
-    int64_t mask;
-};
-
-struct Number {
-    double real;
-    int64_t integer;
-};
-
-/* A kernel's one argument. A broken requirement leaves its position, from 1, in `*status`. */
-template <int operand_count, int number_count> struct Tile {
-    int64_t count;
-    uint64_t needs, absent;
-    int *status;
-    Operand operands[operand_count];
-    Number numbers[number_count + 1];
-};
 
 template <typename Real> struct Common {
     using Vec = Real;
-    GS_DEFINE(Vec, load, Operand operand, int64_t i) {
-        return static_cast<const Real *>(operand.data)[i & operand.mask];
-    }
-    GS_DEFINE(void, store, Operand operand, int64_t i, Vec value) { static_cast<Real *>(operand.data)[i] = value; }
     GS_DEFINE(bool, truth, bool value) { return value; }
     GS_DEFINE(bool, invert, bool mask) { return !mask; }
+    GS_DEFINE(bool, any, bool mask) { return mask; }
     GS_DEFINE(Vec, select, bool mask, Vec yes, Vec no) { return mask ? yes : no; }
     GS_DEFINE(Vec, indicator, bool mask) { return mask; }
     GS_DEFINE(Vec, maximum, Vec a, Vec b) { return a > b || a != a ? a : b; }
@@ -62,7 +53,9 @@ template <typename Real> struct Floating : Common<Real> {
     using Vec = Real;
     using Wide = double;
     static constexpr bool integral = false;
-    GS_DEFINE(Wide, number, Number number) { return number.real; }
+    GS_DEFINE(Wide, number, GsNumber number) { return number.real; }
+    GS_DEFINE(Vec, highest, ) { return INFINITY; }
+    GS_DEFINE(Vec, lowest, ) { return -INFINITY; }
     GS_DEFINE(Vec, abs, Vec x) { return ::fabs(x); }
     GS_DEFINE(Vec, round, Vec x) { return ::rint(x); }
     /* clang-format off */
@@ -79,8 +72,9 @@ template <typename Real> struct Integral : Common<Real> {
     using Vec = Real;
     using Wide = int64_t;
     static constexpr bool integral = true;
-    GS_DEFINE(Wide, number, Number number) { return number.integer; }
-    GS_DEFINE(bool, any, bool mask) { return mask; }
+    GS_DEFINE(Wide, number, GsNumber number) { return number.integer; }
+    GS_DEFINE(Vec, highest, ) { return (Vec)(sizeof(Real) == 4 ? INT32_MAX : INT64_MAX); }
+    GS_DEFINE(Vec, lowest, ) { return -gs_highest() - 1; }
 #include "vector_integer.h"
 };
 

@@ -50,6 +50,7 @@ typedef struct {
     };
 } GsValue;
 
+#ifndef __cplusplus
 static inline GsValue gs_none(void) { return (GsValue){.kind = GS_NONE}; }
 static inline GsValue gs_flag(bool flag) { return (GsValue){.kind = GS_FLAG, .integer = flag}; }
 static inline GsValue gs_int(int64_t integer) { return (GsValue){.kind = GS_INT, .integer = integer}; }
@@ -57,6 +58,7 @@ static inline GsValue gs_float(double real) { return (GsValue){.kind = GS_FLOAT,
 static inline GsValue gs_text(const char *text) { return (GsValue){.kind = GS_TEXT, .text = text}; }
 static inline GsValue gs_dtype(GsDtype dtype) { return (GsValue){.kind = GS_DTYPE, .integer = dtype}; }
 static inline double gs_real(GsValue number) { return number.kind == GS_FLOAT ? number.real : (double)number.integer; }
+#endif
 
 /* Fused loops. They see plain pointers and know nothing of tensors or Python. */
 
@@ -163,6 +165,10 @@ typedef struct {
     GsFormula holds; /* NULL where the fused loop tests it */
 } GsRequirement;
 
+/* How a `kernel` op runs on CUDA tensors: its C sees to it, it only asks about them, it goes through the host, or
+ * `forward` stands in for it. */
+typedef enum { GS_CUDA_KERNEL, GS_CUDA_QUERY, GS_CUDA_HOST, GS_CUDA_FORMULA } GsCudaForm;
+
 struct GsOp {
     const char *name, *signature;
     const char *node_name; /* NULL if it records no Node of its own */
@@ -183,6 +189,7 @@ struct GsOp {
     const char *const *callee_names; /* ends with NULL; a leading dot means an op of the same module */
     const GsOp **callees;            /* filled in by the core */
     void *state;                     /* the core's */
+    uint8_t cuda_form;
 };
 
 enum { GS_API_FUNCTION = 1, GS_API_IN_PLACE = 2, GS_API_FACTORY = 4 };

@@ -3,14 +3,13 @@
 
 GS_KERNEL(detach) { return gs_own(gs_detach(arguments[0].tensor)); }
 GS_KERNEL(clone) { return gs_own(gs_clone(arguments[0].tensor, arguments[0].tensor->dtype)); }
-GS_KERNEL(to_copy) { return gs_own(gs_clone(arguments[0].tensor, arguments[1].integer)); }
+GS_KERNEL(pack) { return gs_own(gs_pack(arguments[0].tensor, arguments[0].tensor->dtype)); }
 
-GS_KERNEL(pack) {
-    const GsTensor *self = arguments[0].tensor;
-    GsTensor *packed = gs_empty(self->dtype, self->ndim, self->sizes);
-    if (packed)
-        gs_copy(packed, self);
-    return gs_own(packed);
+GS_KERNEL(to_copy) {
+    const bool on_cuda = arguments[2].kind == GS_FLAG ? arguments[2].integer : gs_on_cuda(arguments[0].tensor);
+    if (on_cuda && !gs_cuda_started)
+        return gs_fail(PyExc_RuntimeError, "CUDA has not been started");
+    return gs_own(gs_clone_to(on_cuda, arguments[0].tensor, arguments[1].integer));
 }
 
 GS_KERNEL(copy) {
@@ -23,10 +22,9 @@ GS_KERNEL(copy) {
 }
 
 GS_KERNEL(fill) {
-    if (!gs_check_fits(arguments[1], arguments[0].tensor->dtype))
-        return gs_failure();
-    gs_fill(arguments[0].tensor, arguments[1]);
-    return gs_keep(arguments[0]);
+    GsTensor *self = arguments[0].tensor;
+    return gs_check_fits(arguments[1], self->dtype) && gs_fill(self, arguments[1]) ? gs_keep(arguments[0])
+                                                                                   : gs_failure();
 }
 
 GS_KERNEL(unslice) {

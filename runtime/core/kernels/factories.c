@@ -3,6 +3,8 @@
 
 #include <math.h>
 
+#include "cuda/tensors.h"
+
 GS_KERNEL(empty) {
     return gs_own(gs_empty(gs_dtype_or(arguments[1], gs_default_dtype), arguments[0].count, arguments[0].integers));
 }
@@ -15,8 +17,8 @@ GS_KERNEL(full) {
     const GsDtype dtype = gs_dtype_or(arguments[2], gs_result_type(&arguments[1], 1));
     GsTensor *tensor =
         gs_check_fits(arguments[1], dtype) ? gs_empty(dtype, arguments[0].count, arguments[0].integers) : NULL;
-    if (tensor)
-        gs_fill(tensor, arguments[1]);
+    if (tensor && !gs_fill(tensor, arguments[1]))
+        GS_REPLACE(tensor, NULL);
     return gs_own(tensor);
 }
 
@@ -34,7 +36,7 @@ static int64_t count_steps(GsValue start, GsValue end, GsValue step, bool whole)
 }
 
 /* Writes start + i * step for i from `first`, computed in int64 or float64 and then converted. */
-static void write_progression(GsTensor *tensor, int64_t at, int64_t count, GsValue start, GsValue step, int64_t first) {
+static bool write_progression(GsTensor *tensor, int64_t at, int64_t count, GsValue start, GsValue step, int64_t first) {
     enum { BLOCK = 512 };
     union {
         int64_t integers[BLOCK];
@@ -42,6 +44,14 @@ static void write_progression(GsTensor *tensor, int64_t at, int64_t count, GsVal
     } block;
     const bool whole = start.kind != GS_FLOAT && step.kind != GS_FLOAT;
     const int64_t size = gs_itemsize(tensor->dtype);
+    if (gs_on_cuda(tensor))
+        return gs_cuda_write_progression((GsCudaProgression){tensor->data + at * size,
+                                                             tensor->dtype,
+                                                             whole,
+                                                             count,
+                                                             first,
+                                                             {gs_real(start), start.integer},
+                                                             {gs_real(step), step.integer}});
     for (int64_t done = 0; done < count; done += BLOCK) {
         const int64_t length = gs_min(BLOCK, count - done);
         for (int64_t i = 0; whole && i < length; i++)
@@ -51,6 +61,7 @@ static void write_progression(GsTensor *tensor, int64_t at, int64_t count, GsVal
         gs_convert((GsPlane){tensor->data + (at + done) * size, 0, size, tensor->dtype},
                    (GsPlane){(char *)&block, 0, 8, whole ? GS_INT64 : GS_FLOAT64}, 1, length);
     }
+    return true;
 }
 
 static GsValue truncated(GsValue number) { return number.kind == GS_FLOAT ? gs_int((int64_t)number.real) : number; }
@@ -79,10 +90,10 @@ GS_KERNEL(arange) {
     const int64_t count = count_steps(start, end, step, whole);
     GsTensor *tensor =
         count < 0 ? GS_FAIL_NULL(PyExc_RuntimeError, "the range has too many elements") : gs_empty(dtype, 1, &count);
-    if (tensor && gs_is_floating(dtype))
-        write_progression(tensor, 0, count, start, step, 0);
-    else if (tensor)
-        write_progression(tensor, 0, count, truncated(start), truncated(step), 0);
+    const bool real = gs_is_floating(dtype);
+    if (tensor &&
+        !write_progression(tensor, 0, count, real ? start : truncated(start), real ? step : truncated(step), 0))
+        GS_REPLACE(tensor, NULL);
     return gs_own(tensor);
 }
 
@@ -101,15 +112,19 @@ GS_KERNEL(linspace) {
                   end = real ? arguments[1] : truncated(arguments[1]);
     const GsValue step = gs_float(count > 1 ? (gs_real(end) - gs_real(start)) / (count - 1) : 0);
     const int64_t half = count == 1 ? 1 : count / 2;
-    write_progression(tensor, 0, half, start, step, 0);
-    write_progression(tensor, half, count - half, end, step, half + 1 - count);
+    if (!write_progression(tensor, 0, half, start, step, 0) ||
+        !write_progression(tensor, half, count - half, end, step, half + 1 - count))
+        GS_REPLACE(tensor, NULL);
     return gs_own(tensor);
 }
 
 GS_KERNEL(eye) {
     const int64_t sizes[] = {arguments[0].integer, arguments[arguments[1].kind == GS_INT].integer};
     GsTensor *tensor = gs_zeros(gs_dtype_or(arguments[2], gs_default_dtype), 2, sizes);
-    for (int64_t i = 0; tensor && i < gs_min(sizes[0], sizes[1]); i++)
-        gs_write_number(tensor->data + i * (sizes[1] + 1) * gs_itemsize(tensor->dtype), tensor->dtype, gs_int(1));
+    GsTensor *diagonal =
+        tensor ? gs_restride(tensor, 1, (int64_t[]){gs_min(sizes[0], sizes[1])}, (int64_t[]){sizes[1] + 1}, 0) : NULL;
+    if (!diagonal || !gs_fill(diagonal, gs_int(1)))
+        GS_REPLACE(tensor, NULL);
+    gs_let_go(diagonal);
     return gs_own(tensor);
 }

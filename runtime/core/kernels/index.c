@@ -2,8 +2,12 @@
  * dimension. The picked elements are laid out as [before, picks, after], where `picks` is the indices' common shape. */
 #include "kernels/kernels.h"
 
+#include "cuda/tensors.h"
+
 typedef struct {
-    GsShape shape;                   /* of the picked elements */
+    GsShape shape, common;           /* of the picked elements, and of the indices */
+    int first;                       /* how many dimensions come before the picks */
+    int64_t strides[GS_MAX_DIMS];    /* of the indexed tensor, for each dimension of `shape`; 0 for the picks */
     int64_t *before, *picks, *after; /* the offsets, in elements, that each part contributes */
     int64_t before_count, pick_count, after_count;
     bool after_is_contiguous;
@@ -26,8 +30,8 @@ int64_t *gs_list_offsets(int ndim, const int64_t *sizes, const int64_t *strides)
     return offsets;
 }
 
-static bool add_picks(Picking *picking, const GsShape *common, GsTensor *index, const GsTensor *self, int dim) {
-    GsTensor *spread = gs_empty(GS_INT64, common->ndim, common->sizes);
+static bool add_picks(Picking *picking, GsTensor *index, const GsTensor *self, int dim) {
+    GsTensor *spread = gs_empty(GS_INT64, picking->common.ndim, picking->common.sizes);
     bool ok = spread && gs_copy(spread, index);
     for (int64_t i = 0; ok && i < picking->pick_count; i++) {
         const int64_t at = ((int64_t *)spread->data)[i], size = self->sizes[dim];
@@ -40,10 +44,12 @@ static bool add_picks(Picking *picking, const GsShape *common, GsTensor *index, 
     return ok;
 }
 
-static int64_t append_sizes(GsShape *shape, int ndim, const int64_t *sizes) {
+static int64_t append_dims(Picking *picking, int ndim, const int64_t *sizes, const int64_t *strides) {
     int64_t count = 1;
-    for (int d = 0; d < ndim; d++)
-        count *= shape->sizes[shape->ndim++] = sizes[d];
+    for (int d = 0; d < ndim; d++) {
+        picking->strides[picking->shape.ndim] = strides ? strides[d] : 0;
+        count *= picking->shape.sizes[picking->shape.ndim++] = sizes[d];
+    }
     return count;
 }
 
@@ -66,11 +72,11 @@ static bool find_common_shape(GsShape *common, const GsTensor *self, GsValue ind
 
 /* The picks stay where their dimensions were if those are neighbours, and otherwise go first. */
 static bool plan(Picking *picking, const GsTensor *self, GsValue indices) {
-    GsShape common;
+    const GsShape *common = &picking->common;
     int64_t sizes[GS_MAX_DIMS], strides[GS_MAX_DIMS];
     int kept = 0, first = -1;
     picking->before = picking->picks = picking->after = NULL;
-    if (!find_common_shape(&common, self, indices))
+    if (!find_common_shape(&picking->common, self, indices))
         return false;
     for (int d = 0; d < self->ndim; d++) {
         if (d < indices.count && indices.tensors[d]) {
@@ -80,27 +86,31 @@ static bool plan(Picking *picking, const GsTensor *self, GsValue indices) {
             strides[kept++] = self->strides[d];
         }
     }
-    first = gs_max(first, 0);
-    if (!gs_check_ndim(kept + common.ndim))
+    picking->first = first = gs_max(first, 0);
+    if (!gs_check_ndim(kept + common->ndim))
         return false;
     picking->shape.ndim = 0;
-    picking->before_count = append_sizes(&picking->shape, first, sizes);
-    picking->pick_count = append_sizes(&picking->shape, common.ndim, common.sizes);
-    picking->after_count = append_sizes(&picking->shape, kept - first, sizes + first);
+    picking->before_count = append_dims(picking, first, sizes, strides);
+    picking->pick_count = append_dims(picking, common->ndim, common->sizes, NULL);
+    picking->after_count = append_dims(picking, kept - first, sizes + first, strides + first);
+    return true;
+}
+
+static bool list_offsets(Picking *picking, const GsTensor *self, GsValue indices) {
+    const int64_t *sizes = picking->shape.sizes, *strides = picking->strides;
+    const int first = picking->first, rest = first + picking->common.ndim;
     if (!(picking->before = gs_list_offsets(first, sizes, strides)) ||
-        !(picking->after = gs_list_offsets(kept - first, sizes + first, strides + first)) ||
-        !(picking->picks = gs_list_offsets(common.ndim, common.sizes, (int64_t[GS_MAX_DIMS]){0})))
+        !(picking->picks = gs_list_offsets(rest - first, sizes + first, strides + first)) ||
+        !(picking->after = gs_list_offsets(picking->shape.ndim - rest, sizes + rest, strides + rest)))
         return false;
     picking->after_is_contiguous = picking->after_count >= 8;
     for (int64_t i = 0; picking->after_is_contiguous && i < picking->after_count; i++)
         picking->after_is_contiguous = picking->after[i] == i;
     for (int d = 0; d < indices.count; d++)
-        if (indices.tensors[d] && !add_picks(picking, &common, indices.tensors[d], self, d))
+        if (indices.tensors[d] && !add_picks(picking, indices.tensors[d], self, d))
             return false;
     return true;
 }
-
-typedef enum { READ, WRITE, ADD } Transfer;
 
 #define EACH_AFTER(statement)                                                                                          \
     if (picking->after_is_contiguous)                                                                                  \
@@ -116,9 +126,9 @@ typedef enum { READ, WRITE, ADD } Transfer;
         for (int64_t i = 0; i < picking->before_count; i++) {                                                          \
             for (int64_t j = 0; j < picking->pick_count; j++, run += length) {                                         \
                 type *restrict place = (type *)self->data + picking->before[i] + picking->picks[j];                    \
-                if (how == READ) {                                                                                     \
+                if (how == GS_PICK_READ) {                                                                             \
                     EACH_AFTER(run[k] = place[at])                                                                     \
-                } else if (how == WRITE) {                                                                             \
+                } else if (how == GS_PICK_WRITE) {                                                                     \
                     EACH_AFTER(place[at] = run[k])                                                                     \
                 } else {                                                                                               \
                     EACH_AFTER(place[at] = dtype == GS_BOOL ? place[at] || run[k] : place[at] + run[k])                \
@@ -129,7 +139,7 @@ typedef enum { READ, WRITE, ADD } Transfer;
     }
 
 /* One thread does it all, in order, so repeated indices give the same result on every run. */
-static void transfer(const Picking *picking, const GsTensor *self, GsTensor *packed, Transfer how) {
+static void transfer(const Picking *picking, const GsTensor *self, GsTensor *packed, GsPicking how) {
     const int64_t length = picking->after_count;
     PyThreadState *state = gs_unlock(packed->numel);
     if (packed->numel)
@@ -137,22 +147,44 @@ static void transfer(const Picking *picking, const GsTensor *self, GsTensor *pac
     gs_relock(state);
 }
 
+static bool transfer_on_cuda(const Picking *picking, const GsTensor *self, GsValue indices, GsTensor *packed,
+                             GsPicking how) {
+    const int ndim = picking->shape.ndim - picking->first;
+    int64_t sizes[GS_MAX_DIMS];
+    for (int d = 0; d < ndim; d++)
+        sizes[d] = d < picking->common.ndim ? picking->common.sizes[d] : 1;
+    GsTensor *offsets = gs_empty(GS_INT64, picking->common.ndim, picking->common.sizes);
+    bool ok = offsets != NULL, any = false;
+    for (int d = 0; ok && d < indices.count; any |= indices.tensors[d++] != NULL)
+        ok = !indices.tensors[d] || gs_cuda_add_offsets(offsets, !any, indices.tensors[d], self, d);
+    GsTensor *places = ok && gs_set_shape(offsets, ndim, sizes, NULL)
+                           ? gs_restride(self, picking->shape.ndim, picking->shape.sizes, picking->strides, 0)
+                           : NULL;
+    ok = places && gs_cuda_pick(how, places, any ? offsets : NULL, packed);
+    gs_let_go(offsets);
+    gs_let_go(places);
+    return ok;
+}
+
 /* Reads into a new tensor, or writes `values`. Returns the picked elements. */
-static GsTensor *pick(const GsTensor *tensor, GsValue indices, const GsTensor *values, Transfer how) {
+static GsTensor *pick(const GsTensor *tensor, GsValue indices, const GsTensor *values, GsPicking how) {
     Picking picking;
     GsTensor *self = gs_detach(tensor); /* its layout must hold still while other threads run */
     if (!self)
         return NULL;
-    bool ok = plan(&picking, self, indices);
+    bool ok = plan(&picking, self, indices) && (gs_on_cuda(self) || list_offsets(&picking, self, indices));
     if (ok && values && !gs_expands_to(values->ndim, values->sizes, picking.shape.ndim, picking.shape.sizes))
         ok = GS_REFUSE(PyExc_RuntimeError,
                        "shape mismatch: a value of shape %s cannot be broadcast to the indexing result of shape %s",
                        gs_shape_text(values).text, gs_show_shape(picking.shape.sizes, picking.shape.ndim).text);
     GsTensor *packed = ok ? gs_empty(self->dtype, picking.shape.ndim, picking.shape.sizes) : NULL;
-    if (packed && values)
-        gs_copy(packed, values);
-    if (packed)
+    ok = packed && (!values || gs_copy(packed, values));
+    if (ok && gs_on_cuda(self))
+        ok = transfer_on_cuda(&picking, self, indices, packed, how);
+    else if (ok)
         transfer(&picking, self, packed, how);
+    if (!ok)
+        GS_REPLACE(packed, NULL);
     PyMem_Free(picking.before);
     PyMem_Free(picking.picks);
     PyMem_Free(picking.after);
@@ -160,28 +192,23 @@ static GsTensor *pick(const GsTensor *tensor, GsValue indices, const GsTensor *v
     return packed;
 }
 
-GS_KERNEL(index) { return gs_own(pick(arguments[0].tensor, arguments[1], NULL, READ)); }
+GS_KERNEL(index) { return gs_own(pick(arguments[0].tensor, arguments[1], NULL, GS_PICK_READ)); }
 
 GS_KERNEL(index_put) {
     const GsTensor *self = arguments[0].tensor, *values = arguments[2].tensor;
     if (values->dtype != self->dtype && values->numel != 1)
         return gs_fail(PyExc_RuntimeError, "the source and destination dtypes must match, but got %s and %s",
                        gs_dtypes[values->dtype].name, gs_dtypes[self->dtype].name);
-    GsTensor *packed = pick(self, arguments[1], values, arguments[3].integer ? ADD : WRITE);
+    GsTensor *packed = pick(self, arguments[1], values, arguments[3].integer ? GS_PICK_ADD : GS_PICK_WRITE);
     gs_let_go(packed);
     return packed ? gs_keep(arguments[0]) : gs_failure();
 }
 
-GS_KERNEL(nonzero) {
-    const GsTensor *self = arguments[0].tensor;
-    GsTensor *mask = gs_empty(GS_BOOL, self->ndim, self->sizes);
-    if (!mask)
-        return gs_failure();
-    gs_copy(mask, self);
+static GsTensor *list_positions(const GsTensor *mask) {
     int64_t sizes[] = {0, mask->ndim}, position[GS_MAX_DIMS] = {0};
     for (int64_t i = 0; i < mask->numel; i++)
         sizes[0] += mask->data[i] != 0;
-    GsTensor *result = gs_empty(GS_INT64, 2, sizes);
+    GsTensor *result = gs_empty_on(false, GS_INT64, 2, sizes, NULL);
     int64_t *next = result ? (int64_t *)result->data : NULL;
     for (int64_t i = 0; result && i < mask->numel; i++) {
         for (int d = 0; mask->data[i] && d < mask->ndim; d++)
@@ -189,6 +216,12 @@ GS_KERNEL(nonzero) {
         for (int d = mask->ndim - 1; d >= 0 && ++position[d] == mask->sizes[d]; d--)
             position[d] = 0;
     }
+    return result;
+}
+
+GS_KERNEL(nonzero) {
+    GsTensor *mask = gs_pack(arguments[0].tensor, GS_BOOL);
+    GsTensor *result = !mask ? NULL : gs_on_cuda(mask) ? gs_cuda_nonzero(mask) : list_positions(mask);
     gs_let_go(mask);
     return gs_own(result);
 }

@@ -13,6 +13,7 @@ GS_KERNEL(ndim) { return gs_int(arguments[0].kind == GS_TENSOR ? arguments[0].te
 GS_KERNEL(dtype) { return arguments[0].kind == GS_TENSOR ? gs_dtype(arguments[0].tensor->dtype) : gs_none(); }
 GS_KERNEL(is_floating_point) { return gs_flag(gs_is_floating(arguments[0].tensor->dtype)); }
 GS_KERNEL(is_contiguous) { return gs_flag(arguments[0].tensor->contiguous); }
+GS_KERNEL(is_cuda) { return gs_flag(gs_on_cuda(arguments[0].tensor)); }
 GS_KERNEL(is_number) { return gs_flag(arguments[0].tensor->is_number); }
 GS_KERNEL(result_type) { return gs_dtype(gs_result_type(arguments, 2)); }
 GS_KERNEL(promote_types) { return gs_dtype(gs_promote(arguments[0].integer, arguments[1].integer)); }
@@ -45,8 +46,7 @@ GS_KERNEL(infer_sizes) {
 
 GS_KERNEL(only_element) {
     const GsTensor *tensor = arguments[0].tensor;
-    return tensor->numel == 1 ? gs_read_number(tensor->data, tensor->dtype)
-                              : gs_fail(PyExc_RuntimeError, "expected one element");
+    return tensor->numel == 1 ? gs_read_first(tensor) : gs_fail(PyExc_RuntimeError, "expected one element");
 }
 
 GS_KERNEL(length) { return gs_int(arguments[0].count); }

@@ -3,18 +3,39 @@
 
 #include <float.h>
 
+#include "cuda/tensors.h"
 #include "machine/generator.h"
 #include "python/binding.h"
 
+/* Borrowed. An op on CUDA has a default generator of its own, even when it goes through the host. */
+static PyObject *choose_generator(GsValue given) {
+    const bool for_cuda = gs_cuda_started && gs_place != GS_PLACE_HOST;
+    if (given.kind != GS_OBJECT)
+        return for_cuda ? gs_python.default_cuda_generator : gs_python.default_generator;
+    PyObject *on_cuda = PyObject_GetAttrString(given.object, "_on_cuda");
+    gs_let_go(on_cuda);
+    if (on_cuda && (on_cuda == Py_True) != for_cuda)
+        return GS_FAIL_NULL(PyExc_RuntimeError, "Expected a '%s' device type for generator but found '%s'",
+                            for_cuda ? "cuda" : "cpu", for_cuda ? "cpu" : "cuda");
+    return on_cuda ? given.object : NULL;
+}
+
 /* The state lives in a bytearray, which the Generator holds and never resizes. */
 static GsGenerator *state_of(GsValue generator) {
-    PyObject *state =
-        PyObject_GetAttrString(generator.kind == GS_OBJECT ? generator.object : gs_python.default_generator, "_state");
+    PyObject *chosen = choose_generator(generator), *state = chosen ? PyObject_GetAttrString(chosen, "_state") : NULL;
     const bool valid =
         state && PyByteArray_Check(state) && PyByteArray_Size(state) == sizeof(GsGenerator) && Py_REFCNT(state) > 1;
     GsGenerator *result = valid ? (GsGenerator *)PyByteArray_AsString(state) : NULL;
     gs_let_go(state);
     return result || !state ? result : GS_FAIL_NULL(PyExc_RuntimeError, "the generator's state is damaged");
+}
+
+/* The generator gives only a key, from which the card makes all of the samples. */
+static bool draw_on_cuda(GsGenerator *generator, GsTensor *dense, GsDistribution distribution, GsNumber first,
+                         GsNumber second) {
+    int64_t key;
+    gs_fill_integers(generator, &key, 1, 0, 0);
+    return gs_cuda_draw((GsCudaDraw){dense->data, dense->dtype, distribution, dense->numel, key, first, second});
 }
 
 static GsValue draw(const GsValue *arguments, bool normal) {
@@ -32,7 +53,11 @@ static GsValue draw(const GsValue *arguments, bool normal) {
     /* Values go to elements in the order that they lie in memory, as in PyTorch. */
     GsTensor *dense = gs_is_dense(self) ? gs_retain(self) : gs_empty_like(self, self->dtype);
     GsGenerator *generator = dense ? state_of(arguments[3]) : NULL;
-    if (generator && normal && self->dtype == GS_FLOAT32)
+    bool ok = generator != NULL;
+    if (ok && gs_on_cuda(dense))
+        ok = draw_on_cuda(generator, dense, normal ? GS_DRAW_NORMAL : GS_DRAW_UNIFORM, (GsNumber){first, 0},
+                          (GsNumber){second, 0});
+    else if (generator && normal && self->dtype == GS_FLOAT32)
         gs_fill_normal_f32(generator, (float *)dense->data, dense->numel, first, second, self->contiguous);
     else if (generator && normal)
         gs_fill_normal_f64(generator, (double *)dense->data, dense->numel, first, second, self->contiguous);
@@ -40,7 +65,7 @@ static GsValue draw(const GsValue *arguments, bool normal) {
         gs_fill_uniform_f32(generator, (float *)dense->data, dense->numel, first, second);
     else if (generator)
         gs_fill_uniform_f64(generator, (double *)dense->data, dense->numel, first, second);
-    const bool ok = generator && gs_copy(self, dense);
+    ok = ok && gs_copy(self, dense);
     gs_let_go(dense);
     return ok ? gs_keep(arguments[0]) : gs_failure();
 }
@@ -66,9 +91,13 @@ GS_KERNEL(randint) {
         return gs_failure();
     GsTensor *drawn = gs_empty(GS_INT64, arguments[2].count, arguments[2].integers);
     GsGenerator *generator = drawn ? state_of(arguments[3]) : NULL;
-    if (generator)
-        gs_fill_integers(generator, (int64_t *)drawn->data, drawn->numel, low, (uint64_t)high - low);
-    return convert_drawn(drawn, generator, dtype);
+    const uint64_t range = (uint64_t)high - low;
+    bool ok = generator != NULL;
+    if (ok && gs_on_cuda(drawn))
+        ok = draw_on_cuda(generator, drawn, GS_DRAW_INTEGERS, (GsNumber){0, low}, (GsNumber){0, range});
+    else if (ok)
+        gs_fill_integers(generator, (int64_t *)drawn->data, drawn->numel, low, range);
+    return convert_drawn(drawn, ok, dtype);
 }
 
 GS_KERNEL(randperm) {

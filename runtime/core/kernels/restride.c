@@ -4,6 +4,8 @@
  * That is linear, and exchanging the windows gives its adjoint, so it is its own derivative at every order. */
 #include "kernels/kernels.h"
 
+#include "cuda/tensors.h"
+
 typedef struct {
     int ndim;
     int64_t offset, span;
@@ -65,7 +67,13 @@ static bool scatter_add(GsTensor *flat, int64_t start, const Window *window, GsT
 
 /* Elements of the base that share a location share its gradient equally. */
 static bool share_out(GsTensor *flat, int64_t start, const Window *base) {
-    GsTensor *counts = gs_zeros(GS_FLOAT64, 1, flat->sizes);
+    if (gs_on_cuda(flat)) { /* such a base is rare enough to go through the host */
+        GsTensor *near = gs_clone_to(false, flat, flat->dtype);
+        const bool ok = near && share_out(near, start, base) && gs_copy(flat, near);
+        gs_let_go(near);
+        return ok;
+    }
+    GsTensor *counts = gs_zeros_on(false, GS_FLOAT64, 1, flat->sizes);
     const bool ok = counts && scatter_add(counts, start, base, NULL);
     for (int64_t i = 0; ok && i < flat->numel; i++)
         if (((double *)counts->data)[i] > 1)
@@ -75,15 +83,15 @@ static bool share_out(GsTensor *flat, int64_t start, const Window *base) {
 }
 
 static bool write_window(GsTensor *flat, int64_t start, const Window *window, GsTensor *values) {
-    if (values && repeats(window))
+    const bool adds = values && repeats(window);
+    if (adds && !gs_on_cuda(flat))
         return scatter_add(flat, start, window, values);
     GsTensor *view = open_window(flat, start, window);
-    if (view && values)
-        gs_copy(view, values);
-    else if (view)
-        gs_fill(view, gs_int(0));
+    const bool ok = view && (adds     ? gs_cuda_pick(GS_PICK_ADD, view, NULL, values)
+                             : values ? gs_copy(view, values)
+                                      : gs_fill(view, gs_int(0)));
     gs_let_go(view);
-    return view != NULL;
+    return ok;
 }
 
 GS_KERNEL(restride) {

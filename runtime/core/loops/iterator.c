@@ -58,9 +58,8 @@ static bool can_merge(const GsIteration *it, int count, int outer, int inner) {
     return true;
 }
 
-/* Leaves as few dimensions as the strides allow, and at least two. */
-static void simplify(GsIteration *it, int count) {
-    const int fixed = it->whole_rows ? 1 : 0;
+void gs_simplify(GsIteration *it) {
+    const int count = it->input_count + it->output_count, fixed = it->whole_rows ? 1 : 0;
     int ndim = 0;
     for (int d = 0; d < it->ndim; d++)
         if (it->sizes[d] != 1 || d >= it->ndim - fixed)
@@ -230,18 +229,24 @@ static void finish_sum(const GsArray *array, double *totals, int64_t tasks) {
     gs_convert((GsPlane){array->data, 0, gs_itemsize(array->dtype), array->dtype}, first, 1, array->summed);
 }
 
+int64_t gs_count_work(const GsIteration *it) {
+    int64_t elements = 1;
+    bool one_a_row = false; /* only such an output has anything to be written when the rows are empty */
+    for (int k = 0; it->whole_rows && k < it->output_count; k++)
+        one_a_row |= it->arrays[it->input_count + k].per_row;
+    for (int d = 0; d < it->ndim; d++)
+        elements *= one_a_row && d == it->ndim - 1 ? gs_max(it->sizes[d], 1) : it->sizes[d];
+    return elements;
+}
+
 int gs_iterate(GsIteration *it) {
     Plan plan;
     plan.iteration = it;
     plan.count = it->input_count + it->output_count;
     atomic_init(&plan.status, 0);
 
-    int64_t elements = 1, most_tasks = INT64_MAX;
-    bool one_a_row = false; /* only such an output has anything to be written when the rows are empty */
-    for (int k = it->input_count; it->whole_rows && k < plan.count; k++)
-        one_a_row |= it->arrays[k].per_row;
-    for (int d = 0; d < it->ndim; d++)
-        elements *= one_a_row && d == it->ndim - 1 ? gs_max(it->sizes[d], 1) : it->sizes[d];
+    const int64_t elements = gs_count_work(it);
+    int64_t most_tasks = INT64_MAX;
     for (int k = it->input_count; k < plan.count; k++) {
         GsArray *array = &it->arrays[k];
         if (!array->summed)
@@ -255,7 +260,7 @@ int gs_iterate(GsIteration *it) {
     if (elements == 0)
         return 0;
 
-    simplify(it, plan.count);
+    gs_simplify(it);
     plan.rows = it->sizes[it->ndim - 2];
     plan.columns = it->sizes[it->ndim - 1];
     choose_tiles(&plan);

@@ -36,6 +36,11 @@ typedef struct {
  * threads. Returns 0, a loop's own code, or GS_OUT_OF_MEMORY. */
 int gs_iterate(GsIteration *iteration);
 
+/* Two steps of that, which the card shares: how many places the loop visits, and making the dimensions as few as the
+ * strides allow, and at least two. */
+int64_t gs_count_work(const GsIteration *iteration);
+void gs_simplify(GsIteration *iteration);
+
 /* Makes `iteration` a converting copy. The caller sets the sizes, and the strides of arrays 0 (from) and 1 (to). */
 static inline void gs_plan_copy(GsIteration *iteration, char *to, GsDtype to_dtype, const char *from,
                                 GsDtype from_dtype) {

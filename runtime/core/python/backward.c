@@ -21,9 +21,9 @@ static GsTensor *root_gradient(const GsTensor *root, GsEdge edge, PyObject *give
                                 "grad can be implicitly created only for scalar outputs, and this one has shape %s; "
                                 "reduce it, or pass its gradient",
                                 gs_shape_text(root).text);
-        GsTensor *one = gs_empty(root->dtype, root->ndim, root->sizes);
-        if (one)
-            gs_write_number(one->data, one->dtype, gs_int(1));
+        GsTensor *one = gs_empty_like(root, root->dtype);
+        if (one && !gs_fill(one, gs_int(1)))
+            GS_REPLACE(one, NULL);
         return one;
     }
     if (!gs_is_tensor(given))
@@ -33,6 +33,9 @@ static GsTensor *root_gradient(const GsTensor *root, GsEdge edge, PyObject *give
         return GS_FAIL_NULL(PyExc_RuntimeError,
                             "Mismatch in shape: gradient %zd has shape %s, and its output has shape %s", index,
                             gs_shape_text((GsTensor *)given).text, gs_shape_text(root).text);
+    if (root->ndim && gs_on_cuda((GsTensor *)given) != gs_on_cuda(root))
+        return GS_FAIL_NULL(PyExc_RuntimeError, "gradient %zd is on %s, and its output is on %s", index,
+                            gs_show_device(!gs_on_cuda(root)).text, gs_show_device(gs_on_cuda(root)).text);
     return gs_conform(gs_retain((GsTensor *)given), gs_form(&edge.node->outputs[edge.index]), edge.node);
 }
 

@@ -8,11 +8,11 @@
 /* What the Python front end lends to the core, once, at import. */
 typedef struct {
     PyObject *dtypes[GS_DTYPES];
-    PyObject *dtype_class, *size_class, *node_class, *generator_class, *default_generator;
-    PyObject *check_device; /* (device) -> None, or raises */
-    PyObject *from_array;   /* (ndarray) -> Tensor */
-    PyObject *named_tuple;  /* (op name, field names) -> class */
-    PyObject *adopt_node;   /* (Node class, module's details, op name) -> None */
+    PyObject *dtype_class, *size_class, *node_class, *generator_class, *default_generator, *default_cuda_generator;
+    PyObject *open_device; /* (device) -> whether it is the card, or raises */
+    PyObject *from_array;  /* (ndarray) -> Tensor */
+    PyObject *named_tuple; /* (op name, field names) -> class */
+    PyObject *adopt_node;  /* (Node class, module's details, op name) -> None */
 } GsFrontEnd;
 
 extern GsFrontEnd gs_python;
@@ -68,7 +68,7 @@ bool gs_set_requires_grad(GsTensor *tensor, bool requires_grad);
 
 /* Module-level functions */
 
-extern PyMethodDef gs_graph_functions[];
+extern PyMethodDef gs_graph_functions[], gs_cuda_functions[];
 PyObject *gs_tensor_from_data(PyObject *module, PyObject *arguments);
 PyObject *gs_wrap_memory(PyObject *module, PyObject *arguments);
 PyObject *gs_tensor_to_list(PyObject *self, PyObject *unused);

@@ -49,8 +49,10 @@ static int parse_tensor_as_number(PyObject *object, GsValue *number) {
         return 0;
     if (!gs_refresh_history(tensor))
         return -1;
-    *number = gs_read_number(tensor->data, tensor->dtype);
-    return (!gs_requires_grad(tensor) || gs_no_grad) && !gs_has_tangent(tensor);
+    if ((gs_requires_grad(tensor) && !gs_no_grad) || gs_has_tangent(tensor))
+        return 0;
+    *number = gs_read_first(tensor);
+    return gs_failed(*number) ? -1 : 1;
 }
 
 int gs_parse_int(PyObject *object, int64_t *integer) {

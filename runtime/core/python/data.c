@@ -49,7 +49,9 @@ static bool read_element(Reader *reader, PyObject *object) {
     GsDtype dtype;
     if (gs_is_tensor(object) && ((GsTensor *)object)->numel == 1) {
         dtype = ((GsTensor *)object)->dtype;
-        number = gs_read_number(((GsTensor *)object)->data, dtype);
+        number = reader->next ? gs_read_first((GsTensor *)object) : gs_none();
+        if (gs_failed(number))
+            return false;
     } else if (gs_is_tensor(object)) {
         return GS_REFUSE(PyExc_ValueError,
                          "only one element tensors can stand for numbers; use stack() to join larger ones");
@@ -119,12 +121,12 @@ PyObject *gs_tensor_from_data(PyObject *Py_UNUSED(module), PyObject *arguments) 
     if (status != 1 || !find_shape(data, &reader.shape))
         return NULL;
     /* Made first, so that data too large to hold is refused before it is walked. */
-    GsTensor *tensor = gs_empty(dtype.kind == GS_DTYPE ? (GsDtype)dtype.integer : gs_default_dtype, reader.shape.ndim,
-                                reader.shape.sizes);
+    GsTensor *tensor = gs_empty_on(false, dtype.kind == GS_DTYPE ? (GsDtype)dtype.integer : gs_default_dtype,
+                                   reader.shape.ndim, reader.shape.sizes, NULL);
     if (tensor && dtype.kind == GS_NONE && !read_level(&reader, data, 0))
         GS_REPLACE(tensor, NULL);
     if (tensor && reader.dtype >= 0 && reader.dtype != tensor->dtype)
-        GS_REPLACE(tensor, gs_empty(reader.dtype, reader.shape.ndim, reader.shape.sizes));
+        GS_REPLACE(tensor, gs_empty_on(false, reader.dtype, reader.shape.ndim, reader.shape.sizes, NULL));
     if (!tensor)
         return NULL;
     reader.dtype = tensor->dtype;
@@ -134,22 +136,22 @@ PyObject *gs_tensor_from_data(PyObject *Py_UNUSED(module), PyObject *arguments) 
     return (PyObject *)tensor;
 }
 
-/* (owner, address, dtype, sizes, strides in elements, read_only). The caller vouches for the memory. */
+/* (owner, address, dtype, sizes, strides in elements, read_only, [on_cuda]). The caller vouches for the memory. */
 PyObject *gs_wrap_memory(PyObject *Py_UNUSED(module), PyObject *arguments) {
     static const GsParameter list = {.name = "sizes", .type = GS_TYPE_INTS};
     PyObject *owner, *dtype_object, *sizes_object, *strides_object;
     unsigned long long address;
-    int read_only;
+    int read_only, on_cuda = false;
     GsDtype dtype;
     GsValue sizes = gs_none(), strides = gs_none();
     GsTensor *tensor = NULL;
-    if (!PyArg_ParseTuple(arguments, "OKOOOp", &owner, &address, &dtype_object, &sizes_object, &strides_object,
-                          &read_only))
+    if (!PyArg_ParseTuple(arguments, "OKOOOp|p", &owner, &address, &dtype_object, &sizes_object, &strides_object,
+                          &read_only, &on_cuda))
         return NULL;
     if (gs_parse_dtype(dtype_object, &dtype) == 1 && gs_parse_value(NULL, &list, sizes_object, false, &sizes) == 1 &&
         gs_parse_value(NULL, &list, strides_object, false, &strides) == 1 && sizes.count == strides.count) {
         const int64_t span = gs_span(sizes.count, sizes.integers, strides.integers);
-        GsStorage *storage = gs_storage_foreign((char *)(uintptr_t)address, span * gs_itemsize(dtype), owner);
+        GsStorage *storage = gs_storage_foreign(on_cuda, (char *)(uintptr_t)address, span * gs_itemsize(dtype), owner);
         if (storage) {
             storage->read_only = read_only;
             tensor = gs_tensor_on(gs_tensor_class, storage, storage->data, dtype, sizes.count, sizes.integers,
@@ -177,7 +179,9 @@ static PyObject *list_level(const GsTensor *tensor, const char *data, int depth)
 }
 
 PyObject *gs_tensor_to_list(PyObject *self, PyObject *Py_UNUSED(unused)) {
-    GsTensor *pinned = gs_detach((GsTensor *)self); /* making lists can run finalisers, which could replace its data */
+    const GsTensor *tensor = (GsTensor *)self;
+    /* Making lists can run finalisers, which could replace its data. */
+    GsTensor *pinned = gs_on_cuda(tensor) ? gs_clone_to(false, tensor, tensor->dtype) : gs_detach(tensor);
     PyObject *list = pinned ? list_level(pinned, pinned->data, 0) : NULL;
     gs_let_go(pinned);
     return list;

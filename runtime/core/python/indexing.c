@@ -49,7 +49,7 @@ static PyObject *normalise(PyObject *item) {
                                         "tensors used as indices must be long, int, byte or bool tensors, not %s",
                                         gs_dtypes[index->dtype].name));
     else if (index && index->ndim == 0 && !is_mask(index))
-        GS_REPLACE(tensor, gs_to_python(gs_read_number(index->data, index->dtype)));
+        GS_REPLACE(tensor, gs_to_python(gs_read_first(index)));
     return tensor;
 }
 
@@ -92,9 +92,11 @@ static bool add_index(Selection *selection, GsTensor *index) {
 
 static bool apply_mask(Selection *selection, GsTensor *mask) {
     if (mask->ndim == 0) {
-        const int64_t count = *mask->data != 0;
-        return step_to(selection, GS_CALL(unsqueeze, gs_lend(selection->view), gs_int(selection->dim))) &&
-               add_index(selection, gs_zeros(GS_INT64, 1, &count));
+        const GsValue flag = gs_read_first(mask);
+        const int64_t count = flag.integer != 0;
+        return !gs_failed(flag) &&
+               step_to(selection, GS_CALL(unsqueeze, gs_lend(selection->view), gs_int(selection->dim))) &&
+               add_index(selection, gs_zeros_on(false, GS_INT64, 1, &count));
     }
     const GsTensor *view = selection->view;
     if (selection->dim + mask->ndim > view->ndim || !gs_has_shape(mask, mask->ndim, view->sizes + selection->dim))
@@ -195,7 +197,9 @@ PyObject *gs_get_item(PyObject *self, PyObject *index) {
 static GsTensor *write_number(Selection *selection, GsValue number) {
     if (!selection->index_count)
         return GS_CALL(fill, gs_lend(selection->view), number);
-    GsTensor *value = gs_check_fits(number, selection->view->dtype) ? gs_empty(selection->view->dtype, 0, NULL) : NULL;
+    GsTensor *value = gs_check_fits(number, selection->view->dtype)
+                          ? gs_empty_on(false, selection->view->dtype, 0, NULL, NULL)
+                          : NULL;
     if (!value)
         return NULL;
     gs_write_number(value->data, value->dtype, number);
@@ -216,6 +220,13 @@ static GsTensor *write_tensor(Selection *selection, GsTensor *given) {
     return value;
 }
 
+/* Listing a mask's positions would make the host wait for the card. */
+static bool is_whole_mask_on_cuda(const GsTensor *tensor, PyObject *index) {
+    const GsTensor *mask = (GsTensor *)index;
+    return gs_on_cuda(tensor) && gs_is_tensor(index) && gs_on_cuda(mask) && mask->dtype == GS_BOOL &&
+           gs_same_shape(mask, tensor);
+}
+
 int gs_set_item(PyObject *self, PyObject *index, PyObject *value) {
     if (!value)
         return GS_REFUSE(PyExc_TypeError, "Tensor does not support deleting items") - 1;
@@ -226,6 +237,12 @@ int gs_set_item(PyObject *self, PyObject *index, PyObject *value) {
                 gs_show_type(value).text);
     if (status != 1)
         return -1;
+    if (number.kind != GS_NONE && is_whole_mask_on_cuda((GsTensor *)self, index)) {
+        const GsValue filled = gs_call_in_place(
+            gs_ops.masked_fill, (const GsValue[]){gs_lend((GsTensor *)self), gs_lend((GsTensor *)index), number});
+        gs_drop(filled);
+        return gs_failed(filled) ? -1 : 0;
+    }
     Selection selection;
     GsTensor *written = NULL;
     if (select_from(&selection, (GsTensor *)self, index))

@@ -219,16 +219,28 @@ static PyObject *as_named_tuple(const GsOp *op, PyObject *items) {
     return result;
 }
 
-static bool check_device(PyObject *device) {
-    PyObject *result = PyObject_CallFunctionObjArgs(gs_python.check_device, device, NULL);
-    gs_let_go(result);
-    return result != NULL;
+/* A factory only looks at the form of its `self`, so a blank tensor on the chosen device stands in for it. */
+static bool open_device(PyObject *device, const GsOp *op, GsValue *values, bool *on_cuda) {
+    PyObject *answer = PyObject_CallFunctionObjArgs(gs_python.open_device, device, NULL);
+    *on_cuda = answer == Py_True;
+    gs_let_go(answer);
+    const GsValue model = values[0];
+    if (!answer || model.kind != GS_TENSOR || gs_on_cuda(model.tensor) == *on_cuda ||
+        strcmp(op->parameters[0].name, "self") != 0)
+        return answer != NULL;
+    values[0] = gs_own(gs_empty_like_on(*on_cuda, model.tensor, model.tensor->dtype));
+    gs_drop(model);
+    return !gs_failed(values[0]);
 }
 
 static PyObject *run(const Call *call, const GsOp *op, GsValue *values) {
     GsValue result = gs_failure();
-    if (!call->device || call->device == Py_None || check_device(call->device))
+    bool on_cuda = false;
+    if (!call->device || call->device == Py_None || open_device(call->device, op, values, &on_cuda)) {
+        const GsPlace outer = gs_swap_place(gs_place_for(on_cuda));
         result = call->function->api & GS_API_IN_PLACE ? gs_call_in_place(op, values) : gs_call(op, values);
+        gs_swap_place(outer);
+    }
     if ((call->function->api & GS_API_FACTORY) && result.kind == GS_TENSOR)
         result.tensor->storage->version = 0; /* filling it in was no change */
     if (call->requires_grad == Py_True && result.kind == GS_TENSOR && !gs_set_requires_grad(result.tensor, true)) {

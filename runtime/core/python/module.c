@@ -15,10 +15,10 @@ static PyObject *join_front_end(PyObject *Py_UNUSED(module), PyObject *arguments
     PyObject *tensor_class, *dtypes;
     if (gs_tensor_class)
         return GS_FAIL_NULL(PyExc_ImportError, "gradsmith can be loaded only once in a process");
-    if (!PyArg_ParseTuple(arguments, "O!O!OOOOOOOOO", &PyType_Type, &tensor_class, &PyDict_Type, &dtypes,
+    if (!PyArg_ParseTuple(arguments, "O!O!OOOOOOOOOO", &PyType_Type, &tensor_class, &PyDict_Type, &dtypes,
                           &given.dtype_class, &given.size_class, &given.node_class, &given.generator_class,
-                          &given.default_generator, &given.check_device, &given.from_array, &given.named_tuple,
-                          &given.adopt_node))
+                          &given.default_generator, &given.default_cuda_generator, &given.open_device,
+                          &given.from_array, &given.named_tuple, &given.adopt_node))
         return NULL;
     for (int i = 0; i < GS_DTYPES; i++)
         if (!(given.dtypes[i] = PyDict_GetItemString(dtypes, gs_dtypes[i].name)))
@@ -144,7 +144,8 @@ static bool start(PyObject *module) {
     return (gs_tensor_base = gs_make_tensor_base()) && (gs_node_base = gs_make_node_base()) &&
            PyModule_AddType(module, gs_tensor_base) == 0 && PyModule_AddType(module, gs_node_base) == 0 &&
            PyModule_AddFunctions(module, functions) == 0 && PyModule_AddFunctions(module, gs_forward_functions) == 0 &&
-           PyModule_AddFunctions(module, gs_graph_functions) == 0;
+           PyModule_AddFunctions(module, gs_graph_functions) == 0 &&
+           PyModule_AddFunctions(module, gs_cuda_functions) == 0;
 }
 
 /* Called through cffi, which has let go of the GIL and cannot pass an exception on. One is left in `failure`. */

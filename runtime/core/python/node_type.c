@@ -20,8 +20,9 @@ static PyObject *output_forms(PyObject *self, PyObject *Py_UNUSED(unused)) {
     PyObject *result = PyTuple_New(node->output_count);
     for (int i = 0; result && i < node->output_count; i++) {
         const GsForm form = gs_form(&node->outputs[i]);
-        PyObject *pair = Py_BuildValue("NO", gs_size_to_python(form.sizes, form.ndim), gs_python.dtypes[form.dtype]);
-        if (!pair || PyTuple_SetItem(result, i, pair) < 0)
+        PyObject *item =
+            Py_BuildValue("NOi", gs_size_to_python(form.sizes, form.ndim), gs_python.dtypes[form.dtype], form.on_cuda);
+        if (!item || PyTuple_SetItem(result, i, item) < 0)
             Py_CLEAR(result);
     }
     return result;

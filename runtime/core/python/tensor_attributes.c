@@ -15,6 +15,7 @@ static PyObject *or_none(void *object) { return Py_NewRef(object ? (PyObject *)o
 GETTER(shape, gs_size_to_python(tensor->sizes, tensor->ndim))
 GETTER(ndim, PyLong_FromLong(tensor->ndim))
 GETTER(dtype, Py_NewRef(gs_python.dtypes[tensor->dtype]))
+GETTER(is_cuda, PyBool_FromLong(gs_on_cuda(tensor)))
 GETTER(version, PyLong_FromUnsignedLongLong(tensor->storage->version))
 GETTER(base, or_none(tensor->base))
 GETTER(retains_grad, PyBool_FromLong(tensor->retains_grad))
@@ -100,12 +101,13 @@ static int set_data(PyObject *self, PyObject *value, void *Py_UNUSED(closure)) {
         return GS_REFUSE(PyExc_RuntimeError,
                          "the data of a tensor that requires gradients must have a floating point dtype") -
                1;
-    const bool same_form = tensor->dtype == data->dtype && gs_same_shape(tensor, data);
+    const bool same_form = gs_has_form(data, gs_form_of(tensor));
     if (same_form && tensor->data == data->data && gs_same_layout(tensor, data))
         return 0; /* as in `p.data -= step`; its views stay tied to it */
     if (tensor->grad_fn && !same_form)
-        return GS_REFUSE(PyExc_RuntimeError,
-                         "the data of a non-leaf tensor can only be replaced by data of the same shape and dtype") -
+        return GS_REFUSE(
+                   PyExc_RuntimeError,
+                   "the data of a non-leaf tensor can only be replaced by data of the same shape, dtype and device") -
                1;
     GsStorage *storage = gs_storage_share(data->storage), *old = tensor->storage;
     if (!storage)
@@ -131,6 +133,7 @@ PyGetSetDef gs_tensor_attributes[] = {
     {"shape", get_shape, NULL, "The size of each dimension.", NULL},
     {"ndim", get_ndim, NULL, "The number of dimensions.", NULL},
     {"dtype", get_dtype, NULL, "The type of the elements.", NULL},
+    {"is_cuda", get_is_cuda, NULL, "Whether the elements are on the card.", NULL},
     {"requires_grad", get_requires_grad, set_requires_grad, "Whether gradients flow back to this tensor.", NULL},
     {"grad", get_grad, set_grad, "The gradient that backward passes have added up, or None.", NULL},
     {"_grad", get_grad, set_grad, "The same as .grad.", NULL},

@@ -45,7 +45,7 @@ static PyObject *alias_as(PyTypeObject *type, const GsTensor *data) {
 
 /* Every tensor has a storage from the start, even one made through __new__ alone. */
 static PyObject *new_empty(PyTypeObject *type, PyObject *Py_UNUSED(arguments), PyObject *Py_UNUSED(keywords)) {
-    GsTensor *empty = gs_empty(gs_default_dtype, 1, (int64_t[]){0});
+    GsTensor *empty = gs_empty_on(false, gs_default_dtype, 1, (int64_t[]){0}, NULL);
     PyObject *result = empty ? alias_as(type, empty) : NULL;
     gs_let_go(empty);
     return result;
@@ -68,7 +68,7 @@ static GsValue only_element(PyObject *self, PyObject *error) {
         return gs_fail(
             error, "a Tensor with %lld elements cannot be converted to a Python scalar; only one element tensors can",
             (long long)tensor->numel);
-    return gs_read_number(tensor->data, tensor->dtype);
+    return gs_read_first(tensor);
 }
 
 static PyObject *item(PyObject *self, PyObject *Py_UNUSED(unused)) {
@@ -96,11 +96,11 @@ static PyObject *as_index(PyObject *self) {
 
 static int as_bool(PyObject *self) {
     const GsTensor *tensor = (GsTensor *)self;
-    if (tensor->numel == 1)
-        return gs_real(gs_read_number(tensor->data, tensor->dtype)) != 0;
-    gs_fail(PyExc_RuntimeError, "Boolean value of Tensor with %s is ambiguous",
-            tensor->numel ? "more than one value" : "no values");
-    return -1;
+    const GsValue number = tensor->numel == 1
+                               ? gs_read_first(tensor)
+                               : gs_fail(PyExc_RuntimeError, "Boolean value of Tensor with %s is ambiguous",
+                                         tensor->numel ? "more than one value" : "no values");
+    return gs_failed(number) ? -1 : gs_real(number) != 0;
 }
 
 static Py_ssize_t length(PyObject *self) {

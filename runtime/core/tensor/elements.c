@@ -2,7 +2,7 @@
 #include <float.h>
 #include <math.h>
 
-#include "tensor/tensor.h"
+#include "cuda/tensors.h"
 
 void gs_describe(GsArray *array, const GsTensor *tensor, int ndim) {
     const int missing = ndim - tensor->ndim;
@@ -27,16 +27,19 @@ int gs_run(GsIteration *iteration) {
     return status;
 }
 
-/* A copy uses no working space, so it cannot fail. */
-static void run_copy(GsIteration *copy, GsTensor *target) {
+/* It uses no working space, so on the host it cannot fail. A `constant` source is one element in the host's memory. */
+static bool run_copy(GsIteration *copy, GsTensor *target, bool constant) {
     copy->ndim = target->ndim;
     gs_copy_sizes(copy->sizes, target->sizes, target->ndim);
     gs_describe(&copy->arrays[1], target, target->ndim);
     gs_plan_copy(copy, target->data, target->dtype, copy->arrays[0].data, copy->arrays[0].dtype);
-    gs_run(copy);
+    return gs_on_cuda(target) ? gs_cuda_copy(copy, constant) : gs_run(copy) == 0;
 }
 
 bool gs_copy(GsTensor *target, const GsTensor *source) {
+    const bool constant = gs_on_cuda(target) && !gs_on_cuda(source) && source->numel == 1;
+    if (gs_on_cuda(target) != gs_on_cuda(source) && !constant)
+        return gs_cuda_transfer(target, source);
     if (gs_clobbers(target, source)) {
         GsTensor *staged = gs_clone(source, source->dtype);
         const bool copied = staged && gs_copy(target, staged);
@@ -45,44 +48,58 @@ bool gs_copy(GsTensor *target, const GsTensor *source) {
     }
     if (target->data == source->data)
         return true;
-    if (target->contiguous && source->contiguous && target->dtype == source->dtype && target->numel == source->numel &&
-        target->numel < GS_TASK_ELEMENTS) {
-        memcpy(target->data, source->data, target->numel * gs_itemsize(target->dtype));
+    const bool alike =
+        target->contiguous && source->contiguous && target->dtype == source->dtype && target->numel == source->numel;
+    const int64_t bytes = target->numel * gs_itemsize(target->dtype);
+    if (alike && gs_on_cuda(source))
+        return !bytes || GS_DRIVER(copy, target->data, source->data, bytes, gs_cuda_host.stream);
+    if (alike && !constant && target->numel < GS_TASK_ELEMENTS) {
+        memcpy(target->data, source->data, bytes);
         return true;
     }
     GsIteration copy;
     gs_describe(&copy.arrays[0], source, target->ndim);
-    run_copy(&copy, target);
-    return true;
+    return run_copy(&copy, target, constant);
 }
 
-GsTensor *gs_clone(const GsTensor *tensor, GsDtype dtype) {
-    GsTensor *clone = gs_empty_like(tensor, dtype);
-    if (clone)
-        gs_copy(clone, tensor);
-    return clone;
+/* Consumes `blank`, which may be NULL. */
+static GsTensor *filled_from(GsTensor *blank, const GsTensor *source) {
+    if (blank && !gs_copy(blank, source))
+        GS_REPLACE(blank, NULL);
+    return blank;
+}
+
+GsTensor *gs_clone_to(bool on_cuda, const GsTensor *tensor, GsDtype dtype) {
+    return filled_from(gs_empty_like_on(on_cuda, tensor, dtype), tensor);
+}
+
+GsTensor *gs_pack(const GsTensor *tensor, GsDtype dtype) {
+    return filled_from(gs_empty_on(gs_on_cuda(tensor), dtype, tensor->ndim, tensor->sizes, NULL), tensor);
 }
 
 GsTensor *gs_contiguous(GsTensor *tensor, GsDtype dtype) {
-    if (tensor->contiguous && tensor->dtype == dtype)
-        return gs_retain(tensor);
-    GsTensor *copy = gs_empty(dtype, tensor->ndim, tensor->sizes);
-    if (copy)
-        gs_copy(copy, tensor);
-    return copy;
+    return tensor->contiguous && tensor->dtype == dtype ? gs_retain(tensor) : gs_pack(tensor, dtype);
 }
 
-void gs_fill(GsTensor *tensor, GsValue number) {
+bool gs_fill(GsTensor *tensor, GsValue number) {
     int64_t element;
     gs_write_number((char *)&element, tensor->dtype, number);
-    if (tensor->contiguous && tensor->numel < GS_TASK_ELEMENTS) {
+    if (tensor->contiguous && tensor->numel < GS_TASK_ELEMENTS && !gs_on_cuda(tensor)) {
         const GsPlane all = {tensor->data, 0, gs_itemsize(tensor->dtype), tensor->dtype};
         gs_convert(all, (GsPlane){(char *)&element, 0, 0, tensor->dtype}, 1, tensor->numel);
-        return;
+        return true;
     }
     GsIteration copy;
     copy.arrays[0] = (GsArray){.data = (char *)&element, .dtype = tensor->dtype};
-    run_copy(&copy, tensor);
+    return run_copy(&copy, tensor, true);
+}
+
+GsValue gs_read_first(const GsTensor *tensor) {
+    const GsDtype dtype = tensor->dtype;
+    if (!gs_on_cuda(tensor))
+        return gs_read_number(tensor->data, dtype);
+    _Alignas(8) char element[8];
+    return gs_cuda_download(element, tensor->data, gs_itemsize(dtype)) ? gs_read_number(element, dtype) : gs_failure();
 }
 
 GsValue gs_read_number(const char *element, GsDtype dtype) {
@@ -119,10 +136,8 @@ bool gs_check_fits(GsValue number, GsDtype dtype) {
 }
 
 GsTensor *gs_wrap_number(GsValue number) {
-    GsTensor *tensor = gs_empty(number.kind == GS_FLOAT ? GS_FLOAT64
-                                : number.kind == GS_INT ? GS_INT64
-                                                        : GS_BOOL,
-                                0, NULL);
+    const GsDtype dtype = number.kind == GS_FLOAT ? GS_FLOAT64 : number.kind == GS_INT ? GS_INT64 : GS_BOOL;
+    GsTensor *tensor = gs_empty_on(false, dtype, 0, NULL, NULL);
     if (tensor) {
         gs_write_number(tensor->data, tensor->dtype, number);
         tensor->is_number = true;

@@ -1,5 +1,6 @@
 #include "tensor/errors.h"
 
+#include "cuda/driver.h"
 #include "tensor/tensor.h"
 
 GsValue gs_fail(PyObject *type, const char *format, ...) {
@@ -24,9 +25,18 @@ GsShown gs_show_shape(const int64_t *sizes, int ndim) {
     return shown;
 }
 
+GsShown gs_show_device(bool on_cuda) {
+    GsShown shown = {"cpu"};
+    if (on_cuda)
+        snprintf(shown.text, sizeof shown.text, "cuda:%d", gs_cuda.card);
+    return shown;
+}
+
 GsShown gs_show_tensor(const GsTensor *tensor) {
     GsShown shown;
-    snprintf(shown.text, sizeof shown.text, "%.10s %.185s", gs_dtypes[tensor->dtype].name, gs_shape_text(tensor).text);
+    snprintf(shown.text, sizeof shown.text, "%.10s %.170s%s%.12s", gs_dtypes[tensor->dtype].name,
+             gs_shape_text(tensor).text, gs_on_cuda(tensor) ? " on " : "",
+             gs_on_cuda(tensor) ? gs_show_device(true).text : "");
     return shown;
 }
 

@@ -30,7 +30,9 @@ GsValue gs_out_of_memory(void) __attribute__((cold));
 
 /* "[3, 4]" */
 GsShown gs_show_shape(const int64_t *sizes, int ndim);
-/* "float32 [3, 4]" */
+/* "cpu" or "cuda:0" */
+GsShown gs_show_device(bool on_cuda);
+/* "float32 [3, 4]", or "float32 [3, 4] on cuda:0" */
 GsShown gs_show_tensor(const GsTensor *tensor);
 /* The name of an object's type. */
 GsShown gs_show_type(PyObject *object);

@@ -1,5 +1,6 @@
 #include "tensor/storage.h"
 
+#include "cuda/memory.h"
 #include "machine/allocator.h"
 
 /* A small tensor's elements follow its header, in one block. */
@@ -16,7 +17,33 @@ static GsStorage *new_header(int64_t extra) {
     return storage;
 }
 
-GsStorage *gs_storage_new(int64_t bytes) {
+/* The memory of the framework whose guest this thread is. */
+static GsStorage *borrow_on_cuda(int64_t bytes) {
+    PyObject *answer = PyObject_CallFunction(gs_cuda_host.allocate, "L", (long long)bytes), *owner;
+    unsigned long long address;
+    GsStorage *storage = answer && PyArg_ParseTuple(answer, "OK", &owner, &address)
+                             ? gs_storage_foreign(true, (char *)(uintptr_t)address, bytes, owner)
+                             : NULL;
+    Py_XDECREF(answer);
+    return storage;
+}
+
+static GsStorage *new_on_cuda(int64_t bytes) {
+    if (gs_cuda_host.allocate)
+        return borrow_on_cuda(bytes);
+    GsStorage *storage = new_header(0);
+    if (!storage)
+        return NULL;
+    *storage = (GsStorage){.references = 1, .bytes = bytes, .on_cuda = true};
+    if (!bytes || (storage->data = gs_cuda_allocate(bytes)))
+        return storage;
+    gs_release(storage, HEADER_BYTES);
+    return NULL;
+}
+
+GsStorage *gs_storage_new(bool on_cuda, int64_t bytes) {
+    if (on_cuda)
+        return new_on_cuda(bytes);
     GsStorage *storage = new_header(inline_bytes(bytes));
     if (!storage)
         return NULL;
@@ -28,10 +55,11 @@ GsStorage *gs_storage_new(int64_t bytes) {
     return storage;
 }
 
-GsStorage *gs_storage_foreign(char *data, int64_t bytes, PyObject *owner) {
+GsStorage *gs_storage_foreign(bool on_cuda, char *data, int64_t bytes, PyObject *owner) {
     GsStorage *storage = new_header(0);
     if (storage) {
-        storage->data = data ? data : storage->data;
+        storage->data = data || on_cuda ? data : storage->data;
+        storage->on_cuda = on_cuda;
         storage->bytes = bytes;
         storage->source = GS_FOREIGN;
         storage->owner = Py_NewRef(owner);
@@ -45,6 +73,7 @@ GsStorage *gs_storage_share(GsStorage *original) {
         storage->data = original->data;
         storage->bytes = original->bytes;
         storage->read_only = original->read_only;
+        storage->on_cuda = original->on_cuda;
         storage->source = GS_SHARED;
         storage->parent = original->source == GS_SHARED ? original->parent : original;
         storage->parent->references++;
@@ -58,6 +87,8 @@ void gs_storage_free(GsStorage *storage) {
         gs_storage_release(storage->parent);
     else if (storage->source == GS_FOREIGN)
         Py_DECREF(storage->owner);
+    else if (storage->on_cuda && storage->bytes)
+        gs_cuda_release(storage->data, storage->bytes);
     else if (storage->bytes > MOST_INLINE_BYTES)
         gs_release(storage->data, storage->bytes);
     else
@@ -70,11 +101,11 @@ typedef struct Retired {
     struct Retired *next;
 } Retired;
 
-static int64_t unlocked_kernels;
+static int64_t pins;
 static Retired *retired;
 
 void gs_storage_retire(GsStorage *storage) {
-    if (!unlocked_kernels) {
+    if (!pins) {
         gs_storage_release(storage);
         return;
     }
@@ -85,10 +116,22 @@ void gs_storage_retire(GsStorage *storage) {
     retired = entry;
 }
 
+void gs_pin_storages(void) { pins++; }
+
+void gs_unpin_storages(void) {
+    pins--;
+    while (retired && !pins) {
+        const Retired entry = *retired;
+        PyMem_Free(retired);
+        retired = entry.next;
+        gs_storage_release(entry.storage);
+    }
+}
+
 PyThreadState *gs_unlock(int64_t work) {
     if (work < LEAST_UNLOCKED_WORK)
         return NULL;
-    unlocked_kernels++;
+    gs_pin_storages();
     return PyEval_SaveThread();
 }
 
@@ -96,11 +139,5 @@ void gs_relock(PyThreadState *state) {
     if (!state)
         return;
     PyEval_RestoreThread(state);
-    unlocked_kernels--;
-    while (retired && !unlocked_kernels) {
-        const Retired entry = *retired;
-        PyMem_Free(retired);
-        retired = entry.next;
-        gs_storage_release(entry.storage);
-    }
+    gs_unpin_storages();
 }

@@ -16,12 +16,20 @@ typedef struct GsStorage {
     };
     enum { GS_ALLOCATED, GS_SHARED, GS_FOREIGN } source;
     bool read_only;
+    bool on_cuda; /* `data` is then an address on the card, or NULL if there are no bytes */
 } GsStorage;
 
+/* Until it is set, no tensor is on CUDA, and nothing needs to ask. (cuda/driver.c) */
+extern bool gs_cuda_started;
+
+static inline bool gs_is_foreign(const GsStorage *storage) {
+    return (storage->source == GS_SHARED ? storage->parent : storage)->source == GS_FOREIGN;
+}
+
 /* Each returns a new reference, or NULL with an exception. */
-GsStorage *gs_storage_new(int64_t bytes);
+GsStorage *gs_storage_new(bool on_cuda, int64_t bytes);
 /* Memory that `owner` keeps alive. */
-GsStorage *gs_storage_foreign(char *data, int64_t bytes, PyObject *owner);
+GsStorage *gs_storage_foreign(bool on_cuda, char *data, int64_t bytes, PyObject *owner);
 /* The same memory under a version counter of its own. */
 GsStorage *gs_storage_share(GsStorage *storage);
 
@@ -34,6 +42,10 @@ static inline void gs_storage_release(GsStorage *storage) {
 /* Releases a storage that a live tensor has let go of. A kernel on another thread may still be using it through that
  * tensor, so this waits until none is running. */
 void gs_storage_retire(GsStorage *storage);
+
+/* Between these two, no retired storage is released. */
+void gs_pin_storages(void);
+void gs_unpin_storages(void);
 
 /* Large kernels run between these two, without the GIL. They must have read all that they need from their tensors. */
 PyThreadState *gs_unlock(int64_t work);

@@ -3,6 +3,7 @@
 
 PyTypeObject *gs_tensor_base, *gs_tensor_class;
 GsDtype gs_default_dtype = GS_FLOAT32;
+_Thread_local GsPlace gs_place;
 
 void gs_free_shape(GsTensor *tensor) {
     if (tensor->sizes != tensor->inline_shape)
@@ -55,11 +56,11 @@ static GsTensor *new_tensor(PyTypeObject *type, GsDtype dtype, int ndim, const i
     return tensor;
 }
 
-GsTensor *gs_empty_strided(GsDtype dtype, int ndim, const int64_t *sizes, const int64_t *strides) {
+GsTensor *gs_empty_on(bool on_cuda, GsDtype dtype, int ndim, const int64_t *sizes, const int64_t *strides) {
     GsTensor *tensor = new_tensor(gs_tensor_class, dtype, ndim, sizes, strides);
     if (!tensor)
         return NULL;
-    tensor->storage = gs_storage_new(tensor->numel * gs_itemsize(dtype));
+    tensor->storage = gs_storage_new(on_cuda, tensor->numel * gs_itemsize(dtype));
     if (!tensor->storage) {
         gs_let_go(tensor);
         return NULL;
@@ -68,20 +69,17 @@ GsTensor *gs_empty_strided(GsDtype dtype, int ndim, const int64_t *sizes, const 
     return tensor;
 }
 
-GsTensor *gs_empty(GsDtype dtype, int ndim, const int64_t *sizes) { return gs_empty_strided(dtype, ndim, sizes, NULL); }
-
-GsTensor *gs_empty_like(const GsTensor *tensor, GsDtype dtype) {
-    if (tensor->contiguous)
-        return gs_empty(dtype, tensor->ndim, tensor->sizes);
+GsTensor *gs_empty_like_on(bool on_cuda, const GsTensor *tensor, GsDtype dtype) {
     int64_t strides[GS_MAX_DIMS];
-    gs_dense_strides(strides, tensor->ndim, tensor->sizes, 1, &tensor);
-    return gs_empty_strided(dtype, tensor->ndim, tensor->sizes, strides);
+    if (!tensor->contiguous)
+        gs_dense_strides(strides, tensor->ndim, tensor->sizes, 1, &tensor);
+    return gs_empty_on(on_cuda, dtype, tensor->ndim, tensor->sizes, tensor->contiguous ? NULL : strides);
 }
 
-GsTensor *gs_zeros(GsDtype dtype, int ndim, const int64_t *sizes) {
-    GsTensor *tensor = gs_empty(dtype, ndim, sizes);
-    if (tensor)
-        gs_fill(tensor, gs_int(0));
+GsTensor *gs_zeros_on(bool on_cuda, GsDtype dtype, int ndim, const int64_t *sizes) {
+    GsTensor *tensor = gs_empty_on(on_cuda, dtype, ndim, sizes, NULL);
+    if (tensor && !gs_fill(tensor, gs_int(0)))
+        GS_REPLACE(tensor, NULL);
     return tensor;
 }
 

@@ -64,14 +64,46 @@ static inline void gs_let_go(void *object) { Py_XDECREF((PyObject *)object); }
         gs_let_go(replaced_);                                                                                          \
     } while (0)
 
+/* Devices. While an op or a Node runs, this says where, so a kernel's and a formula's new tensors land beside its
+ * arguments without either knowing of devices. The third place is a CUDA op on its way through the host. */
+
+typedef enum { GS_PLACE_HOST, GS_PLACE_CUDA, GS_PLACE_HOST_FOR_CUDA } GsPlace;
+extern _Thread_local GsPlace gs_place;
+
+static inline bool gs_on_cuda(const GsTensor *tensor) { return tensor->storage->on_cuda; }
+static inline bool gs_running_on_cuda(void) { return gs_cuda_started && gs_place == GS_PLACE_CUDA; }
+/* Returns the old place, which the caller gives back to it when it is done. */
+static inline GsPlace gs_swap_place(GsPlace place) {
+    if (!gs_cuda_started)
+        return GS_PLACE_HOST;
+    const GsPlace old = gs_place;
+    gs_place = place;
+    return old;
+}
+static inline GsPlace gs_place_for(bool on_cuda) { return on_cuda ? GS_PLACE_CUDA : GS_PLACE_HOST; }
+
 /* Making tensors. Sizes are checked here: none is negative, and no product overflows. */
 
-GsTensor *gs_empty(GsDtype dtype, int ndim, const int64_t *sizes);
 /* `strides` must lay the elements out densely; NULL means contiguous. */
-GsTensor *gs_empty_strided(GsDtype dtype, int ndim, const int64_t *sizes, const int64_t *strides);
+GsTensor *gs_empty_on(bool on_cuda, GsDtype dtype, int ndim, const int64_t *sizes, const int64_t *strides);
+GsTensor *gs_zeros_on(bool on_cuda, GsDtype dtype, int ndim, const int64_t *sizes);
 /* With the same order of dimensions in memory. */
-GsTensor *gs_empty_like(const GsTensor *tensor, GsDtype dtype);
-GsTensor *gs_zeros(GsDtype dtype, int ndim, const int64_t *sizes);
+GsTensor *gs_empty_like_on(bool on_cuda, const GsTensor *tensor, GsDtype dtype);
+
+/* The same, where the running op is, or where the model is. */
+static inline GsTensor *gs_empty_strided(GsDtype dtype, int ndim, const int64_t *sizes, const int64_t *strides) {
+    return gs_empty_on(gs_running_on_cuda(), dtype, ndim, sizes, strides);
+}
+static inline GsTensor *gs_empty(GsDtype dtype, int ndim, const int64_t *sizes) {
+    return gs_empty_strided(dtype, ndim, sizes, NULL);
+}
+static inline GsTensor *gs_zeros(GsDtype dtype, int ndim, const int64_t *sizes) {
+    return gs_zeros_on(gs_running_on_cuda(), dtype, ndim, sizes);
+}
+static inline GsTensor *gs_empty_like(const GsTensor *tensor, GsDtype dtype) {
+    return gs_empty_like_on(gs_on_cuda(tensor), tensor, dtype);
+}
+
 /* A tensor of class `type` with no history, on memory of `storage` that the caller has checked. */
 GsTensor *gs_tensor_on(PyTypeObject *type, GsStorage *storage, char *data, GsDtype dtype, int ndim,
                        const int64_t *sizes, const int64_t *strides);
@@ -137,17 +169,25 @@ void gs_dense_strides(int64_t *strides, int ndim, const int64_t *sizes, int coun
 void gs_describe(GsArray *array, const GsTensor *tensor, int ndim);
 /* Runs an iteration, without the GIL if it is large. Returns a loop's code, or -1 with an exception. */
 int gs_run(GsIteration *iteration);
-/* Converts and broadcasts `source`, which must expand to the target's shape. Overlap is allowed for. */
+/* Converts and broadcasts `source`, which must expand to the target's shape. Overlap is allowed for, and so are
+ * different devices. */
 bool gs_copy(GsTensor *target, const GsTensor *source);
-GsTensor *gs_clone(const GsTensor *tensor, GsDtype dtype);
+GsTensor *gs_clone_to(bool on_cuda, const GsTensor *tensor, GsDtype dtype);
+static inline GsTensor *gs_clone(const GsTensor *tensor, GsDtype dtype) {
+    return gs_clone_to(gs_on_cuda(tensor), tensor, dtype);
+}
+/* A contiguous copy. */
+GsTensor *gs_pack(const GsTensor *tensor, GsDtype dtype);
 /* The tensor itself if it is contiguous and of that dtype; else a copy that is. */
 GsTensor *gs_contiguous(GsTensor *tensor, GsDtype dtype);
-void gs_fill(GsTensor *tensor, GsValue number);
+bool gs_fill(GsTensor *tensor, GsValue number);
+/* The first element, of a tensor that has one. It can fail only on CUDA, where it waits for the card. */
+GsValue gs_read_first(const GsTensor *tensor);
 GsValue gs_read_number(const char *element, GsDtype dtype);
 void gs_write_number(char *element, GsDtype dtype, GsValue number);
 /* Raises unless `dtype` can hold the number. */
 bool gs_check_fits(GsValue number, GsDtype dtype);
-/* A 0-d tensor that promotes as the number does. */
+/* A 0-d tensor on the host that promotes as the number does. */
 GsTensor *gs_wrap_number(GsValue number);
 
 /* Whether the holder of this one reference may write into the tensor unseen. */

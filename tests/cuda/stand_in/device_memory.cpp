@@ -34,7 +34,7 @@ const Allocation *find(CUdeviceptr address, size_t bytes) {
 
 size_t total_bytes() {
     const char *megabytes = getenv("STAND_IN_MEGABYTES");
-    return (megabytes ? strtoul(megabytes, nullptr, 10) : 4096) << 20;
+    return (megabytes ? strtoul(megabytes, nullptr, 10) : 512) << 20;
 }
 
 size_t free_bytes() { return total_bytes() - used_bytes; }

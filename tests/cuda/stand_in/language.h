@@ -60,7 +60,7 @@ template <typename... Arguments, void (*kernel)(Arguments...)> struct StandInEnt
     static constexpr size_t sizes[] = {sizeof(Arguments)..., 0};
 };
 
-#define STAND_IN_EXPORT(kernel)                                                                                 \
+#define STAND_IN_EXPORT(kernel)                                                                                        \
     extern "C" __attribute__((visibility("default"))) const StandInKernel stand_in_kernel_##kernel = {                 \
         StandInEntry<kernel>::run, sizeof StandInEntry<kernel>::sizes / sizeof(size_t) - 1,                            \
         StandInEntry<kernel>::sizes};

@@ -1,0 +1,30 @@
+/* The card's side of the hand-written `kernel` ops. Their arguments have been checked, and are borrowed. A function
+ * that returns false or NULL has set an exception. */
+#ifndef GS_CUDA_TENSORS_H
+#define GS_CUDA_TENSORS_H
+
+#include "cuda/launch.h"
+#include "tensor/tensor.h"
+
+/* Copies between the host and the card, converting and broadcasting. Only a copy to the host waits. (transfer.c) */
+bool gs_cuda_transfer(GsTensor *target, const GsTensor *source);
+
+/* result = a @ b, or result += a @ b, for matrices or batches of them. The result is contiguous. (matmul.c) */
+bool gs_cuda_multiply(GsTensor *result, GsTensor *a, GsTensor *b, bool accumulate);
+
+bool gs_cuda_write_progression(GsCudaProgression progression);
+bool gs_cuda_draw(GsCudaDraw draw);
+
+/* Indexing (index.c) */
+
+typedef enum { GS_PICK_READ, GS_PICK_WRITE, GS_PICK_ADD } GsPicking;
+
+/* Adds one dimension's part to int64 offsets in bytes, or starts them if it is the `first`. */
+bool gs_cuda_add_offsets(GsTensor *offsets, bool first, const GsTensor *index, const GsTensor *indexed, int dim);
+/* Moves elements between `picked`, and `places` shifted by `offsets`, which may be NULL. `places` has the shape of the
+ * whole transfer, to which the other two expand. Additions to one place come in no fixed order. */
+bool gs_cuda_pick(GsPicking how, const GsTensor *places, const GsTensor *offsets, const GsTensor *picked);
+/* Of a contiguous bool tensor. It waits, since the host must know how many there are. Returns a new reference. */
+GsTensor *gs_cuda_nonzero(const GsTensor *mask);
+
+#endif

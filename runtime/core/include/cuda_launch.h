@@ -1,0 +1,96 @@
+/* The arguments of CUDA kernels, as the core writes them and the kernels read them.
+ *
+ * Dimensions are listed innermost first, and strides are in bytes. */
+#ifndef GRADSMITH_CUDA_LAUNCH_H
+#define GRADSMITH_CUDA_LAUNCH_H
+
+#include "gradsmith.h"
+
+enum {
+    GS_CUDA_DIMS = 8,    /* after merging; the core launches several times for more */
+    GS_CUDA_PACK = 4,    /* the elements of one vector load */
+    GS_CUDA_WARP = 32,   /* threads */
+    GS_CUDA_BLOCK = 256, /* threads, at most */
+    GS_CUDA_MASK_CHUNK = 1024,
+};
+
+/* The first thing that a kernel found wrong since the host last looked. A code of 0 means nothing. */
+enum { GS_FAULT_INDEX = 1 };
+typedef struct {
+    int32_t code, dim;
+    int64_t index, size;
+} GsCudaFault;
+
+/* With no data, an input is `constant`, in the dtype that the kernel computes in, and an output is not wanted. */
+typedef struct {
+    char *data;
+    int64_t dtype;
+    union {
+        float f32;
+        double f64;
+        int32_t i32;
+        int64_t i64;
+    } constant;
+    int64_t strides[GS_CUDA_DIMS];
+} GsCudaOperand;
+
+/* A loop's argument is this, then its operands, inputs first, and then its GsNumbers and one more. */
+typedef struct {
+    int64_t count; /* of elements, packs or rows */
+    int64_t sizes[GS_CUDA_DIMS];
+    uint64_t needs, absent;
+    GsCudaFault *fault;
+    int32_t ndim, fault_base; /* a broken requirement's code is its position, from 1, plus the base */
+} GsCudaTile;
+
+typedef struct {
+    int64_t count, ndim, sizes[GS_CUDA_DIMS], strides[GS_CUDA_DIMS];
+} GsCudaDims;
+
+/* One stage of a reduction, followed by its GsNumbers and the count of terms. Each row of the grid takes a share of
+ * the terms, and writes a contiguous set of results of its own. */
+typedef struct {
+    const char *input;
+    char *output;
+    int32_t input_dtype, output_dtype;
+    int32_t lanes;            /* the threads of a block that share one result; a power of two */
+    int32_t lanes_are_inside; /* neighbouring threads take neighbouring terms, not neighbouring results */
+    uint64_t needs, absent;   /* as in a reduction's GsTile */
+    GsCudaDims results, terms;
+} GsCudaReduction;
+
+/* Element i of `count` is `start + (first + i) * step`, in int64 if `whole` and otherwise in float64. */
+typedef struct {
+    char *output;
+    int32_t dtype, whole;
+    int64_t count, first;
+    GsNumber start, step;
+} GsCudaProgression;
+
+typedef enum { GS_DRAW_UNIFORM, GS_DRAW_NORMAL, GS_DRAW_INTEGERS } GsDistribution;
+
+/* `count` contiguous samples: between two numbers, of a mean and a deviation, or from a low integer over a range. */
+typedef struct {
+    char *output;
+    int32_t dtype, distribution;
+    int64_t count;
+    uint64_t key;
+    GsNumber first, second;
+} GsCudaDraw;
+
+/* A contiguous bool mask in chunks. The first stage fills `counts`. By the second they have become each chunk's first
+ * place in `output`, which gets the flat index of each element that is set. */
+typedef struct {
+    const uint8_t *mask;
+    int64_t *counts, *output;
+    int64_t count;
+} GsCudaNonzero;
+
+/* c = a @ b, or c += a @ b, with a contiguous c. Here strides count elements: between matrices, rows and columns. */
+typedef struct {
+    const int64_t *a, *b;
+    int64_t *c;
+    int64_t batch, m, n, k, accumulate, a_strides[3], b_strides[3];
+} GsCudaProduct;
+
+#endif

@@ -1,0 +1,90 @@
+/* The calls through which the front end starts CUDA, loads kernels, and asks about the card. */
+#include "python/binding.h"
+
+#include "cuda/memory.h"
+
+/* (context, card, multiprocessors, find_kernel, find_cublas, OutOfMemoryError, the context's owner) */
+static PyObject *start(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    unsigned long long context;
+    PyObject *owner;
+    if (gs_cuda_started)
+        return GS_FAIL_NULL(PyExc_RuntimeError, "CUDA has already been started");
+    if (!PyArg_ParseTuple(arguments, "KiiOOOO", &context, &gs_cuda.card, &gs_cuda.multiprocessors, &gs_cuda.find_kernel,
+                          &gs_cuda.find_cublas, &gs_cuda.out_of_memory_error, &owner))
+        return NULL;
+    Py_INCREF(arguments); /* for good: tensors can outlive every module, and the context must outlive them */
+    return gs_cuda_start((void *)(uintptr_t)context) ? Py_NewRef(Py_None) : NULL;
+}
+
+static bool is_started(void) { return gs_cuda_started || GS_REFUSE(PyExc_RuntimeError, "CUDA has not been started"); }
+
+static PyObject *load_module(PyObject *Py_UNUSED(module), PyObject *image) {
+    const char *bytes = PyBytes_AsString(image);
+    void *loaded;
+    return bytes && is_started() && GS_DRIVER(load_module, &loaded, bytes) ? PyLong_FromVoidPtr(loaded) : NULL;
+}
+
+static PyObject *find_function(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    unsigned long long loaded;
+    const char *name;
+    void *function;
+    return PyArg_ParseTuple(arguments, "Ks", &loaded, &name) && is_started() &&
+                   GS_DRIVER(find_function, &function, (void *)(uintptr_t)loaded, name)
+               ? PyLong_FromVoidPtr(function)
+               : NULL;
+}
+
+static PyObject *synchronize(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
+    return is_started() && gs_cuda_wait(true) ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *empty_cache(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
+    return !gs_cuda_started || gs_cuda_empty_cache() ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *usage(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
+    const GsCudaUsage now = gs_cuda_usage;
+    return gs_ints_to_python((int64_t[]){now.allocated, now.most_allocated, now.reserved, now.most_reserved}, 4);
+}
+
+static PyObject *reset_peaks(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
+    gs_cuda_usage.most_allocated = gs_cuda_usage.allocated;
+    gs_cuda_usage.most_reserved = gs_cuda_usage.reserved;
+    Py_RETURN_NONE;
+}
+
+static PyObject *memory_info(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
+    size_t free_bytes, total_bytes;
+    return is_started() && GS_DRIVER(memory_info, &free_bytes, &total_bytes)
+               ? gs_ints_to_python((int64_t[]){free_bytes, total_bytes}, 2)
+               : NULL;
+}
+
+/* (stream, allocate, callable, arguments). Calls it on another framework's stream and with its memory. That framework
+ * knows nothing of our kernels' reports, so one that may have been made is looked for at once. */
+static PyObject *on_stream(PyObject *Py_UNUSED(module), PyObject *given) {
+    unsigned long long stream;
+    PyObject *allocate, *callable, *arguments;
+    if (!PyArg_ParseTuple(given, "KOOO!", &stream, &allocate, &callable, &PyTuple_Type, &arguments) || !is_started())
+        return NULL;
+    const GsCudaHost outer = gs_cuda_host;
+    gs_cuda_host = (GsCudaHost){(void *)(uintptr_t)stream, allocate, false};
+    PyObject *result = PyObject_CallObject(callable, arguments);
+    if (result && gs_cuda_host.may_have_reported && !gs_cuda_wait(false))
+        Py_CLEAR(result);
+    gs_cuda_host = outer;
+    return result;
+}
+
+PyMethodDef gs_cuda_functions[] = {
+    {"cuda_start", start, METH_VARARGS, NULL},
+    {"cuda_load_module", load_module, METH_O, NULL},
+    {"cuda_find_function", find_function, METH_VARARGS, NULL},
+    {"cuda_synchronize", synchronize, METH_NOARGS, NULL},
+    {"cuda_empty_cache", empty_cache, METH_NOARGS, NULL},
+    {"cuda_usage", usage, METH_NOARGS, NULL},
+    {"cuda_reset_peaks", reset_peaks, METH_NOARGS, NULL},
+    {"cuda_memory_info", memory_info, METH_NOARGS, NULL},
+    {"cuda_on_stream", on_stream, METH_VARARGS, NULL},
+    {NULL, NULL, 0, NULL},
+};

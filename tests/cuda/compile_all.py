@@ -1,0 +1,54 @@
+"""Compiles all of the CUDA with the real nvcc, for an old card and a new one, with warnings as errors."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from gradsmith.compiler.build import INCLUDE_DIR
+from gradsmith.compiler.generate import Generator
+from gradsmith.compiler.library import load_library
+from gradsmith.cuda._kernels import OPTIONS
+
+ARCHITECTURES = ("sm_75", "sm_90")
+EXAMPLE_OPS = Path(__file__).resolve().parents[2] / "examples" / "ops.yaml"
+# Most of nvcc's time on a small file goes to its own headers, so the ops are compiled in batches.
+BATCH = 24
+
+
+def units():
+    for path in sorted((INCLUDE_DIR.parent / "cuda" / "kernels").glob("*.cu")):
+        yield path.stem, path.read_text()
+    for name, library in (("built_in", load_library(None)), ("examples", load_library(str(EXAMPLE_OPS)))):
+        sources = list(filter(None, map(Generator(library).cuda_source, library.ops.values())))
+        for start in range(0, len(sources), BATCH):
+            yield f"{name}_{start}", "\n".join(sources[start : start + BATCH])
+
+
+def complaints(source, architecture):
+    output = source.with_suffix(f".{architecture}.cubin")
+    command = ["nvcc", *OPTIONS, "--Werror=all-warnings", "--cubin", f"-arch={architecture}", f"-I{INCLUDE_DIR}"]
+    done = subprocess.run([*command, source, "-o", output], capture_output=True, text=True)
+    said = done.stdout + done.stderr
+    return f"{source.name} for {architecture}:\n{said}" if done.returncode or said or not output.exists() else None
+
+
+def main():
+    if not shutil.which("nvcc"):
+        print("Skipping the CUDA compilation, because nvcc is not on PATH.")
+        return os.environ.get("CI") == "true"
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(os.cpu_count()) as pool:
+        jobs = []
+        for name, text in units():
+            (source := Path(folder, f"{name}.cu")).write_text(text)
+            jobs += [pool.submit(complaints, source, architecture) for architecture in ARCHITECTURES]
+        problems = [problem for job in jobs if (problem := job.result())]
+    print("\n".join(problems) or f"All CUDA compiles with no warnings for {' and '.join(ARCHITECTURES)}.")
+    return bool(problems)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
