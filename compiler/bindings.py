@@ -29,7 +29,17 @@ _RESULT_ANNOTATIONS = _ANNOTATIONS | {
     Type.INTS: "tuple[_int, ...]",
 }
 _COMPARISONS = ("__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__")
-_REFLECTED = ("__truediv__", "__floordiv__", "__mod__", "__pow__", "__and__", "__or__", "__xor__")
+_REFLECTED = (
+    "__truediv__",
+    "__floordiv__",
+    "__mod__",
+    "__pow__",
+    "__and__",
+    "__or__",
+    "__xor__",
+    "__lshift__",
+    "__rshift__",
+)
 
 
 @dataclass(frozen=True)

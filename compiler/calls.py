@@ -56,6 +56,7 @@ _PRIMITIVES = dict.fromkeys(
     [
         "atan2",
         "hypot",
+        "copysign",
         "maximum",
         "minimum",
         "fmod",

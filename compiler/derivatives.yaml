@@ -873,7 +873,9 @@
   let:
     dims: _broadcast_dims(self.shape, size)
     summed: sum(self, dims, self.ndim == len(size))
-  forward: self if len(dims) == 0 else summed if summed.ndim == len(size) else view(summed, size)
+  forward: >
+    self if len(dims) == 0 and (len(size) > 0 or is_floating_point(self))
+    else summed if summed.ndim == len(size) else view(summed, size)
   samples:
     - {self: [2, 3, 4], size: [3, 1]}
     - {self: [2, 3], size: [3]}
@@ -1324,9 +1326,9 @@
     mm(self, other) if self.ndim == 2 and other.ndim == 2
     else dot(self, other) if self.ndim == 1 and other.ndim == 1
     else mv(self, other) if self.ndim == 2 and other.ndim == 1
-    else view(mv(rows, other), self.shape[:-1]) if other.ndim == 1
-    else view(mm(rows, other), self.shape[:-1] + other.shape[1:]) if other.ndim == 2
-    else view(bmm(lefts, rights), batch + self.shape[-2:-1] + other.shape[-1:])
+    else _unsafe_view(mv(rows, other), self.shape[:-1]) if other.ndim == 1
+    else _unsafe_view(mm(rows, other), self.shape[:-1] + other.shape[1:]) if other.ndim == 2
+    else _unsafe_view(bmm(lefts, rights), batch + self.shape[-2:-1] + other.shape[-1:])
   samples:
     - {self: [3, 4], other: [4, 5]}
     - {self: [4], other: [4]}
@@ -1348,7 +1350,8 @@
   forward: >
     matmul(self, t(weight)) if bias is None
     else addmm(bias, self, t(weight)) if self.ndim == 2 and weight.ndim == 2
-    else view(addmm(bias, rows, t(weight)), self.shape[:-1] + weight.shape[:1]) if weight.ndim == 2 and bias.ndim == 1
+    else _unsafe_view(addmm(bias, rows, t(weight)), self.shape[:-1] + weight.shape[:1])
+    if weight.ndim == 2 and bias.ndim == 1
     else matmul(self, t(weight)) + bias
   samples:
     - {self: [3, 4], weight: [5, 4], bias: [5]}
@@ -1371,6 +1374,15 @@
   samples:
     - {self: [2, 6], size: [2, -1, 3]}
     - {self: [1], size: []}
+
+# For a contiguous result that nothing else will see. It is no view to autograd, so changing it in place costs nothing.
+- name: _unsafe_view(Tensor self, int[] size) -> Tensor
+  kind: kernel
+  kernel: view
+  cuda: kernel
+  self: reshape(grad, self.shape)
+  samples:
+    - {self: {dense: [2, 6]}, size: [2, -1, 3]}
 
 - name: reshape(Tensor self, int[] shape) -> Tensor
   doc: The same elements in another shape; a view if the strides allow it.
@@ -1898,6 +1910,1604 @@
   api: [function, factory]
   domain: {n: [0, 9]}
 
+# More elementwise functions
+
+- name: copysign(Tensor self, Tensor other) -> Tensor
+  doc: The size of the input, with the sign of `other`.
+  result_dtype: float
+  forward: copysign(self, other)
+  self: 0 if self == 0 else grad * (result / self)
+  other: 0
+
+- name: signbit(Tensor self) -> Tensor
+  doc: Whether elements are negative, counting -0.0.
+  api: [function, method]
+  forward: copysign(1, self) < 0
+
+- name: sgn(Tensor self) -> Tensor
+  doc: The same as `sign`, since there are no complex tensors.
+  kind: composite
+  api: [function, method, in_place]
+  forward: sign(self)
+
+- name: isposinf(Tensor self) -> Tensor
+  doc: Whether elements are plus infinity.
+  api: [function, method]
+  forward: self == inf
+
+- name: isneginf(Tensor self) -> Tensor
+  doc: Whether elements are minus infinity.
+  api: [function, method]
+  forward: self == -inf
+
+- name: fmax(Tensor self, Tensor other) -> Tensor
+  doc: The larger of two elements. A NaN loses.
+  api: [function, method]
+  forward: self if self >= other or isnan(other) else other
+
+- name: fmin(Tensor self, Tensor other) -> Tensor
+  doc: The smaller of two elements. A NaN loses.
+  api: [function, method]
+  forward: self if self <= other or isnan(other) else other
+
+- name: _heaviside(Tensor self, Tensor values) -> Tensor
+  result_dtype: same
+  forward: values if self == 0 else self > 0
+  self: 0
+
+- name: _replace_specials(Tensor self, float for_nan, float highest, float lowest) -> Tensor
+  node: NanToNumBackward0
+  accepts: floating
+  forward: for_nan if isnan(self) else highest if self == inf else lowest if self == -inf else self
+
+- name: nan_to_num(Tensor self, float? nan=None, float? posinf=None, float? neginf=None) -> Tensor
+  doc: Replaces NaN by zero and the infinities by the extreme finite numbers, unless others are given.
+  kind: composite
+  api: [function, method, in_place]
+  let:
+    most: 1.7976931348623157e308 if self.dtype == float64 else 3.4028234663852886e38
+  forward: >
+    _replace_specials(self, 0 if nan is None else nan, most if posinf is None else posinf,
+    -most if neginf is None else neginf) if is_floating_point(self) else clone(self)
+
+- name: deg2rad(Tensor self) -> Tensor
+  doc: Degrees, in radians.
+  forward: self * (pi / 180)
+
+- name: rad2deg(Tensor self) -> Tensor
+  doc: Radians, in degrees.
+  forward: self * (180 / pi)
+
+- name: sinc(Tensor self) -> Tensor
+  doc: "`sin(pi * x) / (pi * x)`, and 1 at zero."
+  let:
+    angle: pi * self
+    w: angle * angle
+    series: 1 - w / 6 * (1 - w / 20 * (1 - w / 42 * (1 - w / 72 * (1 - w / 110)))) # the quotient's slopes would cancel
+  forward: series if abs(angle) < 0.25 else sin(angle) / angle
+
+- name: logit(Tensor self, float? eps=None) -> Tensor
+  doc: The inverse of the sigmoid. With `eps`, the input is first kept that far inside the range from 0 to 1.
+  let:
+    held: self if eps is None else eps if self < eps else 1 - eps if self > 1 - eps else self
+    inside: (0 <= self <= 1) if eps is None else not (self < eps or self > 1 - eps)
+  forward: log(held / (1 - held))
+  self: grad / (self * (1 - self)) if inside else nan if eps is None else 0
+  domain: {self: [0.1, 0.9], eps: [0.01, 0.2]}
+
+- name: xlogy(Tensor self, Tensor other) -> Tensor
+  doc: "`input * log(other)`, and zero where the input is."
+  forward: 0 if self == 0 and not isnan(other) else self * log(other)
+  self: 0 if self == 0 and other <= 0 else grad * log(other)
+  other: grad * self / other
+  domain: {other: [0.2, 3]}
+
+- name: _xlog1py(Tensor self, Tensor other) -> Tensor
+  forward: 0 if self == 0 and not isnan(other) else self * log1p(other)
+  self: 0 if self == 0 and other <= -1 else grad * log1p(other)
+  other: grad * self / (other + 1)
+  domain: {other: [0.2, 3]}
+
+- name: _entropy_term(Tensor self) -> Tensor
+  forward: -inf if self < 0 else 0 if self == 0 else -self * log(self)
+  self: -grad * (1 + log(self))
+  domain: {self: [0.2, 3]}
+
+- name: logaddexp2(Tensor self, Tensor other) -> Tensor
+  doc: The same as `logaddexp`, to base 2.
+  api: [function, method]
+  accepts: floating
+  forward: self if self == other and abs(self) == inf else maximum(self, other) + log1p(exp2(-abs(self - other))) / log(2)
+  self: grad / (1 + exp2(other - self))
+  other: grad / (1 + exp2(self - other))
+
+- name: bitwise_left_shift(Tensor self, Tensor other) -> Tensor
+  doc: Moves the bits up by `other` places.
+  operator: __lshift__
+  accepts: integral
+  forward: self * 2 ** other
+
+- name: bitwise_right_shift(Tensor self, Tensor other) -> Tensor
+  doc: Moves the bits down by `other` places, keeping the sign.
+  operator: __rshift__
+  accepts: integral
+  let:
+    half_step: 2 ** (other - 1) # it wraps round to nothing positive once every bit is shifted out
+  forward: self if other == 0 else self // 2 // half_step if half_step > 0 else -1 if self < 0 else 0
+
+# Special functions. The series are for float64, and are rounded once to a narrower dtype.
+
+- name: _as_real(Tensor self, Tensor like) -> Tensor
+  kind: composite
+  forward: _as(self, result_type(like, 1.0))
+
+# Stirling's series, ten further on where the argument is small.
+- name: _log_gamma(Tensor self) -> Tensor
+  accepts: floating
+  let:
+    x: 1 - self if self < 0 else self
+    z: x + 10 if x < 10 else x
+    w: 1 / (z * z)
+    tail: 1 / 1188 - w * (691 / 360360 - w / 156)
+    series: (1 / 12 - w * (1 / 360 - w * (1 / 1260 - w * (1 / 1680 - w * tail)))) / z
+    steps: x * (x + 1) * (x + 2) * (x + 3) * (x + 4) * (x + 5) * (x + 6) * (x + 7) * (x + 8) * (x + 9)
+    value: (z - 0.5) * log(z) - z + log(2 * pi) / 2 + series - log(steps if x < 10 else 1)
+  forward: >
+    inf if abs(self) == inf else 0 if self == 1 or self == 2
+    else log(pi) - log(abs(sin(pi * (self - round(self))))) - value if self < 0 else value
+  self: non_differentiable
+
+- name: _log_gamma_slope(Tensor self) -> Tensor
+  accepts: floating
+  let:
+    x: 1 - self if self < 0 else self
+    z: x + 10 if x < 10 else x
+    w: 1 / (z * z)
+    tail: 1 / 132 - w * (691 / 32760 - w / 12)
+    series: w * (1 / 12 - w * (1 / 120 - w * (1 / 252 - w * (1 / 240 - w * tail))))
+    late: 1 / (x + 9) + 1 / (x + 8) + 1 / (x + 7) + 1 / (x + 6) + 1 / (x + 5)
+    steps: late + 1 / (x + 4) + 1 / (x + 3) + 1 / (x + 2) + 1 / (x + 1) + 1 / x
+    value: log(z) - 0.5 / z - series - (steps if x < 10 else 0)
+    rest: self - round(self)
+  forward: (nan if rest == 0 else value - pi / tan(pi * rest)) if self < 0 else value
+  self: non_differentiable
+
+# The sum of (self + k) ** -power over all k from 0, for self >= 0: ten terms, and Euler and Maclaurin's for the rest.
+- name: _zeta(Tensor self, Tensor power) -> Tensor
+  accepts: floating
+  let:
+    s: power
+    z: self + 10
+    w: 1 / (z * z)
+    late: (self + 9) ** -s + (self + 8) ** -s + (self + 7) ** -s + (self + 6) ** -s + (self + 5) ** -s
+    terms: late + (self + 4) ** -s + (self + 3) ** -s + (self + 2) ** -s + (self + 1) ** -s + self ** -s
+    sixth: 691 / 1307674368000 - (s + 11) * (s + 12) * w / 74724249600
+    fourth: 1 / 1209600 - (s + 7) * (s + 8) * w * (1 / 47900160 - (s + 9) * (s + 10) * w * sixth)
+    second: 1 / 720 - (s + 3) * (s + 4) * w * (1 / 30240 - (s + 5) * (s + 6) * w * fourth)
+  forward: terms + z ** (1 - s) / (s - 1) + z ** -s * (0.5 + s / z * (1 / 12 - (s + 1) * (s + 2) * w * second))
+  self: non_differentiable
+  power: non_differentiable
+  domain: {self: [0.5, 2], power: [2, 3]}
+
+- name: lgamma(Tensor self) -> Tensor
+  doc: The logarithm of the size of the gamma function.
+  kind: composite
+  api: [function, method, in_place]
+  forward: _as_real(_log_gamma(_as(self, float64)), self)
+  self: grad * digamma(self)
+
+- name: digamma(Tensor self) -> Tensor
+  doc: The slope of `lgamma`.
+  kind: composite
+  api: [function, method, in_place]
+  forward: _as_real(_log_gamma_slope(_as(self, float64)), self)
+  self: grad * _polygamma(self, 1)
+  domain: {self: [0.3, 12]}
+
+# Below zero, the sum's negative terms are the difference of two sums of positive ones.
+- name: _polygamma(Tensor self, int n) -> Tensor
+  kind: composite
+  require:
+    - {that: n >= 0, else: the order must not be negative}
+  let:
+    x: _as(self, float64)
+    part: x - floor(x)
+    parity: 1 if n % 2 == 1 else -1
+    mirrored: _zeta(part, n + 1) + parity * (_zeta(1 - part, n + 1) - _zeta(1 - x, n + 1))
+    series: where(x < 0, where(part == 0, inf, mirrored), _zeta(abs(x), n + 1))
+  forward: digamma(self) if n == 0 else _as_real(series * (parity * round(exp(_log_gamma(n + 1.0)))), self)
+  self: grad * _polygamma(self, n + 1)
+  domain: {self: [0.3, 3]}
+
+# The y >= 0 with erf(y) = self and erfc(y) = rest: a closed-form guess, and three of Halley's steps.
+- name: _inverse_erf(Tensor self, Tensor rest) -> Tensor
+  accepts: floating
+  let:
+    small: self < 0.5
+    depth: -log1p(-self * self) if small else -log(rest * (1 + self))
+    middle: 4.33 - depth / 2
+    root: sqrt(middle * middle + 6.8 * depth)
+    guess: sqrt(6.8 * depth / (root + middle) if small else root - middle)
+    first: (erf(guess) - self if small else rest - erfc(guess)) * exp(guess * guess) * (sqrt(pi) / 2)
+    good: guess - first / (1 + guess * first)
+    second: (erf(good) - self if small else rest - erfc(good)) * exp(good * good) * (sqrt(pi) / 2)
+    better: good - second / (1 + good * second)
+    third: (erf(better) - self if small else rest - erfc(better)) * exp(better * better) * (sqrt(pi) / 2)
+  forward: inf if rest == 0 else better - third / (1 + better * third)
+  self: non_differentiable
+  rest: non_differentiable
+  domain: {self: [0.1, 0.9], rest: [0.1, 0.9]}
+
+- name: erfinv(Tensor self) -> Tensor
+  doc: The inverse of the error function.
+  kind: composite
+  api: [function, method, in_place]
+  let:
+    size: abs(_as_real(self, self))
+  forward: copysign(_inverse_erf(size, 1 - size), self)
+  self: grad * (sqrt(pi) / 2) * exp(result ** 2)
+  domain: {self: [-0.95, 0.95]}
+
+- name: _normal_cdf(Tensor self) -> Tensor
+  forward: erfc(-self * sqrt(0.5)) / 2
+
+- name: _normal_quantile(Tensor self) -> Tensor
+  kind: composite
+  let:
+    p: _as(self, float64)
+  forward: _as_real(copysign(sqrt(2) * _inverse_erf(abs(2 * p - 1), 2 * minimum(p, 1 - p)), p - 0.5), self)
+  self: grad * sqrt(2 * pi) * exp(result ** 2 / 2)
+  domain: {self: [0.1, 0.9]}
+
+- name: _multivariate_log_gamma(Tensor self, int p) -> Tensor
+  kind: composite
+  require:
+    - {that: p >= 1, else: p has to be greater than or equal to 1}
+  let:
+    x: _as_real(self, self)
+  forward: sum(lgamma(unsqueeze(x, -1) - arange(p, dtype=x.dtype) / 2), -1) + log(pi) * p * (p - 1) / 4
+
+# More activations
+
+- name: hardtanh(Tensor self, Scalar min_val=-1.0, Scalar max_val=1.0) -> Tensor
+  doc: Limits the input to a range. Unlike `clamp`, it has no gradient at the ends.
+  api: [functional, in_place]
+  accepts: numeric
+  roles: {min_val: cast, max_val: cast}
+  require:
+    - {that: min_val <= max_val, else: "ValueError: min_val cannot be greater than max_val"}
+  forward: minimum(maximum(self, min_val), max_val)
+  self: 0 if self <= min_val or self >= max_val else grad
+  domain: {min_val: [-1, 0], max_val: [1, 2]}
+
+- name: hardsigmoid(Tensor self) -> Tensor
+  doc: A sigmoid of three straight pieces.
+  api: [functional, in_place]
+  accepts: floating
+  forward: minimum(maximum(self + 3, 0), 6) / 6
+  self: grad / 6 if -3 < self < 3 else 0
+  domain: {self: [-4, 4]}
+
+- name: hardswish(Tensor self) -> Tensor
+  doc: The input times its `hardsigmoid`.
+  api: [functional, in_place]
+  accepts: floating
+  forward: self * minimum(maximum(self + 3, 0), 6) / 6
+  self: 0 if self <= -3 else grad * (self / 3 + 0.5) if self < 3 else grad
+  domain: {self: [-4, 4]}
+
+- name: mish(Tensor self) -> Tensor
+  doc: The input times the tanh of its softplus.
+  api: [functional, in_place]
+  accepts: floating
+  let:
+    gate: tanh(log1p(exp(self)))
+  forward: self * gate
+  self: grad * (gate + self * sigmoid(self) * (1 - gate * gate))
+
+- name: selu(Tensor self) -> Tensor
+  doc: An `elu`, scaled so that a deep network keeps unit variance.
+  api: [function, in_place]
+  node: EluBackward0
+  accepts: floating
+  forward: 1.0507009873554805 * elu(self, 1.6732632423543772)
+
+- name: celu(Tensor self, float alpha=1.0) -> Tensor
+  doc: An `elu` whose slope is continuous for any `alpha`.
+  api: [function, in_place]
+  accepts: floating
+  require:
+    - {that: alpha != 0, else: alpha cannot be 0}
+  forward: alpha * expm1(self / alpha) if self <= 0 else self
+  self: grad * exp(self / alpha) if self <= 0 else grad
+
+- name: softsign(Tensor self) -> Tensor
+  doc: "`x / (1 + abs(x))`"
+  api: functional
+  accepts: numeric
+  forward: self / (abs(self) + 1)
+
+- name: tanhshrink(Tensor self) -> Tensor
+  doc: "`x - tanh(x)`"
+  api: functional
+  accepts: numeric
+  forward: self - tanh(self)
+
+- name: softshrink(Tensor self, float lambd=0.5) -> Tensor
+  doc: Moves the input towards zero by `lambd`, and no further than zero.
+  api: functional
+  accepts: floating
+  require:
+    - {that: lambd >= 0, else: lambd must not be negative}
+  forward: 0 if abs(self) <= lambd else self - lambd * sign(self)
+
+- name: hardshrink(Tensor self, float lambd=0.5) -> Tensor
+  doc: Zero where the input is within `lambd` of it, and the input elsewhere.
+  api: [function, method]
+  accepts: floating
+  forward: 0 if abs(self) <= lambd else self
+
+- name: threshold(Tensor self, Scalar threshold, Scalar value) -> Tensor
+  doc: The input where it is above `threshold`, and `value` elsewhere.
+  api: [function, in_place]
+  accepts: numeric
+  roles: {threshold: cast, value: cast}
+  let:
+    limit: threshold
+  forward: value if self <= limit else self
+  domain: {threshold: [0, 1], value: [0, 2]}
+
+- name: _prelu(Tensor self, Tensor weight) -> Tensor
+  node: PreluKernelBackward0
+  accepts: floating
+  forward: self if self > 0 else weight * self
+
+- name: _gate(Tensor self, Tensor gate) -> Tensor
+  node: GluBackward0
+  accepts: floating
+  forward: self * sigmoid(gate)
+
+# More losses, element by element
+
+- name: _smooth_l1(Tensor self, Tensor target, float beta, float scale) -> Tensor
+  node: SmoothL1LossBackward0
+  accepts: floating
+  let:
+    error: self - target
+  forward: scale * (0.5 * error * error / beta if abs(error) < beta else abs(error) - 0.5 * beta)
+  domain: {beta: [0.5, 2]}
+
+- name: _binary_cross_entropy(Tensor self, Tensor target, Tensor? weight) -> Tensor
+  accepts: floating
+  require:
+    - {that: 0 <= self <= 1, else: all elements of input should be between 0 and 1}
+    - {that: 0 <= target <= 1, else: all elements of target should be between 0 and 1}
+  let:
+    loss: (target - 1) * maximum(log1p(-self), -100) - target * maximum(log(self), -100)
+    scaled: grad if weight is None else grad * weight
+  forward: loss if weight is None else loss * weight
+  self: scaled * (self - target) / maximum((1 - self) * self, 1e-12)
+  domain: {self: [0.1, 0.9], target: [0.1, 0.9]}
+
+- name: _binary_cross_entropy_with_logits(Tensor self, Tensor target, Tensor? weight, Tensor? pos_weight) -> Tensor
+  accepts: floating
+  let:
+    emphasis: 1 if pos_weight is None else (pos_weight - 1) * target + 1
+    loss: (1 - target) * self - emphasis * log_sigmoid(self)
+    slope: sigmoid(self) - target if pos_weight is None else emphasis * sigmoid(self) - pos_weight * target
+  forward: loss if weight is None else loss * weight
+  self: grad * (slope if weight is None else slope * weight)
+
+- name: _kl_div(Tensor self, Tensor target, bool log_target) -> Tensor
+  accepts: floating
+  forward: exp(target) * (target - self) if log_target else xlogy(target, target) - target * self
+  domain: {target: [0.2, 2]}
+
+- name: _soft_margin(Tensor self, Tensor target) -> Tensor
+  accepts: floating
+  forward: -log_sigmoid(self * target)
+
+- name: _hinge_embedding(Tensor self, Tensor target, float margin) -> Tensor
+  accepts: floating
+  forward: (clamp_min(margin - self, 0) if target != 1 else 0) + (self if target != -1 else 0)
+
+- name: _margin_ranking(Tensor first, Tensor second, Tensor target, float margin) -> Tensor
+  forward: clamp_min(margin - target * (first - second), 0)
+
+- name: _cosine_embedding(Tensor first, Tensor second, Tensor target, float margin) -> Tensor
+  kind: composite
+  let:
+    cosine: sum(first * second, -1) / sqrt((sum(first * first, -1) + 1e-12) * (sum(second * second, -1) + 1e-12))
+  forward: where(target == 1, 1 - cosine, 0) + where(target == -1, clamp_min(cosine - margin, 0), 0)
+
+- name: _poisson_nll(Tensor self, Tensor target, bool log_input, bool full, float eps) -> Tensor
+  let:
+    loss: exp(self) - target * self if log_input else self - target * log(self + eps)
+  forward: loss + (target * log(target) - target + 0.5 * log(2 * pi * target)) if full and target > 1 else loss
+  domain: {self: [0.5, 2], eps: [0, 0.1]}
+
+# The floor under the variance does not stop its gradient.
+- name: _gaussian_nll(Tensor self, Tensor target, Tensor variance, bool full, float eps) -> Tensor
+  accepts: floating
+  require:
+    - {that: not variance < 0, else: "ValueError: var has negative entries"}
+  let:
+    spread: variance - detach(variance) + eps if variance < eps else variance
+  forward: 0.5 * (log(spread) + (self - target) ** 2 / spread) + (0.5 * log(2 * pi) if full else 0)
+  domain: {variance: [0.5, 2], eps: [0, 0.1]}
+
+# Gathering and scattering. With `is_lookup`, an index that is out of bounds raises IndexError.
+
+- name: _gather(Tensor self, int dim, Tensor index, bool is_lookup=False) -> Tensor
+  kind: kernel
+  self: _scatter_(zeros(self.shape, dtype=grad.dtype), dim, index, grad, "sum")
+  index: non_differentiable
+  samples:
+    - {self: [3, 4], dim: 1, index: {indices: [2, 5]}}
+  domain: &few_places {index: [0, 1]}
+
+# Products have no gradient here. Ties for the largest or smallest share theirs.
+- name: _scatter_(Tensor(a!) self, int dim, Tensor index, Tensor src, str reduce, bool is_lookup=False) -> Tensor(a!)
+  kind: kernel
+  choices: {reduce: [set, sum, prod, amax, amin]}
+  require:
+    - that: reduce == "set" or reduce == "sum" or not (_requires_grad(self) or _requires_grad(src))
+      else: this reduction has no gradient in place
+  let:
+    blanks: expand(zeros([], dtype=grad.dtype), index.shape)
+  self: grad if reduce == "sum" else _scatter_(clone(grad), dim, index, blanks, "set")
+  src: _enlarge(_gather(grad, dim, index), src.shape) if index.numel() > 0 else zeros(src.shape, dtype=grad.dtype)
+  index: non_differentiable
+  result: _scatter_(clone(self_t), dim, index, src_t, reduce)
+  samples:
+    - {self: [3, 4], dim: 1, index: {indices: [2, 5]}, src: [3, 5], reduce: sum}
+    - {self: [3, 4], dim: 1, index: {indices: [3, 1]}, src: [3, 1], reduce: set}
+  domain: *few_places
+
+# Zeros of shape `size`, with `self` in their first corner.
+- name: _enlarge(Tensor self, int[] size, int dim=0) -> Tensor
+  kind: composite
+  forward: >
+    reshape(self, size) if self.numel() == _product(size)
+    else _enlarge(_pad_along(reshape(self, [1]) if self.ndim == 0 else self, dim, 0,
+    size[dim] - (1 if self.ndim == 0 else self.size(dim)), 0), size, dim + 1)
+
+- name: gather(Tensor self, int dim, Tensor index) -> Tensor
+  doc: For each index, the element that it names along `dim`, at the index's own place in the other dimensions.
+  kind: composite
+  forward: _gather(self, dim, index)
+  samples:
+    - {self: [3, 5], dim: 1, index: {indices: [3, 4]}}
+    - {self: [3, 5], dim: 0, index: {indices: [4, 2]}}
+  domain: *few_places
+
+- name: scatter_.src(Tensor self, int dim, Tensor index, Tensor src, *, str? reduce=None) -> Tensor
+  doc: Writes each element of `src` along `dim`, to the place that its index names.
+  kind: composite
+  api: method
+  choices: &old_reductions {reduce: [add, multiply]}
+  forward: >
+    _scatter_(self, dim, index, src, "set") if reduce is None
+    else _scatter_(self, dim, index, src, "sum") if reduce == "add" else _scatter_(self, dim, index, src, "prod")
+  samples: &scatters
+    - {self: [3, 5], dim: 1, index: {indices: [3, 1]}, src: [3, 1]}
+  domain: *few_places
+
+- name: scatter_.value(Tensor self, int dim, Tensor index, Scalar value, *, str? reduce=None) -> Tensor
+  kind: composite
+  choices: *old_reductions
+  forward: scatter_(self, dim, index, expand(full([], value, dtype=self.dtype), index.shape), reduce=reduce)
+  samples: &scatters_of_a_value
+    - {self: [3, 5], dim: 1, index: {indices: [3, 2]}, value: 1}
+  domain: *few_places
+
+- name: scatter.src(Tensor self, int dim, Tensor index, Tensor src, *, str? reduce=None) -> Tensor
+  doc: The out-of-place form of `scatter_`.
+  kind: composite
+  choices: *old_reductions
+  forward: scatter_(_pack(self), dim, index, src, reduce=reduce)
+  samples: *scatters
+  domain: *few_places
+
+- name: scatter.value(Tensor self, int dim, Tensor index, Scalar value, *, str? reduce=None) -> Tensor
+  kind: composite
+  choices: *old_reductions
+  forward: scatter_(_pack(self), dim, index, value, reduce=reduce)
+  samples: *scatters_of_a_value
+  domain: *few_places
+
+- name: scatter_add_(Tensor self, int dim, Tensor index, Tensor src) -> Tensor
+  doc: Adds each element of `src` along `dim`, to the place that its index names.
+  kind: composite
+  api: method
+  forward: _scatter_(self, dim, index, src, "sum")
+  samples: &scattered_sums
+    - {self: [3, 5], dim: 1, index: {indices: [3, 4]}, src: [3, 4]}
+    - {self: [3, 5], dim: 0, index: {indices: [4, 5]}, src: [4, 5]}
+  domain: *few_places
+
+- name: scatter_add(Tensor self, int dim, Tensor index, Tensor src) -> Tensor
+  doc: The out-of-place form of `scatter_add_`.
+  kind: composite
+  forward: scatter_add_(_pack(self), dim, index, src)
+  samples: *scattered_sums
+  domain: *few_places
+
+# `src` has the shape of `index`. Ties share the gradient equally.
+- name: _scatter_extreme(Tensor self, int dim, Tensor index, Tensor src, str reduce) -> Tensor
+  kind: composite
+  choices: {reduce: [amax, amin]}
+  let:
+    stays: _as(self == result, grad.dtype)
+    wins: _as(src == _gather(result, dim, index), grad.dtype)
+    share: grad / _scatter_(clone(stays), dim, index, wins, "sum")
+  forward: _scatter_(clone(detach(self)), dim, index, detach(src), reduce)
+  self: stays * share
+  src: wins * _gather(share, dim, index)
+  index: non_differentiable
+  samples:
+    - {self: [3, 4], dim: 1, index: {indices: [3, 5]}, src: [3, 5], reduce: amax}
+  domain: *few_places
+
+# A vector of indices, spread over the other dimensions of `size`.
+- name: _along(Tensor index, int[] size, int dim) -> Tensor
+  kind: composite
+  require:
+    - {that: index.ndim <= 1, else: "IndexError: the index is supposed to be a vector"}
+    - {that: index.dtype == int64 or index.dtype == int32, else: Expected dtype int32 or int64 for the index}
+  let:
+    at: _wrap_dim(dim, len(size))
+    count: "[index.numel()]"
+  forward: >
+    reshape(index, []) if len(size) == 0
+    else expand(view(index, count + _kept_sizes(size[at + 1:], None)), size[:at] + count + size[at + 1:])
+
+- name: index_select(Tensor self, int dim, Tensor index) -> Tensor
+  doc: The slices of a dimension that a vector of indices names.
+  kind: composite
+  forward: _gather(self, dim, _along(index, self.shape, dim), True)
+  samples:
+    - {self: [3, 5], dim: 1, index: {indices: [4]}}
+    - {self: [3, 5], dim: 0, index: {indices: [4]}}
+  domain: *few_places
+
+- name: index_add_(Tensor self, int dim, Tensor index, Tensor source, *, Scalar alpha=1) -> Tensor
+  doc: Adds each slice of `source`, times `alpha`, to the slice that its index names.
+  kind: composite
+  api: method
+  require:
+    - &one_slice_for_each_index
+      that: places.shape == source.shape
+      else: the source must have one slice for each index, of the shape of the input's
+  let: &slices
+    places: _along(index, self.shape, dim)
+  forward: >
+    _scatter_(self, dim, places, source if alpha == 1 else source * full([], alpha, dtype=source.dtype), "sum", True)
+  samples: &added_slices
+    - {self: [3, 5], dim: 1, index: {indices: [4]}, source: [3, 4]}
+    - {self: [3, 5], dim: 0, index: {indices: [4]}, source: [4, 5], alpha: 2}
+  domain: *few_places
+
+- name: index_add(Tensor self, int dim, Tensor index, Tensor source, *, Scalar alpha=1) -> Tensor
+  doc: The out-of-place form of `index_add_`.
+  kind: composite
+  forward: index_add_(_pack(self), dim, index, source, alpha=alpha)
+  samples: *added_slices
+  domain: *few_places
+
+- name: _index_copy_(Tensor self, int dim, Tensor index, Tensor source) -> Tensor
+  kind: composite
+  require: [*one_slice_for_each_index]
+  let: *slices
+  forward: _scatter_(self, dim, places, source, "set", True)
+
+- name: _embedding(Tensor weight, Tensor index, int padding_idx, bool scale_grad_by_freq) -> Tensor
+  kind: composite
+  require:
+    - {that: weight.ndim == 2, else: "'weight' must be 2-D"}
+    - {that: index.dtype == int64 or index.dtype == int32, else: the indices must be a Long or an Int tensor}
+  let:
+    flat: flatten(index)
+    rows: reshape(grad, [index.numel(), weight.size(1)])
+    counts: index_add_(zeros(weight.shape[:1], dtype=grad.dtype), 0, flat, ones(flat.shape, dtype=grad.dtype))
+    scaled: rows / unsqueeze(index_select(counts, 0, flat), 1) if scale_grad_by_freq else rows
+    wanted: scaled if padding_idx < 0 else masked_fill(scaled, unsqueeze(flat == padding_idx, 1), 0)
+  forward: view(index_select(weight, 0, flat), index.shape + weight.shape[1:])
+  weight: index_add_(zeros(weight.shape, dtype=grad.dtype), 0, flat, wanted)
+  index: non_differentiable
+  samples:
+    - {weight: [3, 4], index: {indices: [2, 5]}, padding_idx: -1, scale_grad_by_freq: false}
+  domain: *few_places
+
+# Rearranging
+
+- name: diagonal(Tensor(a) self, int offset=0, int dim1=0, int dim2=1) -> Tensor(a)
+  doc: A diagonal of two dimensions, as the last dimension. A positive `offset` is above the main one.
+  kind: view
+  self: _sum_into(grad, diagonal(_numbered(grad, self.shape), offset, dim1, dim2), self.shape)
+  samples:
+    - {self: [3, 5]}
+    - {self: [2, 3, 4], offset: -1, dim1: 2, dim2: 0}
+
+- name: unfold(Tensor(a) self, int dimension, int size, int step) -> Tensor(a)
+  doc: Every window of `size` along a dimension, `step` apart, with the windows' own dimension last.
+  kind: view
+  api: method
+  self: _sum_into(grad, unfold(_numbered(grad, self.shape), dimension, size, step), self.shape)
+  samples:
+    - {self: [3, 7], dimension: 1, size: 2, step: 2}
+    - {self: [6, 2], dimension: 0, size: 4, step: 1}
+
+# Each element's place in row-major order, on the device of `like`.
+- name: _numbered(Tensor like, int[] size) -> Tensor
+  kind: composite
+  forward: view(arange(_product(size)), size)
+
+- name: _sum_into(Tensor self, Tensor places, int[] size) -> Tensor
+  kind: composite
+  forward: view(_scatter_(zeros([_product(size)], dtype=self.dtype), 0, flatten(places), flatten(self), "sum"), size)
+
+- name: tril(Tensor self, int diagonal=0) -> Tensor
+  doc: The elements on and below a diagonal of each matrix, and zeros above it.
+  kind: composite
+  api: [function, method, in_place]
+  require: &holds_matrices
+    - {that: self.ndim >= 2, else: the input must have at least 2 dimensions}
+  let: &heights
+    height: _positions(self.shape, -1) - _positions(self.shape, -2)
+  forward: contiguous(where(height <= diagonal, self, False))
+  samples: &triangles
+    - {self: [3, 5]}
+    - {self: [2, 4, 3], diagonal: -1}
+
+- name: triu(Tensor self, int diagonal=0) -> Tensor
+  doc: The elements on and above a diagonal of each matrix, and zeros below it.
+  kind: composite
+  api: [function, method, in_place]
+  require: *holds_matrices
+  let: *heights
+  forward: contiguous(where(height >= diagonal, self, False))
+  samples: *triangles
+
+- name: _reverse(Tensor self, int dim) -> Tensor
+  kind: composite
+  forward: index_select(self, dim, arange(self.size(dim) - 1, -1, -1))
+
+# Adds `before` and `after` slices of `value`. A negative number removes slices.
+- name: _pad_along(Tensor self, int dim, int before, int after, Scalar value) -> Tensor
+  kind: composite
+  require:
+    - that: self.size(dim) + minimum(before, 0) + minimum(after, 0) >= 0
+      else: the padding removes too much
+  let:
+    at: _wrap_dim(dim, self.ndim)
+    kept: _slice(self, at, -minimum(before, 0), self.size(at) + minimum(after, 0), 1)
+    filler: full([], value, dtype=self.dtype)
+    head: expand(filler, self.shape[:at] + [maximum(before, 0)] + self.shape[at + 1:])
+    tail: expand(filler, self.shape[:at] + [maximum(after, 0)] + self.shape[at + 1:])
+  forward: cat([head, kept, tail], at)
+
+# The same, with slices of the input itself.
+- name: _extend_along(Tensor self, int dim, int before, int after, str mode) -> Tensor
+  kind: composite
+  choices: {mode: [reflect, replicate, circular]}
+  require:
+    - {that: length > 0 and length + before + after > 0, else: neither the input nor the result may be empty}
+    - that: mode != "reflect" or maximum(before, after) < length
+      else: Padding size should be less than the corresponding input dimension
+    - that: mode != "circular" or maximum(before, after) <= length
+      else: Padding value causes wrapping around more than once.
+  let:
+    length: self.size(dim)
+    at: arange(-before, length + after)
+    first: -minimum(before, 0)
+  forward: >
+    index_select(self, dim, clamp(at, 0, length - 1) if mode == "replicate"
+    else length - 1 - abs(length - 1 - abs(at)) if mode == "reflect"
+    else first + (at - first) % (length - first + minimum(after, 0)))
+
+# Scans
+
+- name: _cumsum(Tensor self, int dim, bool backwards) -> Tensor
+  kind: kernel
+  self: _cumsum(grad, dim, not backwards)
+
+- name: cumsum(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor
+  doc: The running sum along `dim`.
+  kind: composite
+  api: [function, method, in_place]
+  let: &running
+    terms: _as(self, dtype) if dtype is not None else self if is_floating_point(self) else _as(self, int64)
+  forward: _cumsum(terms, dim, False)
+
+# The gradient never divides, so it is right at zeros, at every order.
+- name: _cumprod(Tensor self, int dim) -> Tensor
+  kind: kernel
+  self: >
+    grad if self.ndim == 0 or self.numel() == 0
+    else _pad_along(result, dim, 1, -1, 1) * _carry_back(grad, _pad_along(self, dim, -1, 1, 0), dim, 1)
+
+# Solves y[i] = self[i] + factors[i] * y[i + reach], by doubling the reach.
+- name: _carry_back(Tensor self, Tensor factors, int dim, int reach) -> Tensor
+  kind: composite
+  require:
+    - &reaches_on {that: reach > 0, else: the reach must be positive}
+  let:
+    rest: self.size(dim) - reach
+    near: narrow(factors, dim, 0, rest)
+    carried: _pad_along(near * narrow(self, dim, reach, rest), dim, 0, reach, 0)
+    farther: _pad_along(near * narrow(factors, dim, reach, rest), dim, 0, reach, 0)
+  forward: self if rest <= 0 else _carry_back(self + carried, farther, dim, 2 * reach)
+
+- name: cumprod(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor
+  doc: The running product along `dim`.
+  kind: composite
+  api: [function, method, in_place]
+  let: *running
+  forward: _cumprod(terms, dim)
+
+# A scan by doubling, for a device or an op with no loop of its own.
+- name: _scan(Tensor self, int dim, str combine, int reach=1) -> Tensor
+  kind: composite
+  choices: {combine: [add, mul, logaddexp, maximum]}
+  require: [*reaches_on]
+  let:
+    rest: self.size(dim) - reach
+    a: narrow(self, dim, 0, rest)
+    b: narrow(self, dim, reach, rest)
+    both: >
+      a + b if combine == "add" else a * b if combine == "mul"
+      else maximum(a, b) if combine == "maximum" else logaddexp(a, b)
+  forward: >
+    clone(self) if self.ndim == 0 or self.numel() == 0 or rest <= 0
+    else _scan(cat([narrow(self, dim, 0, reach), both], dim), dim, combine, 2 * reach)
+
+- name: _logcumsumexp(Tensor self, int dim) -> Tensor
+  kind: composite
+  forward: _scan(self, _wrap_dim(dim, self.ndim), "logaddexp")
+
+- name: cummax(Tensor self, int dim) -> (Tensor values, Tensor indices)
+  doc: The largest element so far along `dim`, and where it last was.
+  kind: composite
+  let:
+    at: _last_record(detach(self), dim)
+  forward: [_gather(self, dim, at), at]
+
+- name: cummin(Tensor self, int dim) -> (Tensor values, Tensor indices)
+  doc: The smallest element so far along `dim`, and where it last was.
+  kind: composite
+  let:
+    at: _last_record(-detach(self) if is_floating_point(self) else bitwise_not(self), dim)
+  forward: [_gather(self, dim, at), at]
+
+- name: _last_record(Tensor self, int dim) -> Tensor
+  kind: composite
+  let:
+    at: _wrap_dim(dim, self.ndim)
+    is_record: self == _scan(self, at, "maximum") or isnan(self)
+  forward: contiguous(_scan(where(is_record, _positions(self.shape, at), 0), at, "maximum"))
+
+# Sorting. It is always stable.
+
+- name: _order(Tensor self, int dim, bool descending, int? count=None) -> Tensor
+  kind: kernel
+  self: non_differentiable
+
+- name: sort(Tensor self, int dim=-1, bool descending=False) -> (Tensor values, Tensor indices)
+  doc: The elements in order along `dim`, and where they were. A NaN is the largest.
+  kind: composite
+  let:
+    order: _order(self, dim, descending)
+  forward: [_gather(self, dim, order), order]
+
+- name: sort.stable(Tensor self, *, bool stable, int dim=-1, bool descending=False) -> (Tensor values, Tensor indices)
+  kind: composite
+  forward: sort(self, dim, descending)
+
+- name: argsort(Tensor self, int dim=-1, bool descending=False) -> Tensor
+  doc: The indices that sort the elements along `dim`.
+  kind: composite
+  forward: _order(self, dim, descending)
+
+- name: argsort.stable(Tensor self, *, bool stable, int dim=-1, bool descending=False) -> Tensor
+  kind: composite
+  forward: _order(self, dim, descending)
+
+- name: topk(Tensor self, int k, int dim=-1, bool largest=True, bool sorted=True) -> (Tensor values, Tensor indices)
+  doc: The `k` largest or smallest elements along `dim`, always in order, and where they were.
+  kind: composite
+  require: *can_be_ordered
+  let:
+    order: _order(self, dim, largest, k)
+  forward: [_gather(self, dim, order), order]
+  samples:
+    - {self: [3, 5], k: 2}
+    - {self: [3, 5], k: 1, dim: 0, largest: false}
+
+# How many of each sorted row are before each value, given that `found` are and that fewer than 2 * step more can be.
+- name: _bisect(Tensor rows, Tensor values, bool right, Tensor found, int step) -> Tensor
+  kind: composite
+  let:
+    trial: found + step
+    probe: _gather(rows, -1, clamp_max(trial, rows.size(-1)) - 1)
+    passed: trial <= rows.size(-1) and not (probe > values if right else probe >= values)
+  forward: found if step <= 0 else _bisect(rows, values, right, where(passed, trial, found), step // 2)
+
+# `self` is sorted along its last dimension, and `ranks` are places in that, which need not be whole.
+- name: _at_ranks(Tensor self, Tensor ranks, str interpolation) -> Tensor
+  kind: composite
+  choices: {interpolation: [linear, lower, higher, midpoint, nearest]}
+  let:
+    below: _gather(self, -1, _as(floor(ranks), int64))
+    above: _gather(self, -1, _as(ceil(ranks), int64))
+  forward: >
+    below if interpolation == "lower" else above if interpolation == "higher"
+    else _gather(self, -1, _as(round(ranks), int64)) if interpolation == "nearest"
+    else lerp(below, above, 0.5) if interpolation == "midpoint" else lerp(below, above, ranks - detach(floor(ranks)))
+
+# `value` is one of the elements, and all that equal it share its gradient.
+- name: _shared_among_equals(Tensor self, Tensor value) -> Tensor
+  kind: composite
+  node: MedianBackward0
+  surrogate: true
+  let:
+    tied: self == result or (isnan(self) and isnan(result))
+  forward: value
+  self: where(tied, grad / sum(tied), 0)
+  value: non_differentiable
+  samples:
+    - {self: [3, 4], value: []}
+
+# Norms and statistics
+
+- name: _sum_of_squares(Tensor self, int[]? dim, bool keepdim) -> Tensor
+  kind: reduction
+  accepts: floating
+  identity: 0
+  map: self * self
+  combine: a + b
+  self: self * (2 * grad)
+
+# `abs(self) ** power`, whose slope at zero is taken to be zero.
+- name: _power_of_size(Tensor self, float power) -> Tensor
+  accepts: floating
+  forward: abs(self) ** power
+  self: 0 if self == 0 else grad * power * sign(self) * abs(self) ** (power - 1)
+
+- name: _vector_norm(Tensor self, float ord, int[]? dim=None, bool keepdim=False) -> Tensor
+  kind: composite
+  require:
+    - {that: is_floating_point(self), else: Expected a floating point tensor as input}
+    - that: _reduced_count(self.shape, dim) > 0 or 0 <= ord < inf
+      else: this norm of an empty tensor is not defined, because the operation does not have an identity
+  let:
+    dims: "[] if dim is None else dim"
+  forward: >
+    _deviation(_sum_of_squares(self, dim, keepdim)) if ord == 2
+    else sum(abs(self), dim, keepdim) if ord == 1
+    else amax(abs(self), dims, keepdim) if ord == inf
+    else amin(abs(self), dims, keepdim) if ord == -inf
+    else sum(self != 0, dim, keepdim, dtype=self.dtype) if ord == 0
+    else _power_of_size(sum(_power_of_size(self, ord), dim, keepdim), 1 / ord)
+  domain: {ord: [1, 3]}
+
+- name: _unit_length(Tensor self, float ord, int[] dim, float eps) -> Tensor
+  kind: composite
+  forward: self / clamp_min(_vector_norm(self, ord, dim, True), eps)
+
+# The floor under the lengths does not stop their gradients.
+- name: _cosine_similarity(Tensor x1, Tensor x2, int dim, float eps) -> Tensor
+  kind: composite
+  let:
+    first: _vector_norm(x1, 2, dim, True)
+    second: _vector_norm(x2, 2, dim, True)
+  forward: >
+    sum(x1 / (first - detach(first) + clamp_min(detach(first), eps))
+    * (x2 / (second - detach(second) + clamp_min(detach(second), eps))), dim)
+
+- name: _distances_by_product(Tensor x1, Tensor x2) -> Tensor
+  kind: composite
+  forward: _deviation(relu(_sum_of_squares(x1, -1, True) + _sum_of_squares(x2, -1, True).mT - 2 * (x1 @ x2.mT)))
+
+- name: _nansum(Tensor self, int[]? dim, bool keepdim, ScalarType? dtype, bool averages) -> Tensor
+  kind: composite
+  let:
+    total: sum(masked_fill(self, isnan(self), 0), dim, keepdim, dtype=dtype)
+  forward: total / sum(self == self, dim, keepdim) if averages else total
+
+- name: _covariance(Tensor self, Tensor? weights, Tensor freedom) -> Tensor
+  kind: composite
+  let:
+    centred: self - (mean(self, 1, True) if weights is None else sum(self * weights, 1, True) / sum(weights))
+  forward: mm(centred, t(centred if weights is None else centred * weights)) / clamp_min(freedom, 0)
+
+- name: _correlation(Tensor covariance) -> Tensor
+  kind: composite
+  let:
+    spread: sqrt(diagonal(covariance))
+  forward: clamp(covariance / unsqueeze(spread, 1) / spread, -1, 1)
+
+- name: _renorm(Tensor self, float ord, int[] dim, float maxnorm) -> Tensor
+  kind: composite
+  let:
+    size: _vector_norm(self, ord, dim, True)
+  forward: self * where(size > maxnorm, maxnorm / (size + 1e-7), 1)
+
+# `beta * self + alpha * product`, in which a `beta` of 0 hides even a NaN.
+- name: _blend(Tensor self, Tensor product, Scalar beta, Scalar alpha) -> Tensor
+  kind: composite
+  require:
+    - {that: "_broadcast_sizes(self.shape, product.shape) == product.shape", else: the input must broadcast to the product}
+  let:
+    kept: self if beta == 1 else where(zeros([], dtype=bool) != 0, self, False) if beta == 0 else self * full([], beta, dtype=self.dtype)
+  forward: kept + (product if alpha == 1 else product * full([], alpha, dtype=product.dtype))
+
+- name: _cross(Tensor self, Tensor other, int dim) -> Tensor
+  kind: composite
+  let:
+    a: unbind(self, dim)
+    b: unbind(other, dim)
+  forward: stack([a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]], dim)
+
+# Linear algebra. A factorisation's last result is LAPACK's `info`.
+
+- name: _identity_like(Tensor self) -> Tensor
+  kind: composite
+  forward: expand(eye(self.size(-1), dtype=self.dtype), self.shape)
+
+- name: _on_diagonal(Tensor self, Tensor elsewhere) -> Tensor
+  kind: composite
+  forward: where(eye(self.size(-1), dtype=bool), unsqueeze(self, -1), elsewhere)
+
+# The symmetric matrix with this lower triangle. As in PyTorch, the gradient is that of the symmetric matrix.
+- name: _from_lower(Tensor self) -> Tensor
+  kind: composite
+  surrogate: true
+  forward: where(_positions(self.shape, -1) <= _positions(self.shape, -2), self, self.mT)
+  self: grad
+  samples:
+    - {self: [2, 3, 3]}
+
+- name: _solve(Tensor self, Tensor right) -> (Tensor, Tensor)
+  kind: kernel
+  node: LinalgSolveExBackward0
+  let:
+    back: _solve(self.mT, grads[0])[0]
+  self: -back @ result0.mT
+  right: back
+  samples:
+    - {self: [2, 3, 3], right: [2, 3, 4]}
+
+- name: _solve_triangular(Tensor self, Tensor right, bool upper, bool unit) -> Tensor
+  kind: kernel
+  node: LinalgSolveTriangularBackward0
+  let:
+    back: _solve_triangular(self.mT, grad, not upper, unit)
+    whole: -back @ result.mT
+  self: triu(whole, 1 if unit else 0) if upper else tril(whole, -1 if unit else 0)
+  right: back
+  samples:
+    - {self: [2, 3, 3], right: [2, 3, 4], upper: true, unit: false}
+    - {self: [3, 3], right: [3, 1], upper: false, unit: true}
+  domain: {self: [0.5, 2]}
+
+- name: _cholesky(Tensor self) -> (Tensor, Tensor)
+  kind: kernel
+  node: LinalgCholeskyExBackward0
+  let:
+    inner: tril(result0.mT @ grads[0])
+    half: _solve_triangular(result0.mT, (inner + tril(inner, -1).mT) / 2, True, False)
+  self: _solve_triangular(result0.mT, half.mT, True, False)
+  samples:
+    - {self: {definite: [2, 3, 3]}}
+
+# As in PyTorch, the gradient takes the matrix to be `lower @ lower.mT`, although the upper triangle is not read.
+- name: _cholesky_solve(Tensor lower, Tensor right) -> Tensor
+  kind: composite
+  surrogate: true
+  let:
+    back: _cholesky_solve(lower, grad)
+    half: back @ result.mT
+  forward: _solve_triangular(lower.mT, _solve_triangular(lower, right, False, False), True, False)
+  lower: -(half + half.mT) @ lower
+  right: back
+  samples:
+    - {lower: {definite: [3, 3]}, right: [3, 2]}
+
+- name: _square_factor(Tensor self) -> Tensor
+  kind: composite
+  require:
+    - that: self.size(-1) == self.size(-2)
+      else: a QR decomposition is differentiable only when R is square; use mode='reduced'
+  forward: self
+
+- name: _qr(Tensor self, bool complete) -> (Tensor, Tensor)
+  kind: kernel
+  node: LinalgQrBackward0
+  let:
+    factor: _square_factor(result1)
+    inner: tril(factor @ grads[1].mT - grads[0].mT @ result0)
+  self: _solve_triangular(factor, (grads[0] + result0 @ (inner + tril(inner, -1).mT)).mT, True, False).mT
+  samples:
+    - {self: [2, 4, 3], complete: false}
+    - {self: [3, 3], complete: true}
+
+# How far each value is above each other, with ones on the diagonal.
+- name: _gaps(Tensor self) -> Tensor
+  kind: composite
+  forward: _on_diagonal(ones_like(self), unsqueeze(self, -2) - unsqueeze(self, -1))
+
+# Where only the values are used, equal ones do no harm.
+- name: _eigh(Tensor self, bool vectors) -> (Tensor, Tensor, Tensor)
+  kind: kernel
+  node: LinalgEighBackward0
+  let:
+    turn: result1.mT @ grads[1]
+  self: >
+    result1 * unsqueeze(grads[0], -2) @ result1.mT if grads[1] is None
+    else result1 @ _on_diagonal(grads[0], (turn - turn.mT) / (2 * _gaps(result0))) @ result1.mT
+  samples:
+    - {self: [2, 3, 3], vectors: true}
+
+- name: _svd(Tensor self, bool full, bool vectors) -> (Tensor, Tensor, Tensor, Tensor)
+  kind: kernel
+  node: LinalgSvdBackward0
+  let:
+    rank: result1.size(-1)
+    u: narrow(result0, -1, 0, rank)
+    v: narrow(result2, -2, 0, rank).mT
+    u_grad: narrow(grads[0], -1, 0, rank)
+    v_grad: narrow(grads[2], -2, 0, rank).mT
+    row: unsqueeze(result1, -2)
+    u_turn: u.mT @ u_grad
+    v_turn: v.mT @ v_grad
+    turns: ((u_turn - u_turn.mT) * row + row.mT * (v_turn - v_turn.mT)) / _gaps(result1 * result1)
+    inside: u @ _on_diagonal(grads[1], turns) @ v.mT
+  self: >
+    u * unsqueeze(grads[1], -2) @ v.mT if grads[0] is None and grads[2] is None
+    else inside + (u_grad - u @ u_turn) / row @ v.mT if u.size(-2) > rank
+    else inside + u @ ((v_grad - v @ v_turn) / row).mT if v.size(-2) > rank
+    else inside
+  samples:
+    - {self: [2, 4, 3], full: false, vectors: true}
+    - {self: [2, 4], full: false, vectors: true}
+    - {self: [3, 3], full: true, vectors: true}
+
+# The gradient holds the rank fixed, and so is right where singular values are equal.
+- name: _pseudo_inverse(Tensor self, Tensor cutoff) -> Tensor
+  kind: composite
+  node: LinalgPinvBackward0
+  let:
+    parts: _svd(self, False, True)
+    inward: grad.mT @ result @ result.mT
+    outward: result.mT @ result @ grad.mT
+  forward: parts[2].mT * unsqueeze(where(parts[1] > cutoff, 1 / parts[1], 0), -2) @ parts[0].mT
+  self: inward - self @ (result @ inward) + outward - outward @ result @ self - result.mT @ grad @ result.mT
+  cutoff: non_differentiable
+  samples:
+    - {self: [2, 4, 3], cutoff: [1]}
+    - {self: [2, 4], cutoff: [1]}
+  domain: {cutoff: [0, 0.001]}
+
+- name: _lu(Tensor self) -> (Tensor, Tensor, Tensor)
+  kind: kernel
+  self: non_differentiable
+
+# Numbers whose product is the determinant.
+- name: _signed_pivots(Tensor self) -> Tensor
+  kind: composite
+  let:
+    parts: _lu(self)
+    pivots: diagonal(parts[0], 0, -2, -1)
+  forward: where(parts[1] == arange(1, self.size(-1) + 1), pivots, -pivots)
+
+# A singular matrix has no inverse, so its cofactors come from its singular values.
+- name: _determinant(Tensor self) -> Tensor
+  kind: composite
+  node: LinalgDetBackward0
+  let:
+    parts: _svd(self, False, True)
+    handedness: detach(_determinant(parts[0] @ parts[2]))
+    others: _products_of_others(parts[1], -1) * unsqueeze(grad * handedness, -1)
+  forward: prod(_signed_pivots(self), -1)
+  self: >
+    parts[0] * unsqueeze(others, -2) @ parts[2] if _only_element(_any(result == 0))
+    else _solve(self.mT, _identity_like(self))[0] * view(grad * result, result.shape + [1, 1])
+  samples:
+    - {self: [2, 3, 3]}
+
+- name: _log_determinant(Tensor self) -> (Tensor, Tensor)
+  kind: composite
+  node: LinalgSlogdetBackward0
+  let:
+    pivots: _signed_pivots(self)
+  forward:
+    - prod(sign(pivots), -1)
+    - sum(log(abs(pivots)), -1)
+  self: _solve(self.mT, _identity_like(self))[0] * reshape(grads[1], self.shape[:-2] + [1, 1])
+  samples:
+    - {self: [2, 3, 3]}
+
+# Batch normalisation, on [batch, channel, place]. The statistics are results, so the gradient can read them and still
+# be right at every order.
+
+- name: _long_rows(Tensor self) -> Tensor
+  kind: composite
+  forward: self if self.size(2) >= minimum(self.size(0), 8) else transpose(self, 0, 2)
+
+- name: _row_moments(Tensor self) -> (Tensor, Tensor)
+  kind: rowwise
+  accepts: floating
+  forward:
+    - mean(self)
+    - mean((self - mean(self)) ** 2)
+
+- name: _row_products(Tensor upstream, Tensor self, Tensor centre) -> (Tensor, Tensor)
+  kind: rowwise
+  accepts: floating
+  forward:
+    - sum(upstream)
+    - sum(upstream * (self - centre))
+
+- name: _rescale(Tensor self, Tensor centre, Tensor gain, Tensor? bias) -> Tensor
+  accepts: floating
+  let:
+    scaled: (self - centre) * gain
+  forward: scaled if bias is None else scaled + bias
+
+- name: _rescale_and_add(Tensor self, Tensor centre, Tensor gain, Tensor bias, Tensor other, Tensor scale) -> Tensor
+  accepts: floating
+  forward: (self - centre) * gain + bias + other * scale
+
+- name: _apply_statistics(Tensor self, Tensor centre, Tensor variance, Tensor? weight, Tensor? bias, float eps) -> Tensor
+  kind: composite
+  let:
+    scale: rsqrt(variance + eps)
+  forward: >
+    _rescale(self, unsqueeze(centre, 1), unsqueeze(scale if weight is None else scale * weight, 1),
+    None if bias is None else unsqueeze(bias, 1))
+
+- name: _scale_and_shift(Tensor self, Tensor? weight, Tensor? bias) -> Tensor
+  accepts: floating
+  let:
+    scaled: self if weight is None else self * weight
+  forward: scaled if bias is None else scaled + bias
+
+- name: _scale_channels(Tensor self, Tensor? weight, Tensor? bias) -> Tensor
+  kind: composite
+  forward: >
+    _scale_and_shift(self, None if weight is None else unsqueeze(weight, 1),
+    None if bias is None else unsqueeze(bias, 1))
+
+- name: _batch_norm(Tensor self, Tensor? weight, Tensor? bias, float eps) -> (Tensor, Tensor, Tensor)
+  kind: composite
+  node: NativeBatchNormBackward0
+  let:
+    rows: _row_moments(_long_rows(self))
+    centre: mean(rows[0], 0)
+    variance: mean(rows[1] + (rows[0] - centre) ** 2, 0)
+    count: self.size(0) * self.size(2)
+    scale: rsqrt(result2 + eps)
+    gain: scale if weight is None else scale * weight
+    sums: _row_products(_long_rows(grads[0]), _long_rows(self), unsqueeze(result1, 1))
+    total: sum(sums[0], 0)
+    product: sum(sums[1], 0) * scale
+  forward:
+    - _apply_statistics(self, centre, variance, weight, bias, eps)
+    - centre
+    - variance
+  self: >
+    _rescale_and_add(self, unsqueeze(result1, 1), unsqueeze((2 * grads[2] - gain * scale * product) / count, 1),
+    unsqueeze((grads[1] - gain * total) / count, 1), grads[0], unsqueeze(gain, 1))
+  weight: product
+  bias: total
+  samples:
+    - {self: [3, 2, 5], weight: [2], bias: [2], eps: 0.01}
+    - {self: [6, 2, 1], weight: null, bias: null, eps: 0.01}
+
+- name: _track(Tensor(a!) running, Tensor value, float momentum, float factor) -> Tensor(a!)
+  untracked: true
+  accepts: floating
+  forward: (1 - momentum) * running + momentum * factor * value
+
+- name: _local_response_norm(Tensor self, int size, float alpha, float beta, float k) -> Tensor
+  kind: composite
+  let:
+    squares: _pad_along(self * self, 1, size // 2, (size - 1) // 2, 0)
+  forward: self / (k + alpha * mean(unfold(squares, 1, size, 1), -1)) ** beta
+
+# Windows. A table has a row for each window, with the places of its elements in a flattened plane.
+
+- name: _window_places(Tensor like, int count, int kernel, int stride, int padding, int dilation) -> Tensor
+  kind: composite
+  forward: unsqueeze(arange(count) * stride - padding, 1) + arange(kernel) * dilation
+
+# Windows that cover the input in `count` nearly equal steps. A short one ends in places of -1.
+- name: _adaptive_places(Tensor like, int length, int count) -> Tensor
+  kind: composite
+  let:
+    steps: unsqueeze(arange(count), 1) * length
+    places: steps // count + arange(length // count + (0 if length % count == 0 else 2))
+  forward: where(places * count < steps + length, places, -1)
+
+# The table for two dimensions, from one for each. A place of -1 lies in the padding.
+- name: _cross_windows(Tensor outer, Tensor inner, int length) -> Tensor
+  kind: composite
+  let:
+    a: view(outer, [outer.size(0), 1, outer.size(1), 1])
+    b: view(inner, [1, inner.size(0), 1, inner.size(1)])
+  forward: >
+    reshape(where(a < 0 or b < 0, -1, a * length + b), [outer.size(0) * inner.size(0), outer.size(1) * inner.size(1)])
+
+- name: _window_table(Tensor like, int[] size, int[] kernel, int[] stride, int[] padding, int[] dilation) -> Tensor
+  kind: composite
+  let:
+    count: (size[-1] + 2 * padding[-1] - dilation[-1] * (kernel[-1] - 1) - 1) // stride[-1] + 1
+    places: _window_places(like, count, kernel[-1], stride[-1], padding[-1], dilation[-1])
+    last: where(places < 0 or places >= size[-1], -1, places)
+  forward: >
+    last if len(size) == 1
+    else _cross_windows(_window_table(like, size[:-1], kernel[:-1], stride[:-1], padding[:-1], dilation[:-1]),
+    last, size[-1])
+
+# From [batch, channel, ...] to [batch, channel * tap, window]. The padding is one extra zero after each plane.
+- name: _patches(Tensor self, int[] kernel, int[] stride, int[] padding, int[] dilation) -> Tensor
+  kind: composite
+  let:
+    table: _window_table(self, self.shape[2:], kernel, stride, padding, dilation)
+    planes: _pad_along(flatten(self, 2), 2, 0, 1, 0)
+  forward: >
+    view(index_select(planes, 2, flatten(t(table)) % planes.size(2)),
+    [self.size(0), self.size(1) * table.size(1), table.size(0)])
+
+- name: _sum_patches(Tensor self, int[] size, int[] kernel, int[] stride, int[] padding, int[] dilation) -> Tensor
+  kind: composite
+  require:
+    - that: self.shape[1:] == [size[1] * table.size(1), table.size(0)]
+      else: the input's shape does not fit the kernel and the number of windows
+  let:
+    table: _window_table(self, size[2:], kernel, stride, padding, dilation)
+    places: _product(size[2:])
+    sums: >
+      index_add_(zeros(size[:2] + [places + 1], dtype=self.dtype), 2, flatten(t(table)) % (places + 1),
+      reshape(self, size[:2] + [table.numel()]))
+  forward: view(contiguous(narrow(sums, 2, 0, places)), size)
+
+# Convolution. It is bilinear, so it and its two adjoints are one another's gradients.
+
+- name: >
+    _convolution(Tensor self, Tensor weight, Tensor? bias, int[] stride, int[] padding, int[] dilation, int groups)
+    -> Tensor
+  kind: kernel
+  self: _convolution_input(grad, weight, self.shape, stride, padding, dilation, groups)
+  weight: _convolution_weight(self, grad, weight.shape, stride, padding, dilation, groups)
+  bias: sum(sum(flatten(grad, 2), 2), 0)
+  samples:
+    - {self: [2, 4, 6, 5], weight: [6, 2, 3, 2], bias: [6], stride: [2, 1], padding: [1, 2], dilation: [1, 2], groups: 2}
+    - {self: [1, 2, 7], weight: [3, 2, 3], bias: null, stride: [3], padding: [0], dilation: [1], groups: 1}
+
+- name: >
+    _convolution_input(Tensor self, Tensor weight, int[] size, int[] stride, int[] padding, int[] dilation, int groups)
+    -> Tensor
+  kind: kernel
+  node: ConvolutionBackward0
+  self: _convolution(grad, weight, None, stride, padding, dilation, groups)
+  weight: _convolution_weight(grad, self, weight.shape, stride, padding, dilation, groups)
+  samples:
+    - {self: [2, 4, 4], weight: [4, 3, 3], size: [2, 6, 8], stride: [2], padding: [1], dilation: [1], groups: 2}
+
+- name: >
+    _convolution_weight(Tensor self, Tensor output, int[] size, int[] stride, int[] padding, int[] dilation, int groups)
+    -> Tensor
+  kind: kernel
+  node: ConvolutionBackwardBackward0
+  self: _convolution_input(output, grad, self.shape, stride, padding, dilation, groups)
+  output: _convolution(self, grad, None, stride, padding, dilation, groups)
+  samples:
+    - {self: [2, 6, 8], output: [2, 4, 4], size: [4, 3, 3], stride: [2], padding: [1], dilation: [1], groups: 2}
+
+# The same as products with whole buffers of patches, for integers and for devices.
+
+- name: _in_groups(Tensor self, int groups) -> Tensor
+  kind: composite
+  forward: reshape(self, [self.size(0), groups, self.size(1) // groups, _product(self.shape[2:])])
+
+- name: _add_to_channels(Tensor self, Tensor? bias) -> Tensor
+  kind: composite
+  require:
+    - that: bias is None or (bias.shape == self.shape[1:2] and bias.dtype == self.dtype)
+      else: the bias must have the input's dtype, and one element for each output channel
+  forward: self if bias is None else self + view(bias, bias.shape + _kept_sizes(self.shape[2:], None))
+
+- name: >
+    _convolution_by_patches(Tensor self, Tensor weight, Tensor? bias, int[] stride, int[] padding, int[] dilation,
+    int groups) -> Tensor
+  kind: composite
+  let:
+    size: _convolved_sizes(self.shape, weight.shape, stride, padding, dilation, groups)
+    patches: _in_groups(_patches(self, weight.shape[2:], stride, padding, dilation), groups)
+  require:
+    - {that: len(size) > 2, else: the operands must have spatial dimensions}
+  forward: _add_to_channels(reshape(_in_groups(unsqueeze(weight, 0), groups) @ patches, size), bias)
+
+- name: >
+    _convolution_input_by_patches(Tensor self, Tensor weight, int[] size, int[] stride, int[] padding, int[] dilation,
+    int groups) -> Tensor
+  kind: composite
+  require:
+    - that: self.shape == _convolved_sizes(size, weight.shape, stride, padding, dilation, groups)
+      else: the input's shape does not fit the weight's
+  let:
+    patches: flatten(_in_groups(unsqueeze(weight, 0), groups).mT @ _in_groups(self, groups), 1, 2)
+  forward: _sum_patches(patches, size, weight.shape[2:], stride, padding, dilation)
+
+# Pooling and interpolation
+
+# The largest in each window of each row, and its place: int32 for float32, and otherwise int64.
+- name: _window_maxima(Tensor self, Tensor table) -> (Tensor, Tensor)
+  kind: kernel
+  node: MaxPool2DWithIndicesBackward0
+  self: _scatter_(zeros(self.shape, dtype=grads[0].dtype), 1, result1, grads[0], "sum")
+  table: non_differentiable
+  samples:
+    - {self: [3, 5], table: {indices: [4, 2]}}
+  domain: {table: [0, 4]}
+
+- name: _window_maxima_by_gathering(Tensor self, Tensor table) -> (Tensor, Tensor)
+  kind: composite
+  let:
+    size: self.shape[:1] + table.shape
+    best: max(view(index_select(self, 1, flatten(table)), size), 2)
+    places: squeeze(_gather(expand(table, size), 2, unsqueeze(best[1], 2)), 2)
+  forward:
+    - best[0]
+    - _as(places, int32 if self.dtype == float32 else int64)
+
+# A tap in the padding moves to the nearest one of its window that is not, where it cannot change the largest.
+- name: _inner_taps(Tensor self, int length, int dilation) -> Tensor
+  accepts: integral
+  forward: self % dilation if self < 0 else self + (length - 1 - self) // dilation * dilation if self >= length else self
+  samples:
+    - {self: {indices: [5]}, length: 1, dilation: 1}
+
+# Along `dim`, slice i is the sum over k of weight[i][k] times slice index[i][k].
+- name: _mix(Tensor self, int dim, Tensor index, Tensor weight) -> Tensor
+  kind: kernel
+  self: _unmix(grad, dim, index, weight, self.size(dim))
+  index: non_differentiable
+  weight: non_differentiable
+  samples:
+    - {self: [2, 5, 3], dim: 1, index: {indices: [4, 2]}, weight: [4, 2]}
+    - {self: [2, 5], dim: -1, index: {indices: [4, 2]}, weight: [4, 2]}
+  domain: {index: [0, 4]}
+
+- name: _unmix(Tensor self, int dim, Tensor index, Tensor weight, int length) -> Tensor
+  kind: kernel
+  self: _mix(grad, dim, index, weight)
+  index: non_differentiable
+  weight: non_differentiable
+  samples:
+    - {self: [2, 4, 3], dim: 1, index: {indices: [4, 2]}, weight: [4, 2], length: 5}
+  domain: {index: [0, 4]}
+
+# Sums the taps that are inside the input, and divides by how many lie below `end`, by how many are inside, or by 1.
+- name: _average_along(Tensor self, int dim, Tensor places, int end, str divisor) -> Tensor
+  kind: composite
+  choices: {divisor: [padded, inside, one]}
+  let:
+    inside: places >= 0 and places < self.size(dim)
+    weight: _as(inside, self.dtype)
+  forward: >
+    _mix(self, dim, clamp(places, 0, self.size(dim) - 1), weight if divisor == "one"
+    else weight / sum(inside if divisor == "inside" else places < end, 1, True))
+
+# Output slice i lies at (i + shift) * ratio - shift in the input.
+- name: _interpolate_along(Tensor self, int dim, int count, float ratio, float shift, str mode) -> Tensor
+  kind: composite
+  choices: {mode: [nearest, linear, cubic]}
+  let:
+    last: self.size(dim) - 1
+    centres: (arange(count, dtype=float64 if self.dtype == float64 else float32) + shift) * ratio
+    at: unsqueeze(centres - shift if mode == "cubic" else clamp_min(centres - shift, 0), 1)
+    places: clamp_max(_as(floor(at), int64), last) + (arange(-1, 3) if mode == "cubic" else arange(2))
+    weight: _cubic(at - places, -0.75) if mode == "cubic" else 1 - abs(clamp_max(at, last + 1) - places)
+  forward: >
+    index_select(self, dim, clamp_max(_as(centres, int64), last)) if mode == "nearest"
+    else _mix(self, dim, clamp(places, 0, last), weight)
+
+# Keys' cubic, whose slope at a distance of 1 is `a`.
+- name: _cubic(Tensor self, float a) -> Tensor
+  accepts: floating
+  let:
+    x: abs(self)
+  forward: ((a + 2) * x - (a + 3)) * x * x + 1 if x <= 1 else ((a * x - 5 * a) * x + 8 * a) * x - 4 * a if x < 2 else 0
+
+# The filter is widened by the ratio, so that shrinking averages what it would otherwise skip.
+- name: _antialias_along(Tensor self, int dim, int count, float ratio, int reach, bool cubic) -> Tensor
+  kind: composite
+  let:
+    centres: unsqueeze(arange(count, dtype=self.dtype) + 0.5, 1) * ratio
+    places: _as(centres, int64) + arange(-reach, reach + 1)
+    distance: (_as(places, self.dtype) + 0.5 - centres) / maximum(ratio, 1.0)
+    shape: _cubic(distance, -0.5) if cubic else clamp_min(1 - abs(distance), 0)
+    weight: shape * (places >= 0 and places < self.size(dim))
+  forward: _mix(self, dim, clamp(places, 0, self.size(dim) - 1), weight / sum(weight, 1, True))
+
+# Attention
+
+# A row with nothing to choose from gives zeros.
+- name: _safe_softmax(Tensor self) -> Tensor
+  kind: rowwise
+  accepts: floating
+  let:
+    largest: detach(amax(self))
+    weight: exp(self - (0 if largest == -inf else largest))
+  forward: weight * (0 if largest == -inf else 1 / sum(weight))
+  self: result * (grad - sum(grad * result))
+
+# The queries are those from position `first` on.
+- name: _attention_weights(Tensor query, Tensor key, Tensor? mask, bool causal, float scale, int first=0) -> Tensor
+  kind: composite
+  let:
+    scaled: (query * scale) @ key.mT
+    scores: scaled if mask is None else scaled + mask
+    is_later: _positions(scaled.shape, -1) > _positions(scaled.shape, -2) + first
+  forward: _safe_softmax(masked_fill(scores, is_later, -inf) if causal else scores)
+
+# On [batch, head, position, feature]. `streams` is where each head's dropout starts, so no mask of it is kept.
+- name: >
+    _attention(Tensor query, Tensor key, Tensor value, Tensor? mask, Tensor? streams, float dropout, bool causal,
+    float scale) -> Tensor
+  kind: kernel
+  node: ScaledDotProductFlashAttentionForCpuBackward0
+  let:
+    in_blocks: _attention_gradients(grad, query, key, value, mask, streams, dropout, causal, scale)
+    weights: _attention_weights(query, key, mask, causal, scale)
+    kept: view(_replay_flips(streams, query.size(2) * key.size(2), 1 - dropout), weights.shape)
+    spread: grad @ value.mT
+    slopes: spread if streams is None else _scale_kept(spread, kept, dropout)
+    scores: weights * (slopes - sum(slopes * weights, -1, True))
+  query: scores @ key * scale if _is_recording() else in_blocks[0]
+  key: scores.mT @ query * scale if _is_recording() else in_blocks[1]
+  value: (weights if streams is None else _scale_kept(weights, kept, dropout)).mT @ grad if _is_recording() else in_blocks[2]
+  mask: scores
+  streams: non_differentiable
+  samples:
+    - {query: [2, 1, 3, 4], key: [2, 1, 5, 4], value: [2, 1, 5, 2], mask: [1, 1, 3, 5], streams: null, dropout: 0, causal: false, scale: 0.5}
+    - {query: [1, 2, 5, 3], key: [1, 2, 5, 3], value: [1, 2, 5, 3], mask: null, streams: null, dropout: 0, causal: true, scale: 0.5}
+
+- name: >
+    _attention_gradients(Tensor upstream, Tensor query, Tensor key, Tensor value, Tensor? mask, Tensor? streams,
+    float dropout, bool causal, float scale) -> (Tensor, Tensor, Tensor)
+  kind: kernel
+  upstream: non_differentiable
+  query: non_differentiable
+  key: non_differentiable
+  value: non_differentiable
+  mask: non_differentiable
+  streams: non_differentiable
+  samples:
+    - {upstream: [2, 1, 3, 2], query: [2, 1, 3, 4], key: [2, 1, 5, 4], value: [2, 1, 5, 2], mask: null, streams: null, dropout: 0, causal: true, scale: 0.5}
+
+# Recurrent cells
+
+- name: _lstm_gates(Tensor into, Tensor forget, Tensor update, Tensor output, Tensor cell) -> (Tensor, Tensor)
+  accepts: floating
+  let:
+    state: sigmoid(forget) * cell + sigmoid(into) * tanh(update)
+  forward:
+    - sigmoid(output) * tanh(state)
+    - state
+
+- name: >
+    _gru_gates(Tensor reset, Tensor keep, Tensor new, Tensor own_reset, Tensor own_keep, Tensor own_new, Tensor hidden)
+    -> Tensor
+  accepts: floating
+  let:
+    candidate: tanh(new + sigmoid(reset + own_reset) * own_new)
+  forward: (hidden - candidate) * sigmoid(keep + own_keep) + candidate
+
+# `projected` is the input's share of the gates, with both biases.
+- name: _lstm_step(Tensor projected, Tensor hidden, Tensor cell, Tensor w_hh) -> (Tensor, Tensor)
+  kind: composite
+  require:
+    - that: cell.ndim == 2 and projected.shape == [cell.size(0), 4 * cell.size(1)]
+      else: the input, the state and the weights have inconsistent sizes
+  let:
+    gates: chunk(addmm(projected, hidden, t(w_hh)), 4, 1)
+  forward: _lstm_gates(gates[0], gates[1], gates[2], gates[3], cell)
+
+# `projected` is the input's share of the gates, with its own bias.
+- name: _gru_step(Tensor projected, Tensor hidden, Tensor w_hh, Tensor? b_hh=None) -> Tensor
+  kind: composite
+  require:
+    - that: hidden.ndim == 2 and projected.shape == [hidden.size(0), 3 * hidden.size(1)] and w_hh.size(0) == projected.size(1)
+      else: the input, the state and the weights have inconsistent sizes
+  let:
+    given: chunk(projected, 3, 1)
+    own: chunk(linear(hidden, w_hh, b_hh), 3, 1)
+  forward: _gru_gates(given[0], given[1], given[2], own[0], own[1], own[2], hidden)
+
+- name: lstm_cell(Tensor self, Tensor[] hx, Tensor w_ih, Tensor w_hh, Tensor? b_ih=None, Tensor? b_hh=None) -> (Tensor, Tensor)
+  doc: One step of an LSTM, from the hidden and cell states in `hx`. The gates are input, forget, update and output.
+  kind: composite
+  api: function
+  let:
+    bias: b_hh if b_ih is None else b_ih if b_hh is None else b_ih + b_hh
+  forward: _lstm_step(linear(self, w_ih, bias), hx[0], hx[1], w_hh)
+  samples:
+    - {self: [3, 5], hx: [[3, 2], [3, 2]], w_ih: [8, 5], w_hh: [8, 2], b_ih: [8], b_hh: [8]}
+    - {self: [3, 5], hx: [[3, 2], [3, 2]], w_ih: [8, 5], w_hh: [8, 2]}
+
+- name: gru_cell(Tensor self, Tensor hx, Tensor w_ih, Tensor w_hh, Tensor? b_ih=None, Tensor? b_hh=None) -> Tensor
+  doc: One step of a GRU. The gates are reset, keep and new.
+  kind: composite
+  api: function
+  forward: _gru_step(linear(self, w_ih, b_ih), hx, w_hh, b_hh)
+  samples:
+    - {self: [3, 5], hx: [3, 2], w_ih: [6, 5], w_hh: [6, 2], b_ih: [6], b_hh: [6]}
+    - {self: [3, 5], hx: [3, 2], w_ih: [6, 5], w_hh: [6, 2]}
+
+# Dropout and more random numbers
+
+- name: _coin_flips(Tensor like, float p, *, Generator? generator=None) -> Tensor
+  kind: kernel
+  like: non_differentiable
+  domain: {p: [0, 1]}
+
+- name: _reserve_flips(int count, int length, *, Generator? generator=None) -> Tensor
+  kind: kernel
+
+- name: _replay_flips(Tensor streams, int length, float p) -> Tensor
+  kind: kernel
+  streams: non_differentiable
+
+- name: _random_bits(Tensor like, bool pairs, *, Generator? generator=None) -> Tensor
+  kind: kernel
+  like: non_differentiable
+
+- name: _scale_kept(Tensor self, Tensor kept, float dropout) -> Tensor
+  node: NativeDropoutBackward0
+  accepts: floating
+  roles: {kept: bool}
+  forward: self * (1 / (1 - dropout) if kept else 0)
+  domain: {dropout: [0.1, 0.9]}
+
+# Dropped elements take selu's lowest value, and the result is brought back to zero mean and unit variance.
+- name: _alpha_dropout(Tensor self, Tensor kept, float p) -> Tensor
+  accepts: floating
+  roles: {kept: bool}
+  let:
+    lowest: 1.7580993408473766
+    gain: 1 / sqrt((lowest * lowest * p + 1) * (1 - p))
+  forward: self * (gain if kept else 0) + lowest * gain * (p if kept else p - 1)
+  domain: {p: [0.1, 0.9]}
+
+- name: _is_below(Tensor uniform, Tensor p) -> Tensor
+  accepts: floating
+  require:
+    - {that: 0 <= p <= 1, else: Expected every probability to be from 0 to 1}
+  forward: uniform < p
+  domain: {p: [0, 1]}
+
+# One sample for each element of `like`, from a float64 uniform one by the inverse of its distribution function.
+- name: _draw(Tensor like, str law, float a, float b, *, Generator? generator=None) -> Tensor
+  kind: composite
+  choices: {law: [exponential, cauchy, geometric]}
+  let:
+    u: rand_like(like, generator=generator, dtype=float64)
+  forward: >
+    -1 / a * log1p(-u) if law == "exponential" else a + b * tan(pi * (u - 0.5)) if law == "cauchy"
+    else ceil(log(u) / log1p(-a))
+
+- name: _checked_weights(Tensor self) -> Tensor
+  accepts: floating
+  require:
+    - {that: 0 <= self < inf, else: "probability tensor contains either `inf`, `nan` or element < 0"}
+  forward: self
+  self: non_differentiable
+  domain: {self: [0, 1]}
+
 # Queries: ops whose result is not a tensor. One that a gradient asks of an input is answered in the forward pass, and
 # the Node saves the answer, not the input.
 
@@ -1930,3 +3540,7 @@
 - {name: "_reduced_count(int[] size, int[]? dim) -> int", kind: kernel}
 - {name: "_inverse_permutation(int[] dims) -> int[]", kind: kernel}
 - {name: "_piece_sizes(int total, int size, int pieces_if_empty) -> int[]", kind: kernel}
+- {name: "_is_recording() -> bool", kind: kernel}
+- {name: "_is_differentiated(Tensor self) -> bool", kind: kernel}
+- name: _convolved_sizes(int[] size, int[] weight, int[] stride, int[] padding, int[] dilation, int groups) -> int[]
+  kind: kernel

@@ -22,7 +22,7 @@ _DEFAULT_COUNTS = (1.0, 3.0)
 _MOST_ELEMENTS = 100_000
 _MOST_DIMENSIONS = 8
 _ROWS, _WIDTH = 3, 5
-_MARKERS = ("indices", "constant", "dense")
+_MARKERS = ("indices", "constant", "dense", "definite")
 _PLAIN_TYPES: dict[Type, tuple[type, ...]] = {
     Type.SCALAR: (bool, int, float),
     Type.FLOAT: (int, float),
@@ -100,6 +100,10 @@ class _Drawer:
             values = numpy.asarray(self._rng.integers(*_whole(domain or (0, 1)), size=shape, endpoint=True))
         else:
             values = numpy.asarray(self._rng.uniform(*(domain or _DEFAULT_DOMAIN), size=shape))
+        if marker == "definite":
+            if len(shape) < 2 or shape[-1] != shape[-2]:
+                raise self._error(parameter, "must be square to be positive definite")
+            values = values @ values.swapaxes(-1, -2) + numpy.eye(shape[-1])
         return values.view(Constant) if marker == "constant" else values.view(Dense) if marker == "dense" else values
 
     def _error(self, parameter: Parameter, problem: str) -> CompileError:

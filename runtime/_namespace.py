@@ -1,7 +1,7 @@
 """Completes the top-level namespace and Tensor, once everything that they hold has loaded."""
 
-from . import _functions
 from ._absences import explain_absences, mark_absences
+from ._functions._methods import Methods
 from ._tensor import Tensor
 
 _LAZY_MODULES = (
@@ -28,8 +28,9 @@ _LOADED_MODULES = (
     "special",
 )
 
-for _name in _functions.METHODS:
-    setattr(Tensor, _name, getattr(_functions, _name))
+for _name, _method in vars(Methods).items():
+    if not _name.startswith("_"):
+        setattr(Tensor, _name, _method)
 mark_absences(Tensor, "torch.Tensor")
 for _name in _LOADED_MODULES:
     explain_absences(f"gradsmith.{_name}")

@@ -1,10 +1,7 @@
 """Introduces the Python front end and the C core to each other, and loads the built-in ops."""
 
-import collections
-import functools
 import os
 import sys
-from typing import Any
 
 from . import _C, _dtypes, _ops
 from ._device import open_device
@@ -12,30 +9,10 @@ from ._folders import compiler_folder
 from ._node import Node, adopt
 from ._numpy import copy_of_array
 from ._op_module import install
+from ._return_types import named_tuple
 from ._size import Size
 from ._tensor import Tensor
 from .random import Generator, _cuda_generator, default_generator
-
-
-def _rebuild_result(op: str, fields: tuple[str, ...], items: tuple[Tensor, ...]) -> object:
-    return _named_tuple(op, fields)(*items)
-
-
-@functools.cache
-def _named_tuple(op: str, fields: tuple[str, ...]) -> type:
-    name = op.partition(".")[0]
-
-    def show(self: Any) -> str:
-        items = ",\n".join(f"{field}={value!r}" for field, value in zip(fields, self, strict=True))
-        return f"torch.return_types.{name}(\n{items})"
-
-    base: Any = collections.namedtuple(name, fields)  # type: ignore[misc]
-    members = {
-        "__slots__": (),
-        "__repr__": show,
-        "__reduce__": lambda self: (_rebuild_result, (op, fields, tuple(self))),
-    }
-    return type(name, (base,), members)
 
 
 def _load_blas() -> None:
@@ -59,7 +36,7 @@ _C.join_front_end(
     _cuda_generator,
     open_device,
     copy_of_array,
-    _named_tuple,
+    named_tuple,
     adopt,
 )
 _load_blas()

@@ -7,7 +7,6 @@ from _thread import get_ident
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
-from .. import _ops
 from .._node import Node
 from .._tensor import Tensor
 from ..autograd._watching import listen, stop_listening
@@ -50,10 +49,7 @@ class trace:
             return super().__new__(cls)
         if not isinstance(input, Tensor):
             raise TypeError(f"trace() takes no argument, or a matrix; got {type(input).__name__}")
-        if input.ndim != 2:
-            raise RuntimeError(f"trace: expected a matrix, but got a tensor with {input.ndim} dimension(s)")
-        positions = _ops.arange(min(input.shape), device=input.device)
-        return input[positions, positions].sum()
+        return input.trace()
 
     def __init__(self, input: Tensor | None = None) -> None:
         self.steps: list[Step] = []

@@ -101,7 +101,8 @@ def test_check_passes_every_built_in_op_with_forward_mode(run):
     lines = {line.split()[1].rstrip(":"): line for line in run("check").splitlines()}
     for op in built_ins().ops.values():
         if op.has_node and not op.is_random:
-            assert "first derivatives" in lines[op.full_name] and "forward mode" in lines[op.full_name]
+            assert "first derivatives" in lines[op.full_name] or op.declaration.surrogate
+            assert "forward mode" in lines[op.full_name]
 
 
 def test_check_finds_each_wrong_formula_and_no_right_one(run, op_file):

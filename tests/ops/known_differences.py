@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from agreement import difference, mismatches
-from op_table import arrays_in, map_arrays, run
+from op_table import arrays_in, expanded, map_arrays, run
 
 from gradsmith.compiler.schema import Type
 
@@ -62,7 +62,47 @@ def _is_negative_whole(value):
     return np.ndim(value) == 0 and np.asarray(value).dtype.kind == "i" and value < 0
 
 
+def _picks_the_same_elements(case):
+    """In the sample as it is, or as the tests of layouts expand it."""
+    pair = [result if isinstance(result, tuple) else (None, result) for result in (case.ours, case.theirs)]
+    if case.sample.get("stable") or difference(pair[0][0], pair[1][0]):
+        return False
+    return any(
+        np.array_equal(*(np.take_along_axis(array, at.numpy(), case.sample["dim"]) for _, at in pair), equal_nan=True)
+        for array in (case.sample["self"], expanded(case.sample["self"]))
+    )
+
+
 VALUES = [
+    Difference(
+        "sort argsort topk",
+        "Equal elements always stay in their order, where PyTorch's order is not defined.",
+        _picks_the_same_elements,
+    ),
+    Difference(
+        "index_select index_add index_add_",
+        "An index that is out of bounds is always an IndexError. PyTorch's error, if any, depends on the shapes.",
+        lambda c: type(c.ours) is IndexError and c.sample["index"].max() >= c.sample["self"].shape[c.sample["dim"]],
+    ),
+    Difference(
+        "hardtanh",
+        "For uint8, a negative limit is converted as any number is: a whole one is taken, and a fraction refused.",
+        lambda c: (
+            c.has("uint8")
+            and c.sample["min_val"] < 0
+            and isinstance(c.ours, Exception) != isinstance(c.theirs, Exception)
+        ),
+    ),
+    Difference(
+        "bitwise_left_shift bitwise_right_shift",
+        "Two bools are shifted as the integers that they count as.",
+        lambda c: c.refused_with("not implemented for 'Bool'"),
+    ),
+    Difference(
+        "softsign",
+        "Integers become floats first, so the denominator cannot wrap round.",
+        lambda c: c.sample["self"].dtype.kind in "iu" and c.is_right(),
+    ),
     Difference(
         "*",
         "A number may stand for any tensor argument. Where that is no help either, the error is about dtypes.",
@@ -91,7 +131,7 @@ VALUES = [
         lambda c: c.refused_with("not implemented for 'Bool'") and c.is_right(),
     ),
     Difference(
-        "lt le gt ge eq ne clamp clamp_min clamp_max floor_divide remainder fmod",
+        "lt le gt ge eq ne clamp clamp_min clamp_max floor_divide remainder fmod fmax fmin threshold",
         "A negative number beside a uint8 tensor keeps its value, where PyTorch first wraps it round to 256 more.",
         lambda c: c.has("uint8") and any(map(_is_negative_whole, c.sample.values())) and c.is_right(),
     ),
@@ -106,7 +146,7 @@ VALUES = [
         lambda c: c.has("bool") and isinstance(c.ours, NotImplementedError) and 0 in c.sample["self"].shape,
     ),
     Difference(
-        "dot matmul bmm addmm rms_norm",
+        "dot matmul bmm addmm rms_norm lstm_cell",
         "A dtype that is wrong is a plain RuntimeError, where PyTorch may raise its subclass NotImplementedError.",
         lambda c: type(c.ours) is RuntimeError and type(c.theirs) is NotImplementedError,
     ),
@@ -124,6 +164,34 @@ VALUES = [
 
 GRADIENTS = [
     Difference(
+        "lgamma digamma hardsigmoid",
+        "PyTorch's float64 trigamma has nine digits, and its hardsigmoid's slope is a float32 sixth.",
+        lambda c: difference(c.ours, c.theirs, (1e-7, 1e-7)) is None,
+    ),
+    Difference(
+        "digamma",
+        "Its slope at a pole is infinite, where PyTorch's is a large number that rounding chooses.",
+        lambda c: (
+            difference(c.ours, c.theirs, (1e-7, 1e-7), (c.ours[0].isinf().numpy() & (c.theirs[0] > 1e9).numpy()))
+            is None
+        ),
+    ),
+    Difference(
+        "logit",
+        "A NaN has a NaN slope. With an `eps`, PyTorch's two backward passes disagree about that.",
+        lambda c: c.agrees_outside(np.isnan(c.sample["self"])),
+    ),
+    Difference(
+        "hardsigmoid",
+        "It has higher derivatives, which are zero.",
+        lambda c: c.refused_with("hardsigmoid_backward is not implemented"),
+    ),
+    Difference(
+        "cumprod",
+        "It never divides, so a row with an element that is not finite has fewer NaNs in its gradient.",
+        lambda c: c.agrees_outside(~np.isfinite(c.sample["self"]).all(c.sample["dim"], keepdims=True)),
+    ),
+    Difference(
         "prod",
         "An element that is not finite still gets the product of the others; PyTorch divides by it, and gets NaN.",
         lambda c: c.agrees_outside(~np.isfinite(c.sample["self"])),
@@ -134,7 +202,7 @@ GRADIENTS = [
         lambda c: c.refused_with("is not implemented") and not any(grad.any() for grad in c.ours),
     ),
     Difference(
-        "pow logaddexp atan2 masked_fill",
+        "pow logaddexp logaddexp2 atan2 masked_fill",
         "PyTorch's backward fails when another operand is a bool or an integer, although its forward works.",
         lambda c: c.refused_with("bool tensor is not supported", "Autograd not support dtype", "INTERNAL ASSERT"),
     ),
@@ -194,7 +262,8 @@ KEYWORDS = [
 OPERATOR_ERRORS = {"__invert__": NotImplementedError, "__matmul__": RuntimeError}
 
 # A pointwise result is laid out as its inputs are, and any other is contiguous. PyTorch's kernels for these differ.
-LAYOUTS = ("pow.Scalar", "masked_fill", "log_sigmoid", "nonzero")
+LAYOUTS = ("pow.Scalar", "masked_fill", "log_sigmoid", "nonzero", "gru_cell")
+LAYOUTS += ("sort", "sort.stable", "argsort", "argsort.stable")
 
 
 def unexplained(table, op, sample, ours, theirs, tolerance=None):

@@ -34,6 +34,8 @@ REFERENCES = {
     "cross_entropy_loss": lambda x, target, weight, reduction, ignored, smoothing: F.cross_entropy(
         x, target, weight, reduction=reduction, ignore_index=ignored, label_smoothing=smoothing
     ),
+    "scatter": lambda *args, reduce: torch.scatter(*args, **({"reduce": reduce} if reduce else {})),
+    "scatter_": lambda *args, reduce: torch.Tensor.scatter_(*args, **({"reduce": reduce} if reduce else {})),
     "eye": lambda n, m, dtype: torch.eye(n, n if m is None else m, dtype=dtype),
 }
 

@@ -179,3 +179,18 @@ def test_constant_data_has_no_deviation_and_no_gradient():
             x.std().backward()
             assert x.std().item() == 0
             assert not x.grad.any()
+
+
+def test_strided_convolution_gives_no_gradient_to_the_unused_border():
+    rng = np.random.default_rng(1)
+    image, kernel, upstream = rng.normal(size=(8, 7)), rng.normal(size=(3, 2)), rng.normal(size=(3, 2))
+    x, w = leaf(image[None, None]), leaf(kernel[None, None])
+    torch.nn.functional.conv2d(x, w, stride=(2, 3), dilation=(1, 2)).backward(torch.tensor(upstream[None, None]))
+
+    image_grad, kernel_grad = np.zeros_like(image), np.zeros_like(kernel)
+    for (row, column), g in np.ndenumerate(upstream):
+        window = np.s_[2 * row : 2 * row + 3, 3 * column : 3 * column + 3 : 2]
+        image_grad[window] += g * kernel
+        kernel_grad += g * image[window]
+    check(x.grad[0, 0], image_grad)
+    check(w.grad[0, 0], kernel_grad)

@@ -31,7 +31,8 @@ def test_an_element_is_the_same_alone_and_anywhere_in_a_vector(op):
         assert difference(run(gradsmith, op, sample, strided), whole, EXACT) is None
         for part in (slice(1, None), slice(7, 20), slice(50, None), *range(0, 53, 4)):
             piece = run(gradsmith, op, map_arrays(sample, lambda _, array, part=part: array[part]))
-            assert difference(piece, whole[part], EXACT) is None, f"{dtype} {part}"
+            expected = [each[part] for each in whole] if isinstance(whole, tuple) else whole[part]
+            assert difference(piece, expected, EXACT) is None, f"{dtype} {part}"
 
 
 @pytest.mark.parametrize("name", ["sum", "mean", "softmax", "log_softmax", "logsumexp", "var"])

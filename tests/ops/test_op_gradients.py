@@ -112,7 +112,8 @@ def test_fused_and_op_by_op_agree_whichever_inputs_require_grad(op):
             assert difference(part, [full[i] for i in subset]) is None, f"{label(sample)}, {subset=}, {fused=}"
 
 
-@over(DIFFERENTIABLE)
+# A large random triangle is all but singular, and a large determinant overflows. test_linalg.py has their accuracy.
+@over([op for op in DIFFERENTIABLE if op.name not in ("_cholesky_solve", "_determinant")])
 def test_float32_gradients_follow_float64_around_vector_tails(op):
     for sample in variations.lengths(op):
         if any(array.dtype == "float32" for array in arrays_in(sample)) and is_tensor(run(gradsmith, op, sample)):

@@ -22,7 +22,7 @@ def results_with(op, sample, layout, change):
     return results_of(gradsmith, op, arguments)
 
 
-@over(DIFFERENTIABLE)
+@over([op for op in DIFFERENTIABLE if not op.declaration.surrogate])
 def test_tangents_agree_with_finite_differences(op):
     compared = 0
     for index, sample in enumerate(samples(op)):

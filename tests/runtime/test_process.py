@@ -4,6 +4,7 @@ import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from child_process import isolated, run_python
 
@@ -129,3 +130,26 @@ def test_steps_and_failed_calls_leave_no_memory_behind():
         }
         expect_errors((RuntimeError, IndexError), attempts)
     assert torch._C.allocated_bytes() == before
+
+
+@isolated
+def test_out_of_range_indices_raise_an_exception():
+    functional = torch.nn.functional
+    x = torch.zeros(4, 4)
+
+    def attempts(bad):
+        index = torch.tensor([bad])
+        return {
+            f"read [{bad}]": lambda: x[bad],
+            f"read [tensor {bad}]": lambda: x[:, index],
+            f"write [tensor {bad}]": lambda: x.__setitem__(index, 1.0),
+            f"index_select {bad}": lambda: x.index_select(0, index),
+            f"gather {bad}": lambda: x.gather(1, index.view(1, 1)),
+            f"scatter_add_ {bad}": lambda: x.scatter_add_(1, index.view(1, 1), torch.ones(1, 1)),
+            f"embedding {bad}": lambda: functional.embedding(index, x),
+            f"cross_entropy {bad}": lambda: functional.cross_entropy(x[:1], index),
+        }
+
+    for bad in (4, -5, 2**32, 2**62, -(2**62)):
+        expect_errors((IndexError, RuntimeError), attempts(bad))
+    np.testing.assert_array_equal(x.numpy(), np.zeros((4, 4), "float32"), strict=True)

@@ -32,9 +32,15 @@ static bool make_private(GsTensor **tensor) {
 
 static GsValue run_composite(GsFrame *frame) {
     const GsOp *op = frame->op;
+    enum { MOST_DEPTH = 200 }; /* a composite that calls itself halves something each time */
+    static _Thread_local int depth;
+    if (depth == MOST_DEPTH)
+        return gs_fail(PyExc_RuntimeError, "%s calls itself without end on these arguments", op->name);
     const bool was_off = gs_no_grad;
     gs_no_grad |= op->node_name != NULL;
+    depth++;
     const GsValue result = gs_evaluate(frame, op->forward);
+    depth--;
     gs_no_grad = was_off;
     return result;
 }

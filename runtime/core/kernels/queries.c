@@ -24,6 +24,19 @@ GS_KERNEL(requires_grad) {
                                       : gs_failure();
 }
 
+/* Whether what is computed now may itself be differentiated. */
+GS_KERNEL(is_recording) {
+    (void)arguments;
+    return gs_flag(!gs_no_grad || gs_in_forward_mode());
+}
+
+/* Whether a derivative with respect to the tensor may be wanted, in either mode. */
+GS_KERNEL(is_differentiated) {
+    GsTensor *tensor = arguments[0].tensor;
+    return gs_refresh_history(tensor) ? gs_flag((gs_requires_grad(tensor) && !gs_no_grad) || gs_has_tangent(tensor))
+                                      : gs_failure();
+}
+
 GS_KERNEL(is_column_major) {
     const GsTensor *matrix = arguments[0].tensor;
     return gs_flag(matrix->ndim == 2 && !matrix->contiguous && matrix->strides[0] == 1 &&

@@ -4,7 +4,7 @@
 #include <float.h>
 
 #include "cuda/tensors.h"
-#include "machine/generator.h"
+#include "kernels/sampling.h"
 #include "python/binding.h"
 
 /* Borrowed. An op on CUDA has a default generator of its own, even when it goes through the host. */
@@ -21,7 +21,7 @@ static PyObject *choose_generator(GsValue given) {
 }
 
 /* The state lives in a bytearray, which the Generator holds and never resizes. */
-static GsGenerator *state_of(GsValue generator) {
+GsGenerator *gs_generator_of(GsValue generator) {
     PyObject *chosen = choose_generator(generator), *state = chosen ? PyObject_GetAttrString(chosen, "_state") : NULL;
     const bool valid =
         state && PyByteArray_Check(state) && PyByteArray_Size(state) == sizeof(GsGenerator) && Py_REFCNT(state) > 1;
@@ -52,7 +52,7 @@ static GsValue draw(const GsValue *arguments, bool normal) {
                        second);
     /* Values go to elements in the order that they lie in memory, as in PyTorch. */
     GsTensor *dense = gs_is_dense(self) ? gs_retain(self) : gs_empty_like(self, self->dtype);
-    GsGenerator *generator = dense ? state_of(arguments[3]) : NULL;
+    GsGenerator *generator = dense ? gs_generator_of(arguments[3]) : NULL;
     bool ok = generator != NULL;
     if (ok && gs_on_cuda(dense))
         ok = draw_on_cuda(generator, dense, normal ? GS_DRAW_NORMAL : GS_DRAW_UNIFORM, (GsNumber){first, 0},
@@ -90,7 +90,7 @@ GS_KERNEL(randint) {
     if (!gs_check_fits(gs_int(low), dtype) || !gs_check_fits(gs_int(high - 1), dtype))
         return gs_failure();
     GsTensor *drawn = gs_empty(GS_INT64, arguments[2].count, arguments[2].integers);
-    GsGenerator *generator = drawn ? state_of(arguments[3]) : NULL;
+    GsGenerator *generator = drawn ? gs_generator_of(arguments[3]) : NULL;
     const uint64_t range = (uint64_t)high - low;
     bool ok = generator != NULL;
     if (ok && gs_on_cuda(drawn))
@@ -107,7 +107,7 @@ GS_KERNEL(randperm) {
     GsTensor *drawn = gs_check_fits(gs_int(gs_max(arguments[0].integer, 1) - 1), dtype)
                           ? gs_empty(GS_INT64, 1, &arguments[0].integer)
                           : NULL;
-    GsGenerator *generator = drawn ? state_of(arguments[1]) : NULL;
+    GsGenerator *generator = drawn ? gs_generator_of(arguments[1]) : NULL;
     if (generator)
         gs_fill_permutation(generator, (int64_t *)drawn->data, drawn->numel);
     return convert_drawn(drawn, generator, dtype);

@@ -24,6 +24,7 @@ static struct {
     DECLARE_ROUTINES(double, dgemm, dgemv);
     int (*get_threads)(void);
     void (*set_threads)(int count);
+    void *library;
     bool loaded;
     char description[200];
 } blas = {.description = "not loaded"};
@@ -97,6 +98,7 @@ const char *gs_blas_load(const char *path) {
     snprintf(blas.description, sizeof blas.description, "%s", configuration());
     sem_init(&seats, 0, SEATS);
     pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+    blas.library = library;
     blas.loaded = true;
     return NULL;
 }
@@ -154,16 +156,29 @@ static void multiply_matrix(GsGemmType type, int m, int n, int k, GsMatrix a, Gs
                    c.data, (int)c.row_stride);
 }
 
-void gs_blas_multiply(GsGemmType type, int m, int n, int k, GsMatrix a, GsMatrix b, GsMatrix c, bool accumulate) {
+static void enter(void) {
     take_seat();
     /* Tools such as threadpoolctl set the thread count of every OpenBLAS that they find in the process. */
     if (blas.get_threads() != 1)
         blas.set_threads(1);
+}
+
+void *gs_blas_enter(const char *name) {
+    void *routine = blas.loaded ? dlsym(blas.library, name) : NULL;
+    if (routine)
+        enter();
+    return routine;
+}
+
+void gs_blas_leave(void) { sem_post(&seats); }
+
+void gs_blas_multiply(GsGemmType type, int m, int n, int k, GsMatrix a, GsMatrix b, GsMatrix c, bool accumulate) {
+    enter();
     if (n == 1)
         multiply_column(type, m, k, a, b, c, accumulate);
     else if (m == 1)
         multiply_column(type, n, k, transposed(b), transposed(a), transposed(c), accumulate);
     else
         multiply_matrix(type, m, n, k, a, b, c, accumulate);
-    sem_post(&seats);
+    gs_blas_leave();
 }

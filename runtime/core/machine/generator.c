@@ -227,7 +227,44 @@ static double next_normal(GsGenerator *generator) {
 DEFINE_FILL_NORMAL(f32, float)
 DEFINE_FILL_NORMAL(f64, double)
 
+/* Bernoulli */
+
+/* A float64 uniform value is compared with p, here before it is scaled. */
+INLINE void compare_body(const uint32_t *words, uint8_t *restrict out, int64_t count, int64_t limit) {
+    for (int64_t i = 0; i < count; i++)
+        out[i] = (int64_t)(join(words + 2 * i) & ((UINT64_C(1) << 53) - 1)) < limit;
+}
+DEFINE_VECTORISED(compare, (const uint32_t *words, uint8_t *out, int64_t count, int64_t limit),
+                  (words, out, count, limit))
+
+void gs_fill_bernoulli(GsGenerator *generator, uint8_t *out, int64_t count, double p) {
+    uint32_t words[2 * CHUNK];
+    const int64_t limit = (int64_t)ceil(p * 0x1p53);
+    for (int64_t done = 0; done < count; done += CHUNK) {
+        draw(generator, words, 2 * chunk_at(done, count));
+        compare(words, out + done, chunk_at(done, count), limit);
+    }
+}
+
+INLINE void skip_body(GsGenerator *generator, int64_t words) {
+    for (words += generator->position; words > WORDS; words -= WORDS)
+        twist(generator->words);
+    generator->position = (uint32_t)words;
+}
+DEFINE_VECTORISED(skip, (GsGenerator * generator, int64_t words), (generator, words))
+
+void gs_skip_bernoulli(GsGenerator *generator, int64_t count) { skip(generator, 2 * count); }
+
 /* Integers */
+
+void gs_fill_bits(GsGenerator *generator, int64_t *out, int64_t count, bool pairs) {
+    uint32_t words[2 * CHUNK];
+    for (int64_t done = 0; done < count; done += CHUNK) {
+        draw(generator, words, (1 + pairs) * chunk_at(done, count));
+        for (int64_t i = 0; i < chunk_at(done, count); i++)
+            out[done + i] = pairs ? (int64_t)join(words + 2 * i) : words[i];
+    }
+}
 
 void gs_fill_integers(GsGenerator *generator, int64_t *out, int64_t count, int64_t low, uint64_t range) {
     /* From here on, the remainder of one word would favour small values too much. */

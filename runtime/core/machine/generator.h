@@ -34,6 +34,13 @@ void gs_fill_normal_f64(GsGenerator *generator, double *out, int64_t count, doub
 /* On [low, low + range), as torch.randint. A range of 0 stands for every int64, whatever `low` is. */
 void gs_fill_integers(GsGenerator *generator, int64_t *out, int64_t count, int64_t low, uint64_t range);
 
+/* Whole words, or pairs of them, as the bits of an int64. */
+void gs_fill_bits(GsGenerator *generator, int64_t *out, int64_t count, bool pairs);
+
+/* Ones with probability `p`, and otherwise zeros. Skipping moves the stream on as filling would. */
+void gs_fill_bernoulli(GsGenerator *generator, uint8_t *out, int64_t count, double p);
+void gs_skip_bernoulli(GsGenerator *generator, int64_t count);
+
 /* 0..count-1 in a random order, as torch.randperm. */
 void gs_fill_permutation(GsGenerator *generator, int64_t *out, int64_t count);
 

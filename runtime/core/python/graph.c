@@ -2,6 +2,7 @@
 #include "python/binding.h"
 
 #include "autograd/watch.h"
+#include "forward/forward.h"
 
 /* (class, tensors) -> a Node with an edge for each tensor, and no outputs yet */
 static PyObject *function_node(PyObject *Py_UNUSED(module), PyObject *arguments) {
@@ -75,6 +76,27 @@ static PyObject *mark_changed(PyObject *Py_UNUSED(module), PyObject *object) {
     Py_RETURN_NONE;
 }
 
+/* (tensor, a view of it that was just made). The tensor takes the view's layout and its derivatives. */
+static PyObject *take_view(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    GsTensor *tensor, *view;
+    if (!PyArg_ParseTuple(arguments, "O!O!", gs_tensor_base, &tensor, gs_tensor_base, &view) ||
+        !gs_refresh_history(tensor) || !gs_refresh_history(view))
+        return NULL;
+    if (view == tensor || view->storage != tensor->storage || view->dtype != tensor->dtype)
+        return GS_FAIL_NULL(PyExc_RuntimeError, "a tensor can only take the layout of a view of its own memory");
+    if (gs_no_grad && tensor->grad_fn)
+        return GS_FAIL_NULL(PyExc_RuntimeError, "under no_grad, a new shape would no longer fit the tensor's history");
+    if ((!gs_no_grad && gs_requires_grad(tensor) && !gs_check_rewritable(tensor)) ||
+        (gs_open_levels && !gs_settle_tangents(view)) || !gs_set_shape(tensor, view->ndim, view->sizes, view->strides))
+        return NULL;
+    tensor->data = view->data;
+    tensor->accumulator = NULL;
+    tensor->storage->version++; /* a Node may have saved this very object */
+    tensor->storage->changed_by = "a change of shape";
+    GS_REPLACE(tensor->tangents, Py_XNewRef(view->tangents));
+    return !view->grad_fn || gs_set_history(tensor, view->grad_fn, view->output_index) ? Py_NewRef(Py_None) : NULL;
+}
+
 /* (node name, saved name, tensor, version). Raises if the tensor is no longer at that version. */
 static PyObject *check_version(PyObject *Py_UNUSED(module), PyObject *arguments) {
     const char *owner, *name;
@@ -129,6 +151,7 @@ PyMethodDef gs_graph_functions[] = {
     {"describe_outputs", describe_outputs, METH_VARARGS, NULL},
     {"set_history", set_history, METH_VARARGS, NULL},
     {"mark_changed", mark_changed, METH_O, NULL},
+    {"take_view", take_view, METH_VARARGS, NULL},
     {"check_version", check_version, METH_VARARGS, NULL},
     {"gradient_edge", gradient_edge, METH_O, NULL},
     {"table_of", table_of, METH_VARARGS, NULL},

@@ -273,20 +273,31 @@ static PyObject *find_stand_in(const Call *call) {
     return NULL;
 }
 
-/* Calls handler(name, is built in, arguments, keyword names), and consumes the handler. */
-static PyObject *hand_to_stand_in(const Call *call, PyObject *handler) {
+static bool is_built_in(const GsFunction *function) {
+    return gs_state(function->overloads[0])->module == gs_state(gs_ops.add)->module;
+}
+
+/* Calls handler(name, flag, arguments, keyword names), and consumes the handler. */
+static PyObject *hand_over(const Call *call, PyObject *handler, bool flag) {
     const Py_ssize_t count = call->count + (call->keywords ? PyTuple_Size(call->keywords) : 0);
     PyObject *arguments = PyList_New(0);
     for (Py_ssize_t i = call->self ? -1 : 0; arguments && i < count; i++)
         if (PyList_Append(arguments, i < 0 ? call->self : call->arguments[i]) < 0)
             Py_CLEAR(arguments);
-    const bool built_in = gs_state(call->function->overloads[0])->module == gs_state(gs_ops.add)->module;
-    PyObject *result = arguments ? PyObject_CallFunction(handler, "siOO", call->function->name, built_in, arguments,
+    PyObject *result = arguments ? PyObject_CallFunction(handler, "siOO", call->function->name, flag, arguments,
                                                          call->keywords ? call->keywords : Py_None)
                                  : NULL;
     gs_let_go(arguments);
     gs_let_go(handler);
     return result;
+}
+
+/* Returns NotImplemented unless it is one of the rarer forms that the front end knows, such as a call with `out=`. */
+static PyObject *call_in_another_form(const Call *call) {
+    PyObject *module = PyImport_ImportModule("gradsmith._call_forms");
+    PyObject *handler = module ? PyObject_GetAttrString(module, "call_in_another_form") : NULL;
+    gs_let_go(module);
+    return handler ? hand_over(call, handler, call->self != NULL) : NULL;
 }
 
 PyObject *gs_invoke(const GsFunction *function, PyObject *self, PyObject *const *arguments, Py_ssize_t count,
@@ -300,7 +311,11 @@ PyObject *gs_invoke(const GsFunction *function, PyObject *self, PyObject *const 
         return status == MATCHED ? run(&call, op, values) : NULL;
     PyObject *handler = find_stand_in(&call);
     if (handler)
-        return hand_to_stand_in(&call, handler);
+        return hand_over(&call, handler, is_built_in(function));
+    PyObject *result = is_built_in(function) ? call_in_another_form(&call) : Py_NewRef(Py_NotImplemented);
+    if (result != Py_NotImplemented)
+        return result;
+    gs_let_go(result);
     explain(&call, op, why);
     return NULL;
 }

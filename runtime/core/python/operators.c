@@ -5,7 +5,8 @@
     X(add, add)                                                                                                        \
     X(sub, subtract)                                                                                                   \
     X(mul, multiply)                                                                                                   \
-    X(truediv, true_divide) X(floordiv, floor_divide) X(mod, remainder) X(and, and) X(or, or) X(xor, xor)
+    X(truediv, true_divide)                                                                                            \
+    X(floordiv, floor_divide) X(mod, remainder) X(and, and) X(or, or) X(xor, xor) X(lshift, lshift) X(rshift, rshift)
 #define EACH_UNARY(X) X(neg, negative) X(pos, positive) X(abs, absolute) X(invert, invert)
 /* In the order of Py_LT to Py_GE. */
 #define EACH_COMPARISON(X) X(lt) X(le) X(eq) X(ne) X(gt) X(ge)

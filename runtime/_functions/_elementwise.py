@@ -1,0 +1,107 @@
+"""Elementwise functions that are others under a new name or argument order, and factories made with them."""
+
+import math
+from typing import Any
+
+from gradsmith import _C, _dtypes, _ops
+from gradsmith._call_forms import like_an_op
+from gradsmith._tensor import Tensor
+
+
+def conj(input: Tensor) -> Tensor:
+    """The input itself, since there are no complex tensors."""
+    return input
+
+
+def isreal(input: Tensor) -> Tensor:
+    """True everywhere, since there are no complex tensors."""
+    return _ops.ones_like(input, dtype=_dtypes.boolean)
+
+
+def fill(input: Tensor, value: Tensor | float) -> Tensor:
+    """The out-of-place form of `fill_`."""
+    return input.clone().fill_(value)
+
+
+@like_an_op
+def float_power(input: Tensor | float, exponent: Tensor | float) -> Tensor:
+    """`pow`, in float64."""
+    base, power = (each.double() if isinstance(each, Tensor) else each for each in (input, exponent))
+    return _ops.pow(base, power)
+
+
+@like_an_op
+def ldexp(input: Tensor, other: Tensor) -> Tensor:
+    """`input * 2 ** other`"""
+    return input * _ops.exp2(other.to(_ops.result_type(input, other)))
+
+
+@like_an_op
+def heaviside(input: Tensor, values: Tensor) -> Tensor:
+    """0 below zero, 1 above it, and `values` at it."""
+    if input.dtype is not values.dtype:
+        raise RuntimeError(f"heaviside needs tensors of one dtype, but got {input.dtype} and {values.dtype}")
+    return _ops._heaviside(input, values)
+
+
+@like_an_op
+def polygamma(n: int, input: Tensor) -> Tensor:
+    """The `n`th derivative of `digamma`."""
+    return _ops._polygamma(input, n)
+
+
+def polygamma_of(input: Tensor, n: int) -> Tensor:
+    """The `n`th derivative of `digamma`."""
+    return _ops._polygamma(input, n)
+
+
+@like_an_op
+def mvlgamma(input: Tensor, p: int) -> Tensor:
+    """The logarithm of the multivariate gamma function of dimension `p`."""
+    return _ops._multivariate_log_gamma(input, p)
+
+
+def _made(values: Tensor, dtype: _dtypes.dtype | None, requires_grad: bool) -> Tensor:
+    return values.to(dtype or _C.get_default_dtype()).requires_grad_(requires_grad)
+
+
+@like_an_op
+def logspace(
+    start: float,
+    end: float,
+    steps: int,
+    base: float = 10.0,
+    *,
+    dtype: _dtypes.dtype | None = None,
+    requires_grad: bool = False,
+    **options: Any,
+) -> Tensor:
+    """Powers of `base`, with evenly spaced exponents. For an integer dtype, the first and the last are made whole."""
+    if dtype is not None and not dtype.is_floating_point and steps > 1:
+        start, end = int(start), int(end)
+    return _made(base ** _ops.linspace(start, end, steps, dtype=_dtypes.float64, **options), dtype, requires_grad)
+
+
+def hamming_window(
+    window_length: int,
+    periodic: bool = True,
+    alpha: float = 0.54,
+    beta: float = 0.46,
+    *,
+    dtype: _dtypes.dtype | None = None,
+    requires_grad: bool = False,
+    **options: Any,
+) -> Tensor:
+    """One period of a raised cosine. A periodic one leaves out the last point."""
+    if window_length < 0 or not (dtype is None or dtype.is_floating_point):
+        raise RuntimeError(f"a window needs a length of 0 or more and a float dtype, not {window_length} and {dtype}")
+    angles = _ops.linspace(0, 2 * math.pi, window_length + periodic, dtype=_dtypes.float64, **options)[:window_length]
+    return _made(_ops.ones_like(angles) if window_length == 1 else alpha - beta * angles.cos(), dtype, requires_grad)
+
+
+def hann_window(window_length: int, periodic: bool = True, **options: Any) -> Tensor:
+    """A `hamming_window` that falls to zero."""
+    return hamming_window(window_length, periodic, 0.5, 0.5, **options)
+
+
+conj_physical = real = resolve_conj = resolve_neg = conj

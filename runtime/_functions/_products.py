@@ -1,0 +1,163 @@
+"""Products that come down to `matmul` or to broadcasting, and the old names of what is now in `linalg`."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from gradsmith import _ops, linalg
+from gradsmith._call_forms import like_an_op
+from gradsmith._functions._shapes import distinct_dims
+from gradsmith._return_types import named
+from gradsmith._tensor import Tensor
+from gradsmith.linalg._factorisations import check_matrices
+from gradsmith.linalg._solving import in_one_batch
+
+
+@like_an_op
+def addmv(input: Tensor, mat: Tensor, vec: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
+    """`beta * input + alpha * (mat @ vec)`"""
+    return _ops._blend(input, mat.mv(vec), beta, alpha)
+
+
+@like_an_op
+def addr(input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
+    """`beta * input + alpha * outer(vec1, vec2)`"""
+    return _ops._blend(input, vec1.outer(vec2), beta, alpha)
+
+
+@like_an_op
+def baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
+    """`beta * input + alpha * bmm(batch1, batch2)`"""
+    return _ops._blend(input, batch1.bmm(batch2), beta, alpha)
+
+
+@like_an_op
+def addbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
+    """`beta * input + alpha * bmm(batch1, batch2).sum(0)`"""
+    return _ops._blend(input, batch1.bmm(batch2).sum(0, dtype=batch1.dtype), beta, alpha)
+
+
+@like_an_op
+def ger(input: Tensor, vec2: Tensor) -> Tensor:
+    """The old name of `outer`."""
+    return input.outer(vec2)
+
+
+@like_an_op
+def vdot(input: Tensor, other: Tensor) -> Tensor:
+    """The same as `dot`, since there are no complex tensors."""
+    return input.dot(other)
+
+
+@like_an_op
+def inner(input: Tensor, other: Tensor) -> Tensor:
+    """Sums products over the last dimension of both."""
+    if not input.ndim or not other.ndim:
+        return input * other
+    if input.shape[-1] != other.shape[-1]:
+        raise RuntimeError(f"inner() the last dimension must match, but got shapes {input.shape} and {other.shape}")
+    return tensordot(input, other, ([-1], [-1]))
+
+
+@like_an_op
+def tensordot(a: Tensor, b: Tensor, dims: int | Sequence[Sequence[int]] | Tensor = 2) -> Tensor:
+    """Sums products over two lists of dimensions, or over the last `dims` of `a` and the first of `b`."""
+    pair: Any = (dims.item() if dims.numel() == 1 else dims.tolist()) if isinstance(dims, Tensor) else dims
+    if not isinstance(pair, Sequence):
+        if not 0 <= pair <= min(a.ndim, b.ndim):
+            raise RuntimeError(f"tensordot expects dims from 0 to {min(a.ndim, b.ndim)}, but got dims={pair}")
+        pair = range(-pair, 0), range(pair)
+    left, right = distinct_dims(pair[0], a.ndim), distinct_dims(pair[1], b.ndim)
+    if len(left) != len(right):
+        raise RuntimeError("both dimension lists should have same length")
+    for i, j in zip(left, right, strict=True):
+        if 1 in (a.shape[i], b.shape[j]):
+            a, b = a.sum(i, keepdim=True, dtype=a.dtype), b.sum(j, keepdim=True, dtype=b.dtype)
+        elif a.shape[i] != b.shape[j]:
+            raise RuntimeError(f"contracted dimensions need to match, but they are {a.shape[i]} and {b.shape[j]}")
+    a = a.permute([dim for dim in range(a.ndim) if dim not in left] + left)
+    b = b.permute(right + [dim for dim in range(b.ndim) if dim not in right])
+    rows, depth, columns = a.shape[: a.ndim - len(left)], math.prod(b.shape[: len(left)]), b.shape[len(left) :]
+    return (a.reshape(math.prod(rows), depth) @ b.reshape(depth, math.prod(columns))).view(rows + columns)
+
+
+@like_an_op
+def kron(input: Tensor, other: Tensor) -> Tensor:
+    """The Kronecker product: a copy of `other` for each element of the input, scaled by it."""
+    ndim = max(input.ndim, other.ndim)
+    coarse, fine = ((1,) * (ndim - each.ndim) + each.shape for each in (input, other))
+    blocks = input.view([n for size in coarse for n in (size, 1)]) * other.view([n for size in fine for n in (1, size)])
+    return blocks.reshape([outer * inner for outer, inner in zip(coarse, fine, strict=True)])
+
+
+@like_an_op
+def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
+    """The cross product, by default along the first dimension of size 3."""
+    if dim is None and 3 not in input.shape:
+        raise RuntimeError("cross: no dimension of size 3 in input")
+    return linalg.cross(input, other, dim=input.shape.index(3) if dim is None else dim)
+
+
+def trace(input: Tensor) -> Tensor:
+    """The sum of a matrix's diagonal."""
+    if input.ndim != 2:
+        raise RuntimeError(f"trace: expected a matrix, but got a tensor with {input.ndim} dimension(s)")
+    return input.diagonal().sum()
+
+
+def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`input1 @ weight[k] @ input2 + bias[k]`, for each output feature `k`."""
+    if input1.shape[:-1] != input2.shape[:-1] or weight.shape[1:] != (input1.size(-1), input2.size(-1)):
+        raise RuntimeError(f"bilinear(): inputs {input1.shape} and {input2.shape} do not fit a weight {weight.shape}")
+    result = (tensordot(input1, weight, ([-1], [1])) @ input2.unsqueeze(-1)).squeeze(-1)
+    return result if bias is None else result + bias
+
+
+def logdet(input: Tensor) -> Tensor:
+    """The logarithm of the determinant, which is NaN where that is negative."""
+    sign, size = linalg.slogdet(input)
+    return _ops.masked_fill(size, sign < 0, math.nan)
+
+
+@like_an_op
+def cholesky(input: Tensor, upper: bool = False) -> Tensor:
+    """The old name of `linalg.cholesky`."""
+    return linalg.cholesky(input, upper=upper)
+
+
+@like_an_op
+def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor:
+    """Solves `A @ X = input`, given the Cholesky factor of `A`."""
+    check_matrices("cholesky_solve", input2, square=True)
+    return _ops._cholesky_solve(*in_one_batch("cholesky_solve", input2.mT if upper else input2, input))
+
+
+@like_an_op
+def cholesky_inverse(input: Tensor, upper: bool = False) -> Tensor:
+    """The inverse of a matrix, given its Cholesky factor."""
+    return cholesky_solve(_ops._identity_like(input), input, upper)
+
+
+def pinverse(input: Tensor, rcond: float = 1e-15) -> Tensor:
+    """The old name of `linalg.pinv`."""
+    return linalg.pinv(input, rcond)
+
+
+@like_an_op
+def qr(input: Tensor, some: bool = True) -> Any:
+    """The old name of `linalg.qr`."""
+    return linalg.qr(input, "reduced" if some else "complete")
+
+
+@like_an_op
+def svd(input: Tensor, some: bool = True, compute_uv: bool = True) -> Any:
+    """The old form of `linalg.svd`, which returns `V` in place of its transpose."""
+    if not compute_uv:
+        left, right = (input.new_zeros(*input.shape[:-2], side, side) for side in input.shape[-2:])
+        return named("svd", U=left, S=linalg.svdvals(input), V=right)
+    left, values, right = linalg.svd(input, not some)
+    return named("svd", U=left, S=values, V=right.mT)
+
+
+inverse, det, slogdet = linalg.inv, linalg.det, linalg.slogdet
+matrix_exp, matrix_power = linalg.matrix_exp, linalg.matrix_power

@@ -1,0 +1,62 @@
+"""Methods that give a tensor other sizes and strides, while it stays the same object."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from gradsmith import _C
+from gradsmith._tensor import Tensor
+
+
+def sizes_of(given: tuple[Any, ...]) -> tuple[int, ...]:
+    """Numbers that were passed one by one, or as one sequence."""
+    return tuple(given[0] if len(given) == 1 and isinstance(given[0], Sequence) else given)
+
+
+def _become(tensor: Tensor, view: Tensor) -> Tensor:
+    _C.take_view(tensor, view)
+    return tensor
+
+
+def squeeze_(input: Tensor, dim: int | Sequence[int] | None = None) -> Tensor:
+    """The in-place form of `squeeze`."""
+    return _become(input, input.squeeze() if dim is None else input.squeeze(dim))
+
+
+def unsqueeze_(input: Tensor, dim: int) -> Tensor:
+    """The in-place form of `unsqueeze`."""
+    return _become(input, input.unsqueeze(dim))
+
+
+def transpose_(input: Tensor, dim0: int, dim1: int) -> Tensor:
+    """The in-place form of `transpose`."""
+    return _become(input, input.transpose(dim0, dim1))
+
+
+def t_(input: Tensor) -> Tensor:
+    """The in-place form of `t`."""
+    return _become(input, input.t())
+
+
+def resize_(input: Tensor, *size: int | Sequence[int]) -> Tensor:
+    """Reads the tensor's memory contiguously in a new shape. If that needs more, the extra elements are not set."""
+    shape = sizes_of(size)
+    if input.shape == shape:
+        return input
+    if input.requires_grad:
+        raise RuntimeError("cannot resize variables that require grad")
+    if min(shape, default=0) < 0:
+        raise RuntimeError(f"resize_: sizes must not be negative, but they are {list(shape)}")
+    memory, count = input._whole_storage()[input.storage_offset() :], math.prod(shape)
+    if count > len(memory):
+        larger = input.new_empty(shape)
+        larger.view(-1)[: len(memory)] = memory
+        _become(input, memory)
+        input.data = larger
+        return input
+    return _become(input, memory[:count].view(shape))
+
+
+def resize_as_(input: Tensor, the_template: Tensor) -> Tensor:
+    """`resize_` to another tensor's shape."""
+    return resize_(input, the_template.shape)

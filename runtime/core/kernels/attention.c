@@ -1,0 +1,92 @@
+/* Attention over tensors of shape [batch, head, position, feature]. */
+#include "kernels/operands.h"
+#include "kernels/sampling.h"
+
+#include "machine/attention.h"
+
+enum { QUERY, KEY, VALUE, MASK, STREAMS, GRAD, INPUTS };
+
+/* The other strides stay as they are, so heads that are slices of one projection are not copied. */
+static GsTensor *hold_rows(const GsTensor *tensor) {
+    return tensor->ndim == 4 && tensor->strides[3] == 1 ? gs_detach(tensor) : gs_hold(tensor, tensor->dtype);
+}
+
+static GsHeads heads_of(const GsTensor *tensor) {
+    GsHeads heads = {tensor ? tensor->data : NULL, {0}};
+    for (int d = 0; tensor && d < 3; d++)
+        heads.strides[d] = tensor->sizes[d] == 1 ? 0 : tensor->strides[d];
+    return heads;
+}
+
+/* Heads are interleaved if the model's are, so that merging them again is a view. */
+static GsTensor *new_heads(const GsTensor *model, int64_t width) {
+    const int64_t *sizes = model->sizes, shape[] = {sizes[0], sizes[1], sizes[2], width};
+    const int64_t strides[] = {sizes[1] * sizes[2] * width, width, sizes[1] * width, 1};
+    const bool interleaved = model->numel && width && model->strides[1] < model->strides[2];
+    return gs_empty_strided(model->dtype, 4, shape, interleaved ? strides : NULL);
+}
+
+static bool check(GsTensor *const *t, double dropout) {
+    for (int i = 0; i < INPUTS; i++)
+        if (t[i] && i != STREAMS && (t[i]->ndim != 4 || t[i]->dtype != t[QUERY]->dtype))
+            return GS_REFUSE(PyExc_RuntimeError, "the operands must have four dimensions and the same dtype");
+    const int64_t *q = t[QUERY]->sizes, keys = t[KEY]->sizes[2], width = t[VALUE]->sizes[3];
+    if (!gs_has_shape(t[KEY], 4, (int64_t[]){q[0], q[1], keys, q[3]}) ||
+        !gs_has_shape(t[VALUE], 4, (int64_t[]){q[0], q[1], keys, width}) ||
+        (t[GRAD] && !gs_has_shape(t[GRAD], 4, (int64_t[]){q[0], q[1], q[2], width})))
+        return GS_REFUSE(PyExc_RuntimeError, "the key must have the query's features, and the value's positions");
+    if (t[MASK] && (t[MASK]->sizes[3] != keys || !gs_expands_to(3, t[MASK]->sizes, 3, q)))
+        return GS_REFUSE(PyExc_RuntimeError, "the mask's shape %s must broadcast to the scores'",
+                         gs_shape_text(t[MASK]).text);
+    if (!t[QUERY]->numel || !t[VALUE]->numel)
+        return GS_REFUSE(PyExc_RuntimeError, "the operands must not be empty");
+    if (!(dropout >= 0 && dropout <= 1))
+        return GS_REFUSE(PyExc_RuntimeError, "the dropout probability has to be between 0 and 1");
+    return gs_check_floating(t[QUERY]->dtype) && (!t[STREAMS] || gs_check_streams(t[STREAMS], q[0] * q[1]));
+}
+
+static GsValue attend(const GsValue *arguments, const GsTensor *grad) {
+    GsTensor *t[INPUTS] = {NULL}, *made[3] = {NULL};
+    const double dropout = arguments[5].real;
+    bool ok = true;
+    for (int i = 0; ok && i < INPUTS; i++) {
+        const GsTensor *given = i == GRAD ? grad : gs_tensor_of(arguments[i]);
+        ok = !given || (t[i] = i == STREAMS ? gs_pack(given, GS_UINT8) : hold_rows(given));
+    }
+    ok = ok && check(t, dropout);
+    for (int i = 0; ok && i < (grad ? 3 : 1); i++)
+        ok = (made[i] = new_heads(t[i], t[grad ? i : VALUE]->sizes[3])) != NULL;
+    if (ok) {
+        const int64_t *q = t[QUERY]->sizes;
+        const GsAttention attention = {.element_size = gs_itemsize(t[QUERY]->dtype),
+                                       .batch = q[0],
+                                       .heads = q[1],
+                                       .queries = q[2],
+                                       .keys = t[KEY]->sizes[2],
+                                       .key_width = q[3],
+                                       .value_width = t[VALUE]->sizes[3],
+                                       .query = heads_of(t[QUERY]),
+                                       .key = heads_of(t[KEY]),
+                                       .value = heads_of(t[VALUE]),
+                                       .mask = heads_of(t[MASK]),
+                                       .output = heads_of(grad ? t[GRAD] : made[0]),
+                                       .query_grad = heads_of(grad ? made[QUERY] : NULL),
+                                       .key_grad = heads_of(made[KEY]),
+                                       .value_grad = heads_of(made[VALUE]),
+                                       .scale = arguments[7].real,
+                                       .kept = 1 - dropout,
+                                       .causal = arguments[6].integer,
+                                       .streams = t[STREAMS] ? (const GsGenerator *)t[STREAMS]->data : NULL};
+        PyThreadState *state = gs_unlock(t[QUERY]->numel + t[VALUE]->numel);
+        ok = gs_attend(&attention);
+        gs_relock(state);
+        if (!ok)
+            gs_out_of_memory();
+    }
+    for (int i = 0; i < INPUTS; i++)
+        gs_let_go(t[i]);
+    return grad ? gs_results(ok, 3, made) : gs_result(ok, made[0]);
+}
+
+GS_KERNEL(attention) { return attend(arguments, NULL); }
+GS_KERNEL(attention_gradients) { return attend(arguments + 1, arguments[0].tensor); }

@@ -1,0 +1,179 @@
+/* Reads and writes along one dimension, at the places that an index tensor names. Every other coordinate of an element
+ * is that of its index, so lanes along the dimension never meet, and threads that share them out never collide. */
+#include "kernels/operands.h"
+
+#include <stdatomic.h>
+
+#include "machine/threads.h"
+
+/* From SET on, in the order of `_scatter_`'s choices. */
+typedef enum { READ = -1, SET, ADD, MULTIPLY, LARGEST, SMALLEST } Transfer;
+enum { TABLE, INDEX, VALUES, OPERANDS };
+enum { SHORTEST_RUN = 64 };
+
+typedef struct {
+    int ndim, split;
+    int64_t sizes[GS_MAX_DIMS + 1], strides[GS_MAX_DIMS + 1][OPERANDS];
+    char *data[OPERANDS];
+    int64_t limit, step, per_task; /* the table's size and stride in the indexed dimension */
+    GsDtype dtype;
+    bool wide;
+    Transfer how;
+    atomic_bool strayed;
+    _Atomic int64_t stray;
+} Walk;
+
+/* An index that is the same along a run is looked up once, and the run is then a plain loop. */
+#define EACH(statement)                                                                                                \
+    for (int64_t k = 0; k < count;) {                                                                                  \
+        const int64_t at = wide ? ((const int64_t *)indices)[k * by_index] : ((const int32_t *)indices)[k * by_index]; \
+        if ((uint64_t)at >= limit) {                                                                                   \
+            atomic_store(&walk->stray, at);                                                                            \
+            atomic_store(&walk->strayed, true);                                                                        \
+            return;                                                                                                    \
+        }                                                                                                              \
+        if (!is_plain) {                                                                                               \
+            Element *place = table + k * by_table + at * step, *value = values + k++ * by_value;                       \
+            statement;                                                                                                 \
+            continue;                                                                                                  \
+        }                                                                                                              \
+        for (Element *restrict place = table + at * step, *restrict value = values; k < count; k++, place++, value++)  \
+            statement;                                                                                                 \
+    }                                                                                                                  \
+    break
+
+#define DEFINE_RUN(dtype, type, ...)                                                                                   \
+    static void run_##dtype(Walk *walk, const int64_t *offsets, int64_t count) {                                       \
+        typedef type Element;                                                                                          \
+        const int64_t *by = walk->strides[walk->ndim - 1], step = walk->step;                                          \
+        const int64_t by_table = by[TABLE], by_index = by[INDEX], by_value = by[VALUES];                               \
+        const uint64_t limit = walk->limit;                                                                            \
+        const bool wide = walk->wide, is_plain = by_index == 0 && by_table == 1 && by_value == 1;                      \
+        Element *table = (Element *)walk->data[TABLE] + offsets[TABLE];                                                \
+        Element *values = (Element *)walk->data[VALUES] + offsets[VALUES];                                             \
+        const char *indices = walk->data[INDEX] + offsets[INDEX] * (wide ? 8 : 4);                                     \
+        switch (walk->how) {                                                                                           \
+        case READ: EACH(*value = *place);                                                                              \
+        case SET: EACH(*place = *value);                                                                               \
+        case ADD: EACH(*place = dtype == GS_BOOL ? *place || *value : *place + *value);                                \
+        case MULTIPLY: EACH(*place *= *value);                                                                         \
+        case LARGEST: EACH(*place = *place >= *value || *place != *place ? *place : *value);                           \
+        case SMALLEST: EACH(*place = *place <= *value || *place != *place ? *place : *value);                          \
+        }                                                                                                              \
+    }
+GS_EACH_DTYPE(DEFINE_RUN)
+
+static void visit(Walk *walk, int d, const int64_t *offsets, int64_t task) {
+#define LIST_RUN(dtype, ...) [dtype] = run_##dtype,
+    static void (*const runs[])(Walk *, const int64_t *, int64_t) = {GS_EACH_DTYPE(LIST_RUN)};
+    const int64_t first = d == walk->split ? task * walk->per_task : 0;
+    const int64_t end = d == walk->split ? gs_min(first + walk->per_task, walk->sizes[d]) : walk->sizes[d];
+    for (int64_t i = first; i < end; i++) {
+        int64_t moved[OPERANDS];
+        for (int k = 0; k < OPERANDS; k++)
+            moved[k] = offsets[k] + i * walk->strides[d][k];
+        if (d == walk->ndim - 1) {
+            runs[walk->dtype](walk, moved, end - first);
+            return;
+        }
+        visit(walk, d + 1, moved, task);
+    }
+}
+
+static void run_task(void *context, int64_t task) { visit(context, 0, (int64_t[OPERANDS]){0}, task); }
+
+/* Drops dimensions of size 1, and merges those that continue one another. */
+static void lay_out(Walk *walk, GsTensor *const *t, int dim) {
+    walk->ndim = 0;
+    for (int d = 0; d < t[INDEX]->ndim; d++) {
+        const int64_t size = t[INDEX]->sizes[d];
+        if (size == 1)
+            continue;
+        const int64_t by[] = {d == dim ? 0 : t[TABLE]->strides[d], t[INDEX]->strides[d], t[VALUES]->strides[d]};
+        bool merges = walk->ndim > 0;
+        for (int k = 0; merges && k < OPERANDS; k++)
+            merges = walk->strides[walk->ndim - 1][k] == size * by[k];
+        walk->ndim += !merges;
+        walk->sizes[walk->ndim - 1] = merges ? walk->sizes[walk->ndim - 1] * size : size;
+        gs_copy_sizes(walk->strides[walk->ndim - 1], by, OPERANDS);
+    }
+    if (walk->ndim == 0) {
+        walk->sizes[walk->ndim++] = 1;
+        gs_copy_sizes(walk->strides[0], (int64_t[OPERANDS]){0}, OPERANDS);
+    }
+    walk->split = 0;
+    while (walk->how != READ && walk->split < walk->ndim && walk->strides[walk->split][TABLE] == 0)
+        walk->split++;
+}
+
+static bool transfer(GsTensor *const *t, int dim, Transfer how, bool is_lookup) {
+    if (!t[INDEX]->numel)
+        return true;
+    Walk walk;
+    walk.how = how;
+    walk.dtype = t[TABLE]->dtype;
+    walk.wide = t[INDEX]->dtype == GS_INT64;
+    walk.limit = t[TABLE]->ndim ? t[TABLE]->sizes[dim] : 1;
+    walk.step = t[TABLE]->ndim ? t[TABLE]->strides[dim] : 0;
+    atomic_init(&walk.strayed, false);
+    for (int k = 0; k < OPERANDS; k++)
+        walk.data[k] = t[k]->data;
+    lay_out(&walk, t, dim);
+    const int64_t length = walk.split < walk.ndim ? walk.sizes[walk.split] : 1;
+    walk.per_task =
+        gs_max(walk.split == walk.ndim - 1 ? SHORTEST_RUN : 1, gs_blocks(GS_TASK_ELEMENTS, t[INDEX]->numel / length));
+    PyThreadState *state = gs_unlock(t[INDEX]->numel);
+    gs_parallel_for(gs_blocks(length, walk.per_task), run_task, &walk);
+    gs_relock(state);
+    if (walk.strayed && how != READ)
+        t[TABLE]->storage->version++; /* part of it may have been written */
+    return !walk.strayed || GS_REFUSE(is_lookup ? PyExc_IndexError : PyExc_RuntimeError,
+                                      "index %lld is out of bounds for dimension %d with size %lld",
+                                      (long long)walk.stray, dim, (long long)walk.limit);
+}
+
+/* A tensor with no dimensions counts as one with one element. */
+static bool check_covers(const GsTensor *tensor, const GsTensor *index, int except, const char *name) {
+    if (gs_max(tensor->ndim, 1) != gs_max(index->ndim, 1))
+        return GS_REFUSE(PyExc_RuntimeError, "the index must have the same number of dimensions as %s", name);
+    for (int d = 0; d < index->ndim; d++)
+        if (d != except && index->sizes[d] > (tensor->ndim ? tensor->sizes[d] : 1))
+            return GS_REFUSE(PyExc_RuntimeError, "the index is larger than %s in dimension %d", name, d);
+    return true;
+}
+
+static bool check(const GsTensor *table, int64_t *dim, const GsTensor *index) {
+    if (!gs_wrap_dim(dim, table->ndim))
+        return false;
+    if (index->numel && index->dtype != GS_INT64 && index->dtype != GS_INT32)
+        return GS_REFUSE(PyExc_RuntimeError, "Expected dtype int32 or int64 for the index");
+    return !index->numel || check_covers(table, index, *dim, "the input");
+}
+
+GS_KERNEL(gather) {
+    GsTensor *t[] = {arguments[0].tensor, arguments[2].tensor, NULL};
+    int64_t dim = arguments[1].integer;
+    const bool ok = check(t[TABLE], &dim, t[INDEX]) &&
+                    (t[VALUES] = gs_empty(t[TABLE]->dtype, t[INDEX]->ndim, t[INDEX]->sizes)) &&
+                    transfer(t, dim, READ, arguments[3].integer);
+    return gs_result(ok, t[VALUES]);
+}
+
+static GsTensor *apart_from(const GsTensor *target, const GsTensor *source) {
+    return source->data == target->data || gs_clobbers(target, source) ? gs_clone(source, source->dtype)
+                                                                       : gs_detach(source);
+}
+
+GS_KERNEL(scatter) {
+    GsTensor *t[] = {gs_detach(arguments[0].tensor), NULL, NULL};
+    int64_t dim = arguments[1].integer;
+    bool ok = t[TABLE] && (t[INDEX] = apart_from(t[TABLE], arguments[2].tensor)) &&
+              (t[VALUES] = apart_from(t[TABLE], arguments[3].tensor)) && check(t[TABLE], &dim, t[INDEX]);
+    if (ok && t[VALUES]->dtype != t[TABLE]->dtype)
+        ok = GS_REFUSE(PyExc_RuntimeError, "the input and the source must have the same dtype");
+    ok = ok && (!t[INDEX]->numel || check_covers(t[VALUES], t[INDEX], -1, "the source")) &&
+         transfer(t, dim, (Transfer)arguments[4].count, arguments[5].integer);
+    for (int k = 0; k < OPERANDS; k++)
+        gs_let_go(t[k]);
+    return ok ? gs_keep(arguments[0]) : gs_failure();
+}

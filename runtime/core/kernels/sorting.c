@@ -1,0 +1,144 @@
+/* Where the first few elements along a dimension are, in sorted order. The sort is stable, and a NaN is the largest. */
+#include "kernels/operands.h"
+
+#include <stdatomic.h>
+
+#include "machine/allocator.h"
+#include "machine/threads.h"
+
+/* Up to this many are kept in order by insertion, and from this many on counting beats merging. */
+enum { FEW = 32, MANY = 512 };
+
+typedef struct {
+    uint64_t key;
+    int64_t index;
+} Item;
+
+typedef struct {
+    const char *data;
+    GsDtype dtype;
+    int64_t *indices;
+    GsLanes lanes;
+    int64_t count, per_task;
+    bool descending;
+    atomic_bool out_of_memory;
+} Sorting;
+
+/* Unsigned numbers that are in the order of the elements. Adding 0 makes -0 into 0. */
+static inline uint64_t key_of(const char *data, GsDtype dtype, int64_t at) {
+    const uint64_t sign = UINT64_C(1) << 63;
+    if (dtype == GS_INT64)
+        return ((const uint64_t *)data)[at] ^ sign;
+    const double value = (dtype == GS_FLOAT32 ? ((const float *)data)[at] : ((const double *)data)[at]) + 0.0;
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    const uint64_t key = value != value ? UINT64_MAX : bits & sign ? ~bits : bits | sign;
+    return dtype == GS_FLOAT32 ? key >> 29 : key;
+}
+
+/* Leaves the `kept` smallest in order at the front. */
+static void insert(Item *items, int64_t length, int64_t kept) {
+    for (int64_t i = 1; i < length; i++) {
+        const Item item = items[i];
+        if (i >= kept && item.key >= items[kept - 1].key)
+            continue;
+        int64_t j = gs_min(i, kept - 1);
+        for (; j > 0 && items[j - 1].key > item.key; j--)
+            items[j] = items[j - 1];
+        items[j] = item;
+    }
+}
+
+static void merge(Item *items, Item *spare, int64_t length) {
+    if (length <= FEW / 2) {
+        insert(items, length, length);
+        return;
+    }
+    const int64_t half = length / 2;
+    merge(items, spare, half);
+    merge(items + half, spare, length - half);
+    memcpy(spare, items, half * sizeof *items);
+    for (int64_t i = 0, j = half; i < half;) {
+        const bool right = j < length && items[j].key < spare[i].key;
+        items[i + j - half] = *(right ? items + j : spare + i);
+        j += right;
+        i += !right;
+    }
+}
+
+/* Returns whichever of the two holds the result. */
+static Item *count_out(Item *items, Item *spare, int64_t length) {
+    uint64_t varies = 0;
+    for (int64_t i = 1; i < length; i++)
+        varies |= items[i].key ^ items[0].key;
+    for (int shift = 0; shift < 64; shift += 8) {
+        if (!(varies >> shift & 255))
+            continue;
+        int64_t starts[257] = {0};
+        for (int64_t i = 0; i < length; i++)
+            starts[(items[i].key >> shift & 255) + 1]++;
+        for (int digit = 0; digit < 256; digit++)
+            starts[digit + 1] += starts[digit];
+        for (int64_t i = 0; i < length; i++)
+            spare[starts[items[i].key >> shift & 255]++] = items[i];
+        Item *sorted = spare;
+        spare = items;
+        items = sorted;
+    }
+    return items;
+}
+
+static void run_task(void *context, int64_t task) {
+    Sorting *s = context;
+    const int64_t length = s->lanes.length, inner = s->lanes.inner;
+    const uint64_t flip = s->descending ? UINT64_MAX : 0;
+    Item *items = gs_allocate(2 * length * sizeof *items);
+    if (!items)
+        atomic_store(&s->out_of_memory, true);
+    for (int64_t n = task * s->per_task; items && n < gs_min((task + 1) * s->per_task, s->lanes.outer * inner); n++) {
+        const int64_t first = n / inner * length * inner + n % inner;
+        for (int64_t i = 0; i < length; i++)
+            items[i] = (Item){key_of(s->data, s->dtype, first + i * inner) ^ flip, i};
+        const Item *sorted = items;
+        if (s->count <= FEW)
+            insert(items, length, s->count);
+        else if (length < MANY)
+            merge(items, items + length, length);
+        else
+            sorted = count_out(items, items + length, length);
+        int64_t *indices = s->indices + n / inner * s->count * inner + n % inner;
+        for (int64_t i = 0; i < s->count; i++)
+            indices[i * inner] = sorted[i].index;
+    }
+    gs_release(items, 2 * length * sizeof *items);
+}
+
+GS_KERNEL(order) {
+    const GsDtype given = arguments[0].tensor->dtype, dtype = gs_is_floating(given) ? given : GS_INT64;
+    int64_t dim = arguments[1].integer;
+    GsTensor *self = gs_hold(arguments[0].tensor, dtype), *indices = NULL;
+    bool ok = self && gs_wrap_dim(&dim, self->ndim);
+    Sorting sorting = {.dtype = dtype, .descending = arguments[2].integer};
+    if (ok) {
+        sorting.lanes = gs_lanes(self, dim);
+        sorting.count = arguments[3].kind == GS_INT ? arguments[3].integer : sorting.lanes.length;
+        GsShape shape;
+        gs_shape_of(&shape, self);
+        shape.sizes[dim] = sorting.count;
+        ok = (sorting.count >= 0 && sorting.count <= sorting.lanes.length) ||
+             GS_REFUSE(PyExc_RuntimeError, "the selected index k is out of range");
+        ok = ok && (indices = gs_empty(GS_INT64, shape.ndim, shape.sizes));
+    }
+    if (ok && indices->numel) {
+        sorting.data = self->data;
+        sorting.indices = (int64_t *)indices->data;
+        sorting.count = gs_max(sorting.count, 1); /* a tensor with no dimensions keeps its element */
+        sorting.per_task = gs_blocks(GS_TASK_ELEMENTS / 4, sorting.lanes.length);
+        PyThreadState *state = gs_unlock(self->numel);
+        gs_parallel_for(gs_blocks(sorting.lanes.outer * sorting.lanes.inner, sorting.per_task), run_task, &sorting);
+        gs_relock(state);
+        ok = !sorting.out_of_memory || !gs_failed(gs_out_of_memory());
+    }
+    gs_let_go(self);
+    return gs_result(ok, indices);
+}

@@ -1,0 +1,106 @@
+/* The largest element in each window of each plane. A table lists the windows' places, so one loop serves every kind of
+ * max pooling. A vector's lanes hold one place of several planes. */
+#ifdef GS_VARIANT
+
+static GS_TARGET void GS_NAME(choose, GS_TYPE, GS_ISA)(const Pooling *p, const void *places, void *values,
+                                                       void *indices) {
+    const int64_t *window = p->table, taps = p->taps;
+    for (int64_t i = 0; i < p->windows; i++, window += taps) {
+        Vec best = ((const Vec *)places)[window[0]];
+        Mask at = (Mask){0} + (int32_t)window[0];
+        for (int64_t k = 1; k < taps; k++) {
+            const Vec next = ((const Vec *)places)[window[k]];
+            const Mask wins = ~(next <= best) & (best == best);
+            best = GS(select, wins, next, best);
+            at = (Mask)GS(select, wins, (Vec)((Mask){0} + (int32_t)window[k]), (Vec)at);
+        }
+        ((Vec *)values)[i] = best;
+        ((Mask *)indices)[i] = at;
+    }
+}
+
+#else
+
+#include "kernels/operands.h"
+
+#include <stdatomic.h>
+
+#include "machine/allocator.h"
+#include "machine/panels.h"
+
+typedef struct {
+    const char *input;
+    const int64_t *table;
+    char *values, *indices;
+    int64_t size, lanes, planes, places, windows, taps, planes_a_task;
+    atomic_bool out_of_memory;
+} Pooling;
+
+#define GS_LOOPS "kernels/windows.c"
+#define GS_FLOAT_LOOPS
+#include "variants.h"
+
+static void run_task(void *context, int64_t task) {
+    static void (*const loops[2][GS_ISAS])(const Pooling *, const void *, void *, void *) = {GS_FLOAT_VARIANTS(choose)};
+    Pooling *p = context;
+    const int64_t size = p->size, lanes = p->lanes, vector = lanes * size,
+                  bytes = (p->places + 2 * p->windows) * vector;
+    char *places = gs_allocate(bytes);
+    if (!places) {
+        atomic_store(&p->out_of_memory, true);
+        return;
+    }
+    char *values = places + p->places * vector, *indices = values + p->windows * vector;
+    const int64_t end = gs_min((task + 1) * p->planes_a_task, p->planes);
+    for (int64_t plane = task * p->planes_a_task; plane < end; plane += lanes) {
+        const int64_t count = gs_min(lanes, end - plane);
+        if (count < lanes)
+            memset(places, 0, p->places * vector);
+        gs_transpose(size, places, lanes, p->input + plane * p->places * size, p->places, count, p->places);
+        loops[size == 8][gs_isa()](p, places, values, indices);
+        gs_transpose(size, p->values + plane * p->windows * size, p->windows, values, lanes, p->windows, count);
+        gs_transpose(size, p->indices + plane * p->windows * size, p->windows, indices, lanes, p->windows, count);
+    }
+    gs_release(places, bytes);
+}
+
+static bool check(const GsTensor *input, const GsTensor *table) {
+    bool valid = input->ndim == 2 && table->ndim == 2 && table->sizes[1] > 0 && input->sizes[1] <= INT32_MAX;
+    for (int64_t i = 0; valid && i < table->numel; i++)
+        valid = (uint64_t)((const int64_t *)table->data)[i] < (uint64_t)input->sizes[1];
+    return valid || GS_REFUSE(PyExc_RuntimeError, "each window must lie within a plane of fewer than 2^31 elements");
+}
+
+/* The indices are as wide as the values, which halves what a float32 graph keeps. */
+GS_KERNEL(window_maxima) {
+    const GsDtype dtype = arguments[0].tensor->dtype;
+    GsTensor *input = gs_check_floating(dtype) ? gs_hold(arguments[0].tensor, dtype) : NULL;
+    GsTensor *table = input ? gs_pack(arguments[1].tensor, GS_INT64) : NULL, *made[2] = {NULL};
+    bool ok = table && check(input, table);
+    for (int i = 0; ok && i < 2; i++) {
+        const GsDtype kind = i == 0 ? dtype : dtype == GS_FLOAT32 ? GS_INT32 : GS_INT64;
+        ok = (made[i] = gs_empty(kind, 2, (int64_t[]){input->sizes[0], table->sizes[0]})) != NULL;
+    }
+    if (ok && made[0]->numel) {
+        Pooling p = {.input = input->data,
+                     .table = (const int64_t *)table->data,
+                     .values = made[0]->data,
+                     .indices = made[1]->data,
+                     .size = gs_itemsize(dtype),
+                     .lanes = gs_panel_width(gs_itemsize(dtype)) / 2,
+                     .planes = input->sizes[0],
+                     .places = input->sizes[1],
+                     .windows = table->sizes[0],
+                     .taps = table->sizes[1]};
+        p.planes_a_task = p.lanes * gs_blocks(2 * GS_TASK_ELEMENTS, p.lanes * table->numel);
+        PyThreadState *state = gs_unlock(input->numel);
+        gs_parallel_for(gs_blocks(p.planes, p.planes_a_task), run_task, &p);
+        gs_relock(state);
+        ok = !p.out_of_memory || !gs_failed(gs_out_of_memory());
+    }
+    gs_let_go(input);
+    gs_let_go(table);
+    return gs_results(ok, 2, made);
+}
+
+#endif

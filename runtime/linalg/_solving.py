@@ -1,0 +1,147 @@
+"""Linear systems, inverses and determinants."""
+
+from typing import Any
+
+from gradsmith import _dtypes, _ops
+from gradsmith._call_forms import like_an_op
+from gradsmith._return_types import named
+from gradsmith._tensor import Tensor
+from gradsmith.linalg._factorisations import check_info, check_matrices, eigvalsh, svd, svdvals
+
+_SINGULAR = "The solver failed because the input matrix is singular: diagonal element {} of its factor is zero."
+
+
+def in_one_batch(name: str, A: Tensor, B: Tensor) -> tuple[Tensor, Tensor]:
+    if B.dtype is not A.dtype or B.ndim < 2 or B.shape[-2] != A.shape[-2]:
+        raise RuntimeError(
+            f"linalg.{name}: Incompatible A ({A.dtype} {list(A.shape)}) and B ({B.dtype} {list(B.shape)})"
+        )
+    batch = _ops._broadcast_sizes(A.shape[:-2], B.shape[:-2])
+    return _ops._spread(A, batch + A.shape[-2:]), _ops._spread(B, batch + B.shape[-2:])
+
+
+def _holds_vectors(A: Tensor, B: Tensor) -> bool:
+    return B.ndim == 1 or B.shape == A.shape[:-1]
+
+
+@like_an_op
+def solve_ex(A: Tensor, B: Tensor, *, left: bool = True, check_errors: bool = False) -> Any:
+    """`solve`, with a number for each matrix that is nonzero if it is singular."""
+    check_matrices("solve", A, square=True)
+    vectors = _holds_vectors(A, B)
+    if vectors and not left:
+        raise RuntimeError("linalg.solve: Vector broadcasting of the left hand side is not supported for left=False")
+    sides = (A, B.unsqueeze(-1) if vectors else B) if left else (A.mT, B.mT)
+    result, info = _ops._solve(*in_one_batch("solve", *sides))
+    if check_errors:
+        check_info("solve", info, _SINGULAR)
+    own = (0,) * (info.ndim + 2 - A.ndim) + tuple(map(slice, A.shape[:-2]))
+    info = info[own] if info.numel() else info.new_zeros(A.shape[:-2])
+    return named("linalg_solve_ex", result=result.squeeze(-1) if vectors else result if left else result.mT, info=info)
+
+
+@like_an_op
+def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
+    """The `X` with `A @ X = B`, or with `X @ A = B`."""
+    result: Tensor = solve_ex(A, B, left=left, check_errors=True).result
+    return result
+
+
+@like_an_op
+def solve_triangular(A: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False) -> Tensor:
+    """`solve`, reading one triangle of `A`, and with `unitriangular` not its diagonal."""
+    check_matrices("solve_triangular", A, square=True)
+    if not left:
+        return solve_triangular(A.mT, B.mT, upper=not upper, unitriangular=unitriangular).mT
+    return _ops._solve_triangular(*in_one_batch("solve_triangular", A, B), upper, unitriangular)
+
+
+@like_an_op
+def inv_ex(A: Tensor, *, check_errors: bool = False) -> Any:
+    """`inv`, with a number for each matrix that is nonzero if it is singular."""
+    check_matrices("inv", A, square=True)
+    inverse, info = _ops._solve(A, _ops._identity_like(A))
+    if check_errors:
+        check_info("inv", info, _SINGULAR)
+    return named("linalg_inv_ex", inverse=inverse, info=info)
+
+
+@like_an_op
+def inv(A: Tensor) -> Tensor:
+    """The inverse of each matrix."""
+    inverse: Tensor = inv_ex(A, check_errors=True).inverse
+    return inverse
+
+
+@like_an_op
+def det(A: Tensor) -> Tensor:
+    """The determinant of each matrix."""
+    check_matrices("det", A, square=True)
+    return _ops._determinant(A)
+
+
+@like_an_op
+def slogdet(A: Tensor) -> Any:
+    """The sign of each determinant, and the logarithm of its size."""
+    check_matrices("slogdet", A, square=True)
+    sign, size = _ops._log_determinant(A)
+    return named("linalg_slogdet", sign=sign, logabsdet=size)
+
+
+def _cutoff(A: Tensor, values: Tensor, atol: Tensor | float | None, rtol: Tensor | float | None) -> Tensor:
+    """The size up to which each matrix's singular values count as zero."""
+    absolute = values.new_zeros(()) + (0 if atol is None else atol)
+    if rtol is None:
+        rtol = (absolute <= 0).to(A.dtype) * (_dtypes.finfo(A.dtype).eps * max(A.shape[-2:]))
+    largest = values.amax(-1) if values.shape[-1] else values.sum(-1)
+    return _ops.maximum(absolute, rtol * largest).detach().unsqueeze(-1)
+
+
+@like_an_op
+def matrix_rank(
+    input: Tensor,
+    tol: Tensor | float | None = None,
+    hermitian: bool = False,
+    *,
+    atol: Tensor | float | None = None,
+    rtol: Tensor | float | None = None,
+) -> Tensor:
+    """How many singular values are above both `atol` and `rtol` times the largest."""
+    values = eigvalsh(input.detach()).abs() if hermitian else svdvals(input.detach())
+    return (values > _cutoff(input, values, *((atol, rtol) if tol is None else (tol, 0)))).sum(-1)
+
+
+@like_an_op
+def pinv(
+    input: Tensor,
+    rcond: Tensor | float | None = None,
+    hermitian: bool = False,
+    *,
+    atol: Tensor | float | None = None,
+    rtol: Tensor | float | None = None,
+) -> Tensor:
+    """The Moore-Penrose inverse, in which the singular values that `matrix_rank` does not count are zero."""
+    check_matrices("pinv", input, square=hermitian)
+    A = _ops._from_lower(input) if hermitian else input
+    return _ops._pseudo_inverse(A, _cutoff(A, svd(A.detach(), False).S, atol, rtol if rcond is None else rcond))
+
+
+def lstsq(input: Tensor, b: Tensor, rcond: float | None = None, *, driver: str | None = None) -> Any:
+    """The shortest `X` that minimises the norm of `input @ X - b`. `driver` decides which other results are filled."""
+    if driver not in (None, "gels", "gelsy", "gelsd", "gelss"):
+        raise RuntimeError(f"linalg.lstsq: driver should be one of gels, gelsy, gelsd and gelss, not {driver!r}")
+    check_matrices("lstsq", input)
+    vectors = _holds_vectors(input, b)
+    A, B = in_one_batch("lstsq", input, b.unsqueeze(-1) if vectors else b)
+    values, (rows, columns) = svd(A.detach(), False).S, A.shape[-2:]
+    tolerance = 0 if driver == "gels" else _dtypes.finfo(A.dtype).eps / 2 if rcond and rcond < 0 else rcond
+    cutoff = _cutoff(A, values, None, tolerance)
+    solution, rank = _ops._pseudo_inverse(A, cutoff) @ B, (values > cutoff).sum(-1)
+    has_residuals = rows > columns and driver not in (None, "gelsy") and bool((rank == columns).all())
+    return named(
+        "linalg_lstsq",
+        solution=solution.squeeze(-1) if vectors else solution,
+        residuals=(A @ solution - B).square().sum(-2) if has_residuals else A.new_empty(0),
+        rank=rank.new_empty(0) if driver == "gels" else rank,
+        singular_values=values if driver in ("gelsd", "gelss") else A.new_empty(0),
+    )

@@ -1,0 +1,44 @@
+"""Where a result of PyTorch's op samples is not unique, or is one that gradsmith refuses."""
+
+REFUSED = {
+    "nn.functional.avg_pool1d": "of integers",
+    "nn.functional.avg_pool2d": "of integers",
+    "nn.functional.avg_pool3d": "of integers",
+    "nn.functional.local_response_norm": "of integers",
+    "nn.functional.batch_norm": "of an empty vector, which has no channels",
+    **dict.fromkeys(["to", "bool", "byte", "int", "long", "float", "double"], "with a memory_format"),
+}
+
+
+def prepared(entry, input):
+    """This entry promises a symmetric input, and its samples are not. PyTorch's gradient relies on the promise."""
+    if entry.full_name == "linalg.pinv.hermitian":
+        return (input + input.mT).detach().requires_grad_(input.requires_grad)
+    return input
+
+
+def _picked(input, indices, dim):
+    """Any index of a tied element will do, so what it points to is compared."""
+    input = input.detach()
+    return input.gather(dim, indices if indices.ndim == input.ndim else indices.unsqueeze(dim))
+
+
+def canonical(library, entry, results, args, keywords):
+    """The part of the results that the maths determines."""
+    name = entry.name.removeprefix("linalg.")
+    if "empty" in name.split("_"):
+        return results.detach().zero_()
+    if name in ("resize_", "resize_as_"):
+        return results.shape, results.flatten()[: args[0].numel()]
+    if name in ("sort", "argsort", "topk", "kthvalue", "mode") and not keywords.get("stable"):
+        position = 2 if name in ("topk", "kthvalue") else 1
+        dim = args[position] if len(args) > position else keywords.get("dim", -1)
+        indices = results if name == "argsort" else results[1]
+        return None if name == "argsort" else results[0], indices.shape, indices.dtype, _picked(args[0], indices, dim)
+    if name == "eigh":
+        return results[0], results[1].abs()
+    if name == "svd":
+        rank = results[1].shape[-1]
+        right = results[2][..., :rank] if entry.name == "svd" else results[2][..., :rank, :]
+        return [each.shape for each in results], results[0][..., :rank].abs(), results[1], right.abs()
+    return results

@@ -1,0 +1,32 @@
+"""The samples of PyTorch's own op tests give PyTorch's values, dtypes and gradients."""
+
+import op_db
+import pytest
+import torch
+from op_db_exceptions import REFUSED
+from op_table import report
+
+pytestmark = pytest.mark.xdist_group("op_db")
+
+
+@pytest.fixture(scope="module")
+def verdicts():
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # the samples are tiny, and its pool would only spin
+    functions = {entry.full_name: (entry, op_db.counterpart(entry)) for entry in op_db.entries()}
+    found = {name: op_db.judge(entry, function) for name, (entry, function) in functions.items() if function}
+    torch.set_num_threads(threads)
+    return found
+
+
+def test_no_entry_gives_a_wrong_answer(verdicts):
+    report(f"{name}: {problem}" for name, verdict in verdicts.items() for problem in verdict.wrong[:3])
+
+
+def test_only_the_listed_entries_refuse_a_sample(verdicts):
+    refusals = {name: verdict.refused[0] for name, verdict in verdicts.items() if verdict.refused}
+    assert set(refusals) == set(REFUSED), {name: refusals.get(name) for name in set(refusals) ^ set(REFUSED)}
+
+
+def test_most_entries_agree_on_every_sample(verdicts):
+    assert sum(verdict.agrees for verdict in verdicts.values()) >= 490
