@@ -76,6 +76,21 @@ def difference(ours, theirs, tolerance=None, ignored=False):
     return f"{wrong.sum()} elements differ; at {places}: {left[wrong][:6].tolist()}, not {right[wrong][:6].tolist()}"
 
 
+def assert_same_results(program, tolerance=(1e-8, 1e-10)):
+    """Runs `program(library)` with each library, from the same seed and in float64. Neither may raise."""
+    results = []
+    for library in (gradsmith, torch):
+        library.manual_seed(0)
+        library.set_default_dtype(library.float64)
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                results.append(program(library))
+        finally:
+            library.set_default_dtype(library.float32)
+    for position, (ours, theirs) in enumerate(zip(*results, strict=True)):
+        assert (found := difference(ours, theirs, tolerance)) is None, f"result {position}: {found}"
+
+
 def assert_agree(program, tolerance=None):
     """Runs `program(library)` with each library."""
     found = difference(outcome(program, gradsmith), outcome(program, torch), tolerance)

@@ -6,16 +6,21 @@ import math
 import warnings
 from typing import Any
 
+import gradsmith
 from gradsmith._tensor import Tensor
 from gradsmith.autograd.grad_mode import no_grad
 
 __all__ = [
     "calculate_gain",
     "constant_",
+    "dirac_",
+    "eye_",
     "kaiming_normal_",
     "kaiming_uniform_",
     "normal_",
     "ones_",
+    "orthogonal_",
+    "trunc_normal_",
     "uniform_",
     "xavier_normal_",
     "xavier_uniform_",
@@ -111,6 +116,64 @@ def kaiming_normal_(
     if _warn_if_empty(tensor):
         return tensor
     return normal_(tensor, 0.0, _kaiming_std(tensor, a, mode, nonlinearity), generator)
+
+
+def trunc_normal_(
+    tensor: Tensor, mean: float = 0.0, std: float = 1.0, a: float = -2.0, b: float = 2.0, generator: Any = None
+) -> Tensor:
+    """Draw from the part of a normal distribution inside [a, b]. The bounds are values, not multiples of `std`."""
+    if not a <= b:
+        raise RuntimeError(f"trunc_normal_ needs a <= b, but got {a} and {b}")
+    if not a - 2 * std <= mean <= b + 2 * std:
+        warnings.warn("the mean is more than 2 std outside [a, b], which is rarely intended", stacklevel=2)
+    # Rejection sampling. Proposals are normal while enough of those fall inside, and otherwise uniform.
+    is_wide = math.erf((b - mean) / std / math.sqrt(2)) - math.erf((a - mean) / std / math.sqrt(2)) > 0.6
+    nearest = (min(max(mean, a), b) - mean) / std
+    values = tensor.detach()
+    wanted = gradsmith.ones_like(values, dtype=gradsmith.bool)
+    while wanted.any():
+        proposal = gradsmith.empty_like(values)
+        if is_wide:
+            rejected = (proposal.normal_(mean, std, generator=generator) < a) | (proposal > b)
+        else:
+            log_density = (nearest**2 - ((proposal.uniform_(a, b, generator=generator) - mean) / std) ** 2) / 2
+            rejected = gradsmith.empty_like(values).uniform_(generator=generator).log() > log_density
+        values.copy_(gradsmith.where(wanted, proposal, values))
+        wanted &= rejected
+    return tensor
+
+
+def orthogonal_(tensor: Tensor, gain: float = 1, generator: Any = None) -> Tensor:
+    """Draw orthonormal rows, or columns if there are fewer of those, times `gain`. Trailing dimensions count as one."""
+    if tensor.ndim < 2:
+        raise ValueError(f"orthogonal_ needs at least 2 dimensions, but the shape is {list(tensor.shape)}")
+    if tensor.numel():
+        drawn = tensor.new_empty(tensor.shape).normal_(generator=generator).flatten(1)
+        is_wide = drawn.size(0) < drawn.size(1)
+        basis, triangle = gradsmith.linalg.qr(drawn.t() if is_wide else drawn)
+        basis = basis * triangle.diagonal().sign()  # which makes every orientation equally likely
+        tensor.detach().copy_((basis.t() if is_wide else basis).reshape(tensor.shape) * gain)
+    return tensor
+
+
+def eye_(tensor: Tensor) -> Tensor:
+    """Set a matrix to the identity."""
+    if tensor.ndim != 2:
+        raise ValueError(f"eye_ takes a matrix, but the shape is {list(tensor.shape)}")
+    tensor.detach().zero_().diagonal().fill_(1)
+    return tensor
+
+
+def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
+    """Set a convolution's weight so that it passes its input channels through."""
+    if tensor.ndim not in (3, 4, 5) or len(tensor) % groups:
+        raise ValueError(
+            f"dirac_ takes a convolution's weight in {groups} groups, but the shape is {list(tensor.shape)}"
+        )
+    centres = tensor.detach().zero_()[(..., *(size // 2 for size in tensor.shape[2:]))]
+    for group in centres.chunk(groups):
+        eye_(group)
+    return tensor
 
 
 def _calculate_fan_in_and_fan_out(tensor: Tensor) -> tuple[int, int]:

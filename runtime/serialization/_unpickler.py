@@ -69,8 +69,9 @@ class _Unpickler(pickle._Unpickler):
     def _find_other(self, module: str, name: str) -> Any:
         if module.partition(".")[0] != "torch":
             return super().find_class(module, name)
+        ours = "gradsmith.nn.functional" if module == "torch._C._nn" else "gradsmith" + module.removeprefix("torch")
         try:
-            return super().find_class("gradsmith" + module.removeprefix("torch"), name)
+            return super().find_class(ours, name)
         except (ImportError, AttributeError):
             raise AttributeError(f"gradsmith lacks {module}.{name}, which {self._archive.name} needs") from None
 

@@ -21,6 +21,11 @@ from gradsmith.nn import init
         ("xavier_normal_", ()),
         ("kaiming_uniform_", (0.2,)),
         ("kaiming_normal_", (0, "fan_out", "tanh")),
+        ("trunc_normal_", (0, 0.02)),
+        ("trunc_normal_", (0.5, 1, -1, 1)),
+        ("trunc_normal_", (0, 1, 1, 1.9)),
+        ("orthogonal_", (2,)),
+        ("dirac_", (2,)),
     ],
     ids=str,
 )
@@ -56,3 +61,13 @@ def test_bad_arguments_are_refused(mistake, message):
 def test_a_layer_without_inputs_warns_and_gets_a_zero_bias():
     with pytest.warns(UserWarning, match="no elements"):
         assert gradsmith.nn.Linear(0, 2).bias.tolist() == [0, 0]
+
+
+@pytest.mark.parametrize("name", ["eye_", "orthogonal_"])
+@pytest.mark.parametrize("shape", [(5, 3), (3, 5)])
+def test_a_strided_matrix_is_filled_as_in_pytorch(name, shape):
+    def filled(library):
+        library.manual_seed(1)
+        return getattr(library.nn.init, name)(library.empty(shape, dtype=library.float64).t()).numpy()
+
+    assert_allclose(filled(gradsmith), filled(torch), rtol=1e-12, atol=1e-14)

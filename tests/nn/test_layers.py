@@ -14,6 +14,7 @@ RNG = np.random.default_rng(0)
 INPUT = RNG.normal(size=(4, 3, 5)) * 2
 VALUES = RNG.uniform(0.1, 1, size=(4, 3, 5))
 CLASSES = RNG.integers(3, size=(4, 5))
+SIGNS = np.sign(VALUES - 0.5)
 CLASS_WEIGHTS = np.array([0.5, 1.0, 3.0])
 
 LAYERS = [
@@ -44,6 +45,15 @@ LAYERS = [
     ("LogSigmoid", ()),
     ("Softmax", (1,)),
     ("LogSoftmax", (-1,)),
+    *((name, ()) for name in ("ReLU6", "Hardswish", "Mish", "SELU", "Softsign", "Tanhshrink", "PReLU")),
+    *((name, (0.5,)) for name in ("CELU", "Softshrink", "Hardshrink")),
+    *((name, (True,)) for name in ("ReLU6", "Hardswish", "Mish", "SELU")),
+    ("Hardtanh", (-0.5, 2.0, True)),
+    ("Threshold", (0.1, 7.0)),
+    ("GLU", (0,)),
+    ("Softmin", (1,)),
+    ("PReLU", (3, 0.1)),
+    ("Unflatten", (0, (2, 2))),
 ]
 FUNCTIONS = [
     ("relu", ()),
@@ -70,6 +80,13 @@ LOSSES = [
     ("CrossEntropyLoss", (), CLASSES),
     ("CrossEntropyLoss", (CLASS_WEIGHTS,), VALUES),
     ("NLLLoss", (CLASS_WEIGHTS, None, 2), CLASSES),
+    ("BCEWithLogitsLoss", (), VALUES),
+    ("SmoothL1Loss", (), VALUES),
+    ("HuberLoss", (), VALUES),
+    ("KLDivLoss", (), VALUES),
+    ("SoftMarginLoss", (), SIGNS),
+    ("HingeEmbeddingLoss", (0.5,), SIGNS),
+    ("PoissonNLLLoss", (True, True), VALUES * 4),
 ]
 
 
@@ -105,6 +122,7 @@ def test_a_function_computes_as_in_pytorch(name, arguments):
     assert_same_behaviour(lambda library: getattr(library.nn.functional, name), *arguments)
 
 
+@pytest.mark.filterwarnings("ignore:.*batchmean")
 @pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
 @pytest.mark.parametrize(("name", "settings", "target"), LOSSES, ids=[name for name, *_ in LOSSES])
 def test_a_loss_computes_as_in_pytorch(name, settings, target, reduction):
@@ -117,10 +135,12 @@ def test_a_loss_computes_as_in_pytorch(name, settings, target, reduction):
 
 def test_constructors_have_pytorchs_signatures():
     def signature(cls):
-        return [(p.name, p.kind, p.default) for p in inspect.signature(cls.__init__).parameters.values()]
+        parameters = inspect.signature(cls.__init__).parameters.values()
+        return [(p.name, p.kind, getattr(p.default, "__name__", p.default)) for p in parameters]
 
     for name in nn.modules.__all__:
-        if getattr(nn, name).__init__ is not nn.Module.__init__:
+        # PyTorch's recurrent layers take *args, and pass them on.
+        if getattr(nn, name).__init__ is not nn.Module.__init__ and name not in ("RNN", "LSTM", "GRU"):
             assert signature(getattr(nn, name)) == signature(getattr(torch.nn, name)), name
 
 
@@ -165,3 +185,8 @@ def test_softmax_without_dim_warns_and_picks_pytorchs(shape):
             return library.nn.Softmax()(library.from_numpy(INPUT.reshape(shape))).numpy()
 
     assert_allclose(softmax(gradsmith), softmax(torch), rtol=1e-9)
+
+
+def test_hardsigmoid_is_a_clamped_line():
+    # PyTorch's own slope is 1/6 rounded to float32, even in float64.
+    assert_same_behaviour(lambda t: nn.Hardsigmoid() if t is gradsmith else lambda x: (x / 6 + 0.5).clamp(0, 1))

@@ -90,6 +90,9 @@ def _merge_masks(
 ) -> Tensor | None:
     batch, heads, queries, keys = size
     mask = None
+    for given in (attn_mask, padding):
+        if given is not None and not (given.dtype is _dtypes.boolean or given.dtype.is_floating_point):
+            raise AssertionError(f"an attention mask must be bool or floating point, not {given.dtype}")
     if attn_mask is not None:
         if attn_mask.shape not in ((queries, keys), (batch * heads, queries, keys)):
             raise RuntimeError(

@@ -46,11 +46,16 @@ def own_state(module: Module, keep_vars: bool) -> Iterator[tuple[str, Any]]:
 def load_state(module: Module, state: Mapping[str, Any], strict: bool, assign: bool) -> IncompatibleKeys:
     if not isinstance(state, Mapping):
         raise TypeError(f"load_state_dict takes a mapping from names to tensors, not {type(state).__name__}")
+    state, reported = dict(state), IncompatibleKeys([], [])
+    problems: list[str] = []
+    for path, part in module.named_modules(remove_duplicate=False):
+        part._load_from_state_dict(state, f"{path}." if path else "", {}, strict, *reported, problems)
     slots = dict(_slots(module))
     keys = IncompatibleKeys([key for key in slots if key not in state], [key for key in state if key not in slots])
     matched = {key: slot for key, slot in slots.items() if key in state}
 
-    problems = []
+    for found, more in zip(keys, reported, strict=True):
+        found += more
     if strict and keys.missing_keys:
         problems.append(f"Missing keys: {', '.join(map(repr, keys.missing_keys))}")
     if strict and keys.unexpected_keys:

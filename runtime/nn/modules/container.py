@@ -12,7 +12,7 @@ from gradsmith._tensor import Tensor
 from gradsmith.nn.modules.module import Module
 from gradsmith.nn.parameter import Parameter
 
-__all__ = ["ModuleDict", "ModuleList", "ParameterList", "Sequential"]
+__all__ = ["ModuleDict", "ModuleList", "ParameterDict", "ParameterList", "Sequential"]
 
 
 def _position(index: SupportsIndex, length: int) -> int:
@@ -234,15 +234,77 @@ class ParameterList(Module):
         return self
 
     def _put(self, position: int, value: Any) -> None:
-        needs_wrapping = isinstance(value, Tensor) and not isinstance(value, Parameter)
-        setattr(self, str(position), Parameter(value) if needs_wrapping else value)
+        setattr(self, str(position), _wrapped(value))
 
     def extra_repr(self) -> str:
         return "\n".join(f"  ({position}): {_summarise(value)}" for position, value in enumerate(self))
 
 
-def _summarise(value: object) -> str:
+class ParameterDict(Module):
+    """A dict whose tensors are parameters, and also attributes. A plain tensor is wrapped."""
+
+    def __init__(self, parameters: Any = None) -> None:
+        super().__init__()
+        self._keys: dict[str, None] = {}
+        if parameters is not None:
+            self.update(parameters)
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._keys)
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._keys
+
+    def __getitem__(self, key: str) -> Any:
+        return getattr(self, key)
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        setattr(self, key, _wrapped(value))
+        self._keys[key] = None
+
+    def __delitem__(self, key: str) -> None:
+        del self._keys[key]
+        delattr(self, key)
+
+    def keys(self) -> KeysView[str]:
+        return self._keys.keys()
+
+    def values(self) -> Iterator[Any]:
+        return (self[key] for key in self)
+
+    def items(self) -> Iterator[tuple[str, Any]]:
+        return ((key, self[key]) for key in self)
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self[key] if key in self else default  # noqa: SIM401
+
+    def pop(self, key: str) -> Any:
+        """Remove and return a value."""
+        value = self[key]
+        del self[key]
+        return value
+
+    def update(self, parameters: Any) -> None:
+        """Add or replace values. As in PyTorch, a plain dict's are taken in the order of their keys."""
+        is_unordered = isinstance(parameters, Mapping) and not isinstance(parameters, OrderedDict)
+        entries = dict(parameters)
+        for key in sorted(entries) if is_unordered else entries:
+            self[key] = entries[key]
+
+    def extra_repr(self) -> str:
+        return "\n".join(f"  ({key}): {_summarise(value, True)}" for key, value in self.items())
+
+
+def _wrapped(value: Any) -> Any:
+    return Parameter(value) if isinstance(value, Tensor) and not isinstance(value, Parameter) else value
+
+
+def _summarise(value: object, by_type: bool = False) -> str:
     if not isinstance(value, Tensor):
         return f"Object of type: {type(value).__name__}"
     place = "" if value.device.type == "cpu" else f" ({value.device})"
-    return f"Parameter containing: [{value.dtype} of size {'x'.join(map(str, value.shape))}{place}]"
+    kind = value.type() if by_type else value.dtype
+    return f"Parameter containing: [{kind} of size {'x'.join(map(str, value.shape))}{place}]"

@@ -8,11 +8,12 @@ from typing import Any
 import gradsmith
 from gradsmith._ops import linear
 from gradsmith._tensor import Tensor
-from gradsmith.nn import init
+from gradsmith.nn import functional, init
+from gradsmith.nn.modules._settings import Device, Dtype, describe, new_parameter
 from gradsmith.nn.modules.module import Module
 from gradsmith.nn.parameter import Parameter
 
-__all__ = ["Identity", "Linear"]
+__all__ = ["Bilinear", "Identity", "Linear"]
 
 
 class Identity(Module):
@@ -60,3 +61,42 @@ class Linear(Module):
 
     def extra_repr(self) -> str:
         return f"in_features={self.in_features}, out_features={self.out_features}, bias={self.bias is not None}"
+
+
+class NonDynamicallyQuantizableLinear(Linear):
+    """A `Linear`, under the name that PyTorch gives to an attention layer's output."""
+
+
+class Bilinear(Module):
+    """`input1 @ weight[i] @ input2 + bias[i]`, for each output feature `i`."""
+
+    bias: Parameter | None
+
+    def __init__(
+        self,
+        in1_features: int,
+        in2_features: int,
+        out_features: int,
+        bias: bool = True,
+        device: Device = None,
+        dtype: Dtype = None,
+    ) -> None:
+        super().__init__()
+        if in1_features <= 0:
+            raise ValueError(f"in1_features must be positive, not {in1_features}")
+        self.in1_features, self.in2_features, self.out_features = in1_features, in2_features, out_features
+        self.weight = new_parameter((out_features, in1_features, in2_features), device, dtype)
+        self.register_parameter("bias", new_parameter((out_features,), device, dtype) if bias else None)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Draw the weight, then the bias, uniformly within `1 / sqrt(in1_features)` of zero."""
+        bound = 1 / math.sqrt(self.in1_features)
+        for parameter in self.parameters(recurse=False):
+            init.uniform_(parameter, -bound, bound)
+
+    def forward(self, input1: Tensor, input2: Tensor) -> Tensor:
+        return functional.bilinear(input1, input2, self.weight, self.bias)
+
+    def extra_repr(self) -> str:
+        return f"{describe(self, 'in1_features in2_features out_features')}, bias={self.bias is not None}"

@@ -18,6 +18,7 @@ from gradsmith.nn.parameter import Buffer, Parameter
 
 __all__ = ["Module"]
 
+
 _TABLES = ("_parameters", "_buffers", "_modules")
 
 
@@ -406,6 +407,9 @@ class Module:
         Without `strict`, missing and unexpected keys are returned instead, but a wrong shape is still an error.
         """
         return load_state(self, state_dict, strict, assign)
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
+        """A subclass may rename, add or drop its keys here. This runs before the check, and copies nothing itself."""
 
     # Printing
 

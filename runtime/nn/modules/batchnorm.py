@@ -1,0 +1,116 @@
+"""Normalisation of each channel over the batch."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+import gradsmith
+from gradsmith._tensor import Tensor
+from gradsmith.nn import functional, init
+from gradsmith.nn.modules._settings import Device, Dtype, describe, new_parameter
+from gradsmith.nn.modules.module import Module
+from gradsmith.nn.parameter import Parameter
+
+__all__ = ["BatchNorm1d", "BatchNorm2d", "BatchNorm3d"]
+
+
+class _NormBase(Module):
+    weight: Parameter | None
+    bias: Parameter | None
+    running_mean: Tensor | None
+    running_var: Tensor | None
+    num_batches_tracked: Tensor | None
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        device: Device = None,
+        dtype: Dtype = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        super().__init__()
+        self.num_features, self.eps, self.momentum = num_features, eps, momentum
+        self.affine, self.track_running_stats = affine, track_running_stats
+        for name, wanted in (("weight", affine), ("bias", affine and bias)):
+            self.register_parameter(name, new_parameter((num_features,), device, dtype) if wanted else None)
+        for name, shape, kind in (
+            ("running_mean", (num_features,), dtype),
+            ("running_var", (num_features,), dtype),
+            ("num_batches_tracked", (), gradsmith.int64),
+        ):
+            self.register_buffer(
+                name, gradsmith.empty(shape, dtype=kind, device=device) if track_running_stats else None
+            )
+        self.reset_parameters()
+
+    def reset_running_stats(self) -> None:
+        """Forget the batches so far."""
+        for buffer, value in ((self.running_mean, 0), (self.running_var, 1), (self.num_batches_tracked, 0)):
+            if self.track_running_stats and buffer is not None:
+                buffer.fill_(value)
+
+    def reset_parameters(self) -> None:
+        """Set the weight to 1 and the bias to 0, and forget the batches so far."""
+        self.reset_running_stats()
+        for parameter, value in ((self.weight, 1), (self.bias, 0)):
+            if parameter is not None:
+                init.constant_(parameter, value)
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
+        # Many published weights are older than the count.
+        if self.num_batches_tracked is not None:
+            state_dict.setdefault(f"{prefix}num_batches_tracked", self.num_batches_tracked)
+
+    def extra_repr(self) -> str:
+        settings = f"{describe(self, 'eps momentum affine')}, bias={self.bias is not None}"
+        return f"{self.num_features}, {settings}, track_running_stats={self.track_running_stats}"
+
+
+class _BatchNorm(_NormBase):
+    """Normalises with the batch's biased variance in training, and tracks the unbiased one for evaluation.
+
+    With `momentum=None`, the running statistics are plain averages over all batches.
+    """
+
+    _dims: ClassVar[int]
+
+    def _check_input_dim(self, input: Tensor) -> None:
+        ranks = (2, 3) if self._dims == 1 else (self._dims + 2,)
+        if input.ndim not in ranks:
+            raise ValueError(f"expected {' or '.join(f'{rank}D' for rank in ranks)} input (got {input.ndim}D input)")
+
+    def forward(self, input: Tensor) -> Tensor:
+        self._check_input_dim(input)
+        mean, variance, momentum = self.running_mean, self.running_var, self.momentum
+        if self.training and not self.track_running_stats:
+            mean = variance = None
+        elif self.training and self.num_batches_tracked is not None:
+            self.num_batches_tracked.add_(1)
+            momentum = 1 / float(self.num_batches_tracked) if momentum is None else momentum
+        from_batch = self.training or (mean is None and variance is None)
+        return functional.batch_norm(
+            input, mean, variance, self.weight, self.bias, from_batch, momentum or 0.0, self.eps
+        )
+
+
+class BatchNorm1d(_BatchNorm):
+    """Normalises each channel of (batch, channels, length), and tracks its statistics."""
+
+    _dims = 1
+
+
+class BatchNorm2d(_BatchNorm):
+    """Normalises each channel of (batch, channels, height, width), and tracks its statistics."""
+
+    _dims = 2
+
+
+class BatchNorm3d(_BatchNorm):
+    """Normalises each channel of (batch, channels, depth, height, width), and tracks its statistics."""
+
+    _dims = 3

@@ -1,0 +1,197 @@
+"""Convolutions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+from gradsmith._tensor import Tensor
+from gradsmith.nn import functional, init
+from gradsmith.nn.modules._settings import Device, Dtype, Sizes, describe, new_parameter, repeated
+from gradsmith.nn.modules.module import Module
+from gradsmith.nn.parameter import Parameter
+
+__all__ = ["Conv1d", "Conv2d", "Conv3d", "ConvTranspose1d", "ConvTranspose2d", "ConvTranspose3d"]
+
+
+_PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
+
+
+class _ConvNd(Module):
+    _dims: ClassVar[int]
+    bias: Parameter | None
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes,
+        padding: str | Sizes,
+        dilation: Sizes,
+        transposed: bool,
+        output_padding: Sizes,
+        groups: int,
+        bias: bool,
+        padding_mode: str,
+        device: Device = None,
+        dtype: Dtype = None,
+    ) -> None:
+        super().__init__()
+        if groups <= 0 or in_channels % groups or out_channels % groups:
+            raise ValueError(f"groups={groups} must be positive and divide {in_channels} and {out_channels} channels")
+        if padding_mode not in (modes := _PADDING_MODES[:1] if transposed else _PADDING_MODES):
+            raise ValueError(f"padding_mode must be one of {modes}, not {padding_mode!r}")
+        self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
+        self.kernel_size, self.stride, self.dilation, self.output_padding = (
+            repeated(sizes, self._dims) for sizes in (kernel_size, stride, dilation, output_padding)
+        )
+        self.padding: Any = padding if isinstance(padding, str) else repeated(padding, self._dims)
+        self.transposed, self.padding_mode = transposed, padding_mode
+        self._reversed_padding_repeated_twice = [side for sides in reversed(self._margins()) for side in sides]
+        channels = (in_channels, out_channels // groups) if transposed else (out_channels, in_channels // groups)
+        self.weight = new_parameter(channels + self.kernel_size, device, dtype)
+        self.register_parameter("bias", new_parameter((out_channels,), device, dtype) if bias else None)
+        self.reset_parameters()
+
+    def _margins(self) -> list[tuple[int, int]]:
+        """The padding before and after each dimension."""
+        if not isinstance(self.padding, str):
+            return [(size, size) for size in self.padding]
+        if self.padding not in ("same", "valid") or self.transposed:
+            raise ValueError(f"{type(self).__name__} cannot take padding={self.padding!r}")
+        if self.padding == "valid":
+            return [(0, 0)] * self._dims
+        if set(self.stride) != {1}:
+            raise ValueError("padding='same' needs a stride of 1")
+        spans = [step * (size - 1) for step, size in zip(self.dilation, self.kernel_size, strict=True)]
+        return [(span // 2, span - span // 2) for span in spans]
+
+    def reset_parameters(self) -> None:
+        """Draw the weight, then the bias, uniformly within `1 / sqrt(fan_in)` of zero."""
+        init.kaiming_uniform_(self.weight, a=math.sqrt(5))
+        if self.bias is not None:
+            fan_in = math.prod(self.weight.shape[1:])
+            bound = 1 / math.sqrt(fan_in) if fan_in else 0.0
+            init.uniform_(self.bias, -bound, bound)
+
+    def extra_repr(self) -> str:
+        usual = {
+            "padding": (0,) * self._dims,
+            "dilation": (1,) * self._dims,
+            "output_padding": (0,) * self._dims,
+            "groups": 1,
+        }
+        unusual = " ".join(name for name, value in usual.items() if getattr(self, name) != value)
+        text = f"{self.in_channels}, {self.out_channels}, {describe(self, f'kernel_size stride {unusual}')}"
+        text += ", bias=False" * (self.bias is None)
+        return text + f", padding_mode={self.padding_mode}" * (self.padding_mode != "zeros")
+
+
+class _Conv(_ConvNd):
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: str | Sizes = 0,
+        dilation: Sizes = 1,
+        groups: int = 1,
+        bias: bool = True,
+        padding_mode: str = "zeros",
+        device: Device = None,
+        dtype: Dtype = None,
+    ) -> None:
+        window = (kernel_size, stride, padding, dilation)
+        super().__init__(in_channels, out_channels, *window, False, 0, groups, bias, padding_mode, device, dtype)
+
+    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        padding = self.padding
+        if self.padding_mode != "zeros":
+            input, padding = functional.pad(input, self._reversed_padding_repeated_twice, self.padding_mode), 0
+        convolve: Callable[..., Tensor] = getattr(functional, f"conv{self._dims}d")
+        return convolve(input, weight, bias, self.stride, padding, self.dilation, self.groups)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return self._conv_forward(input, self.weight, self.bias)
+
+
+class _ConvTransposeNd(_ConvNd):
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Sizes = 0,
+        output_padding: Sizes = 0,
+        groups: int = 1,
+        bias: bool = True,
+        dilation: Sizes = 1,
+        padding_mode: str = "zeros",
+        device: Device = None,
+        dtype: Dtype = None,
+    ) -> None:
+        window = (kernel_size, stride, padding, dilation)
+        super().__init__(
+            in_channels, out_channels, *window, True, output_padding, groups, bias, padding_mode, device, dtype
+        )
+
+    def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
+        """A stride leaves several sizes possible. `output_size` picks one, in place of `output_padding`."""
+        extra = self.output_padding if output_size is None else self._padding_for(input, output_size)
+        convolve: Callable[..., Tensor] = getattr(functional, f"conv_transpose{self._dims}d")
+        return convolve(input, self.weight, self.bias, self.stride, self.padding, extra, self.groups, self.dilation)
+
+    def _padding_for(self, input: Tensor, output_size: Sequence[int]) -> tuple[int, ...]:
+        if len(output_size) not in (self._dims, input.ndim):
+            raise ValueError(f"output_size must have {self._dims} or {input.ndim} sizes, not {len(output_size)}")
+        extra = []
+        for dim in range(-self._dims, 0):
+            span = self.dilation[dim] * (self.kernel_size[dim] - 1) + 1
+            least = (input.size(dim) - 1) * self.stride[dim] - 2 * self.padding[dim] + span
+            if not 0 <= output_size[dim] - least < self.stride[dim]:
+                raise ValueError(
+                    f"an input of size {input.size(dim)} gives an output of size "
+                    f"{least} to {least + self.stride[dim] - 1}, not {output_size[dim]}"
+                )
+            extra.append(output_size[dim] - least)
+        return tuple(extra)
+
+
+class Conv1d(_Conv):
+    """A convolution over (batch, channels, length). The batch may be left out."""
+
+    _dims = 1
+
+
+class Conv2d(_Conv):
+    """A convolution over (batch, channels, height, width). The batch may be left out."""
+
+    _dims = 2
+
+
+class Conv3d(_Conv):
+    """A convolution over (batch, channels, depth, height, width). The batch may be left out."""
+
+    _dims = 3
+
+
+class ConvTranspose1d(_ConvTransposeNd):
+    """The transpose of a convolution over (length), which enlarges by its stride."""
+
+    _dims = 1
+
+
+class ConvTranspose2d(_ConvTransposeNd):
+    """The transpose of a convolution over (height, width), which enlarges by its stride."""
+
+    _dims = 2
+
+
+class ConvTranspose3d(_ConvTransposeNd):
+    """The transpose of a convolution over (depth, height, width), which enlarges by its stride."""
+
+    _dims = 3

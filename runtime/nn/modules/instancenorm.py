@@ -1,0 +1,64 @@
+"""Normalisation of each channel of each sample."""
+
+from __future__ import annotations
+
+import warnings
+from typing import ClassVar
+
+from gradsmith._tensor import Tensor
+from gradsmith.nn import functional
+from gradsmith.nn.modules._settings import Device, Dtype
+from gradsmith.nn.modules.batchnorm import _NormBase
+
+__all__ = ["InstanceNorm1d", "InstanceNorm2d", "InstanceNorm3d"]
+
+
+class _InstanceNorm(_NormBase):
+    _dims: ClassVar[int]
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = False,
+        track_running_stats: bool = False,
+        device: Device = None,
+        dtype: Dtype = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        super().__init__(num_features, eps, momentum, affine, track_running_stats, device, dtype, bias=bias)
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.ndim - self._dims not in (1, 2):
+            raise ValueError(f"expected {self._dims + 1}D or {self._dims + 2}D input (got {input.ndim}D input)")
+        if (channels := input.size(-self._dims - 1)) != self.num_features:
+            problem = f"the input has {channels} channels, and num_features is {self.num_features}"
+            if self.affine:
+                raise ValueError(problem)
+            warnings.warn(problem, stacklevel=3)
+        is_single = input.ndim == self._dims + 1
+        state = (self.running_mean, self.running_var, self.weight, self.bias)
+        from_input = self.training or not self.track_running_stats
+        batch = input.unsqueeze(0) if is_single else input
+        result = functional.instance_norm(batch, *state, from_input, self.momentum or 0.0, self.eps)
+        return result.squeeze(0) if is_single else result
+
+
+class InstanceNorm1d(_InstanceNorm):
+    """Normalises each channel of each sample over (length)."""
+
+    _dims = 1
+
+
+class InstanceNorm2d(_InstanceNorm):
+    """Normalises each channel of each sample over (height, width)."""
+
+    _dims = 2
+
+
+class InstanceNorm3d(_InstanceNorm):
+    """Normalises each channel of each sample over (depth, height, width)."""
+
+    _dims = 3
