@@ -7,14 +7,14 @@ from typing import Any, Self, TypeVar, overload
 from ._dtypes import dtype as _dtype
 from ._functions._methods import Methods
 from ._node import Node
-from ._ops import _TensorOps
+from ._ops import TensorOps
 from ._size import Size
 from ._tensor import Tensor
 
 _T = TypeVar("_T", bound=Tensor)
 _N = TypeVar("_N", bound=Node)
 
-class TensorBase(_TensorOps, Methods):
+class TensorBase(TensorOps, Methods):
     requires_grad: _bool
     grad: Tensor | None
     _grad: Tensor | None
@@ -118,6 +118,10 @@ def run_backward(
     capture: _bool,
     /,
 ) -> tuple[Tensor | None, ...]: ...
+def after_backward(callback: Callable[[], object], /) -> _bool: ...
+def has_aliases(tensor: Tensor, /) -> _bool: ...
+def move_storage(source: Tensor, target: Tensor, tensors: tuple[Tensor, ...], /) -> None: ...
+def usable_cpus() -> _int: ...
 def swap_grad_mode(enabled: _bool, /) -> _bool: ...
 def swap_inference_mode(enabled: _bool, /) -> _bool: ...
 def is_inference_mode_enabled() -> _bool: ...

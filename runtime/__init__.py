@@ -8,6 +8,8 @@ if _TYPE_CHECKING:
     from . import accelerator as accelerator
     from . import amp as amp
     from . import backends as backends
+    from . import distributed as distributed
+    from . import distributions as distributions
     from . import func as func
     from . import multiprocessing as multiprocessing
     from . import nn as nn

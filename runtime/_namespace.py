@@ -8,6 +8,8 @@ _LAZY_MODULES = (
     "accelerator",
     "amp",
     "backends",
+    "distributed",
+    "distributions",
     "func",
     "multiprocessing",
     "nn",

@@ -1,72 +1,141 @@
-"""Memory that processes share. A forked child inherits it, and `multiprocessing` sends any other its descriptor."""
+"""Memory that processes share. A forked child inherits it, and `multiprocessing` sends any other its descriptor.
+
+It is a file with no name, so it goes when the last process that holds it does, however that one ends.
+"""
 
 from __future__ import annotations
 
+import ctypes
+import errno
+import gc
 import mmap
 import os
+import threading
 import weakref
 from multiprocessing.reduction import DupFd, ForkingPickler
 from typing import Any
 
-from ._bytes import from_bytes
+from . import _C
 from ._dtypes import dtype
+from ._numpy import _Exported
 from ._tensor import Tensor
 
+# Python's own mmap keeps a second descriptor, and a model has enough tensors to run out of them.
+_libc = ctypes.CDLL(None, use_errno=True)
+_libc.mmap.restype = ctypes.c_ssize_t
+_libc.mmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long)
+_libc.munmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t)
 
-class _Segment(mmap.mmap):
-    descriptor: int
+_by_address: weakref.WeakValueDictionary[int, _Segment] = weakref.WeakValueDictionary()
+_by_file: weakref.WeakValueDictionary[int, _Segment] = weakref.WeakValueDictionary()
+_moving = threading.RLock()  # a queue pickles on a thread of its own
 
 
-_segments: weakref.WeakValueDictionary[int, _Segment] = weakref.WeakValueDictionary()
+class _Segment:
+    """One mapped file. It takes the descriptor over."""
+
+    def __init__(self, descriptor: int) -> None:
+        status = os.fstat(descriptor)
+        self.descriptor, self.size = descriptor, status.st_size
+        self.address = _libc.mmap(None, self.size, mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_SHARED, descriptor, 0)
+        if self.address == -1:
+            os.close(descriptor)
+            raise RuntimeError(f"cannot map {self.size} bytes of shared memory: {os.strerror(ctypes.get_errno())}")
+        weakref.finalize(self, _unmap, self.address, self.size, descriptor).atexit = False
+        _by_address[self.address] = _by_file[status.st_ino] = self
+
+    def values(self, kind: dtype) -> Tensor:
+        return _C.wrap_memory(self, self.address, kind, [self.size // kind.itemsize], [1], False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _receive_segment, (DupFd(self.descriptor),)
 
 
-def _map(descriptor: int, kind: dtype) -> Tensor:
-    """All of a memory file, as a vector. It takes the descriptor over."""
+def _unmap(address: int, size: int, descriptor: int) -> None:
+    _libc.munmap(address, size)
+    os.close(descriptor)
+
+
+def _receive_segment(sent: Any) -> _Segment:
     try:
-        segment = _Segment(descriptor, 0)
-    except BaseException:
-        os.close(descriptor)
-        raise
-    segment.descriptor = descriptor
-    weakref.finalize(segment, os.close, descriptor)
-    values = from_bytes(segment, kind)
-    _segments[values.data_ptr()] = segment
-    return values
+        descriptor = sent.detach()
+    except (FileNotFoundError, ConnectionError, EOFError) as error:
+        raise RuntimeError(
+            "a tensor's sender has ended too soon: it must stay alive until the tensor is received"
+        ) from error
+    os.set_inheritable(descriptor, False)
+    if (known := _by_file.get(os.fstat(descriptor).st_ino)) is None:
+        return _Segment(descriptor)
+    os.close(descriptor)
+    return known
+
+
+def _new_segment(size: int) -> _Segment:
+    descriptor = -1
+    try:
+        descriptor = os.memfd_create("gradsmith")
+        os.posix_fallocate(descriptor, 0, size)  # so that a lack of memory is an error here, not SIGBUS later
+    except OSError as error:
+        if descriptor >= 0:
+            os.close(descriptor)
+        hint = "; each shared tensor takes one, so raise `ulimit -n`" if error.errno == errno.EMFILE else ""
+        raise RuntimeError(f"cannot get {size} bytes of shared memory: {error.strerror}{hint}") from error
+    return _Segment(descriptor)
+
+
+def _segment_of(tensor: Tensor) -> _Segment | None:
+    return _by_address.get(tensor._whole_storage().data_ptr()) if tensor.is_cpu else None
 
 
 def is_shared(tensor: Tensor) -> bool:
-    return tensor.is_cuda or tensor._whole_storage().data_ptr() in _segments
+    return _segment_of(tensor) is not None
 
 
 def share(tensor: Tensor) -> None:
-    ForkingPickler.register(type(tensor), _reduce)
-    old = tensor._whole_storage()
-    if is_shared(tensor) or not len(old):
-        return
-    descriptor = os.memfd_create("gradsmith")
-    try:
-        os.posix_fallocate(descriptor, 0, old.nbytes)  # so that a lack of memory is an error here, not SIGBUS later
-    except OSError:
-        os.close(descriptor)
-        raise
-    new = _map(descriptor, tensor.dtype).copy_(old)
-    for moved in (tensor._base, tensor):
-        if moved is not None:
-            moved.data = new.as_strided(moved.shape, moved.stride(), moved.storage_offset())
+    """Every view and alias moves too, so `parameter.data.share_memory_()` shares the parameter."""
+    if not tensor.is_cpu:
+        raise NotImplementedError(f"gradsmith shares only CPU memory between processes, and this is on {tensor.device}")
+    send_shared(type(tensor))
+    with _moving:
+        if not is_shared(tensor) and (size := tensor._whole_storage().nbytes):
+            _C.move_storage(tensor, _new_segment(size).values(tensor.dtype), _tensors_to_move(tensor))
+
+
+def _tensors_to_move(tensor: Tensor) -> tuple[Tensor, ...]:
+    """A storage keeps no list of its tensors, which every op would pay for, so in the rare case they are sought."""
+    if not _C.has_aliases(tensor):
+        return (tensor,)
+    found = [each for each in gc.get_objects() if issubclass(type(each), Tensor | _Exported)]
+    # An array's address cannot change, so the tensor that keeps its memory alive stays behind.
+    staying = {id(each.tensor) for each in found if isinstance(each, _Exported)}
+    return (tensor, *(each for each in found if isinstance(each, Tensor) and id(each) not in staying))
+
+
+def send_shared(kind: type[Tensor]) -> None:
+    """From now on, `multiprocessing` sends tensors of this class as shared memory."""
+    ForkingPickler.register(kind, _reduce)
 
 
 def _reduce(tensor: Tensor) -> Any:
-    segment = _segments.get(tensor._whole_storage().data_ptr()) if tensor.is_cpu else None
-    if segment is None:
+    if tensor.requires_grad and not tensor.is_leaf:
+        raise RuntimeError("a graph cannot cross to another process; detach() the tensor before sending it")
+    if tensor.is_cpu:
+        share(tensor)
+    if (segment := _segment_of(tensor)) is None:
         return tensor.__reduce_ex__(4)
     layout = (tuple(tensor.shape), tensor.stride(), tensor.storage_offset())
-    arguments = (type(tensor), DupFd(segment.descriptor), tensor.dtype, layout, tensor.requires_grad)
-    return _rebuild, arguments, vars(tensor) or None
+    return _rebuild, (type(tensor), segment, tensor.dtype, layout, tensor.requires_grad), vars(tensor) or None
 
 
-def _rebuild(kind: type[Tensor], descriptor: Any, stored: dtype, layout: Any, requires_grad: bool) -> Tensor:
-    ForkingPickler.register(kind, _reduce)
-    return Tensor._make_subclass(kind, _map(descriptor.detach(), stored).as_strided(*layout), requires_grad)
+def _rebuild(kind: type[Tensor], segment: _Segment, stored: dtype, layout: Any, requires_grad: bool) -> Tensor:
+    send_shared(kind)
+    return Tensor._make_subclass(kind, segment.values(stored).as_strided(*layout), requires_grad)
 
 
-ForkingPickler.register(Tensor, _reduce)
+def _forget_lock() -> None:
+    global _moving
+    _moving = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_forget_lock)
+send_shared(Tensor)

@@ -32,3 +32,16 @@ def isolated(test):
         run_python(_PROGRAM, test.__module__, test.__name__)
 
     return run
+
+
+def run_ranks(*arguments, **options):
+    """Runs Python as two MPI ranks. Their errors are in `stdout` too."""
+    launcher = os.path.join(os.path.dirname(sys.executable), "mpiexec")
+    environment = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
+    environment["MPIEXEC_TIMEOUT"] = str(SECONDS)
+    command = [launcher, "-n", "2", sys.executable, *arguments]
+    done = subprocess.run(
+        command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options
+    )
+    assert "TIMED OUT" not in done.stdout, done.stdout
+    return done

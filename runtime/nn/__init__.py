@@ -3,7 +3,10 @@
 from gradsmith._absences import explain_absences as _explain_absences
 from gradsmith.nn import functional as functional
 from gradsmith.nn import init as init
+from gradsmith.nn import parallel as parallel
+from gradsmith.nn import utils as utils
 from gradsmith.nn.modules import *  # noqa: F403
+from gradsmith.nn.parallel import DataParallel as DataParallel
 from gradsmith.nn.parameter import Buffer as Buffer
 from gradsmith.nn.parameter import Parameter as Parameter
 

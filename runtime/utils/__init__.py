@@ -2,8 +2,8 @@
 
 from gradsmith._absences import explain_absences
 
-from . import checkpoint, dlpack
+from . import checkpoint, data, dlpack
 
-__all__ = ["checkpoint", "dlpack"]
+__all__ = ["checkpoint", "data", "dlpack"]
 
 explain_absences(__name__)

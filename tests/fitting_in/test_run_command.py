@@ -8,8 +8,9 @@ import textwrap
 import pytest
 
 MODULES = """
-    nn nn.functional nn.init nn.modules.module multiprocessing backends.cudnn optim
-    autograd.gradcheck cuda linalg amp testing serialization
+    nn nn.functional nn.init nn.parallel nn.modules.module distributed multiprocessing backends.cudnn optim
+    optim.lr_scheduler nn.utils.rnn nn.utils.weight_norm distributions.categorical
+    utils.data utils.data.dataloader utils.data.sampler autograd.gradcheck cuda linalg amp testing serialization
 """
 
 
@@ -33,6 +34,8 @@ def test_every_submodule_is_gradsmiths_own(tmp_path):
             assert module is sys.modules["gradsmith." + path] and module.__spec__.name == "gradsmith." + path
         import gradsmith, torch
         from torch.autograd.gradcheck import gradcheck
+        from torch.distributed import destroy_process_group, init_process_group
+        from torch.nn.parallel import DistributedDataParallel
         assert torch is gradsmith and torch.autograd.gradcheck is gradcheck
         assert "libtorch" not in open("/proc/self/maps").read()
         try:
@@ -73,7 +76,7 @@ def test_children_get_gradsmith_and_share_its_shared_tensors(tmp_path):
             subprocess.run([sys.executable, "-c", "import torch.optim as o; print(o.__name__)"], check=True)
             print(layer.bias.item(), private.item(), layer.bias.is_shared(), private.is_shared())
     """
-    assert output_of(tmp_path, script) == "gradsmith.nn\ngradsmith.nn\ngradsmith.optim\n2.0 0.0 True False\n"
+    assert output_of(tmp_path, script) == "gradsmith.nn\ngradsmith.nn\ngradsmith.optim\n2.0 1.0 True True\n"
 
 
 def test_safetensors_torch_makes_gradsmiths_tensors(tmp_path):

@@ -72,7 +72,8 @@ PyObject *gs_run_backward(PyObject *Py_UNUSED(module), PyObject *const *argument
                                 arguments[3] == Py_True,
                                 arguments[4] == Py_True,
                                 0};
-    ok = ok && gs_backward(&request);
+    gs_enter_pass();
+    ok = gs_leave_pass(ok && gs_backward(&request));
     for (Py_ssize_t i = 0; i < roots + inputs; i++)
         gs_let_go(edges[i].node);
     PyMem_Free(edges);

@@ -76,4 +76,11 @@ PyObject *gs_run_backward(PyObject *module, PyObject *const *arguments, Py_ssize
 
 #define GS_CFUNCTION(function) ((PyCFunction)(void (*)(void))(function))
 
+/* sharing.c */
+
+extern PyMethodDef gs_sharing_functions[];
+/* Around each backward pass. Leaving the outermost one runs what was left for its end, unless it has failed. */
+void gs_enter_pass(void);
+bool gs_leave_pass(bool ok);
+
 #endif

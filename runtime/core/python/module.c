@@ -145,6 +145,7 @@ static bool start(PyObject *module) {
            PyModule_AddType(module, gs_tensor_base) == 0 && PyModule_AddType(module, gs_node_base) == 0 &&
            PyModule_AddFunctions(module, functions) == 0 && PyModule_AddFunctions(module, gs_forward_functions) == 0 &&
            PyModule_AddFunctions(module, gs_graph_functions) == 0 &&
+           PyModule_AddFunctions(module, gs_sharing_functions) == 0 &&
            PyModule_AddFunctions(module, gs_cuda_functions) == 0;
 }
 

@@ -1,0 +1,47 @@
+"""Training across processes and machines, on MPI. Start a script with `mpiexec -n N python script.py`."""
+
+from gradsmith._absences import explain_absences as _explain_absences
+from gradsmith.distributed._collectives import (
+    ReduceOp,
+    all_gather,
+    all_gather_object,
+    all_reduce,
+    barrier,
+    broadcast,
+    broadcast_object_list,
+    reduce,
+)
+from gradsmith.distributed._group import (
+    destroy_process_group,
+    get_backend,
+    get_rank,
+    get_world_size,
+    group,
+    init_process_group,
+    is_available,
+    is_initialized,
+)
+from gradsmith.distributed._world import DistError, Work
+
+__all__ = [
+    "DistError",
+    "ReduceOp",
+    "Work",
+    "all_gather",
+    "all_gather_object",
+    "all_reduce",
+    "barrier",
+    "broadcast",
+    "broadcast_object_list",
+    "destroy_process_group",
+    "get_backend",
+    "get_rank",
+    "get_world_size",
+    "group",
+    "init_process_group",
+    "is_available",
+    "is_initialized",
+    "reduce",
+]
+
+_explain_absences(__name__)

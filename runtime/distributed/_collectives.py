@@ -1,0 +1,163 @@
+"""The operations that every rank calls together. With `async_op`, each returns a `Work` to wait for."""
+
+from __future__ import annotations
+
+import enum
+import pickle
+from typing import Any
+
+import gradsmith
+from gradsmith._bytes import bytes_of
+from gradsmith._tensor import Tensor
+from gradsmith.distributed._group import world_of
+from gradsmith.distributed._world import Work, World
+
+
+class ReduceOp(enum.Enum):
+    """How the ranks' elements combine."""
+
+    SUM = enum.auto()
+    AVG = enum.auto()
+    PRODUCT = enum.auto()
+    MIN = enum.auto()
+    MAX = enum.auto()
+    BAND = enum.auto()
+    BOR = enum.auto()
+    BXOR = enum.auto()
+
+
+_ON_NUMBERS = {"AVG": "SUM", "PRODUCT": "PROD"}
+_ON_BOOLS = {"SUM": "LOR", "MAX": "LOR", "BOR": "LOR", "PRODUCT": "LAND", "MIN": "LAND", "BAND": "LAND", "BXOR": "LXOR"}
+
+
+class _Staged:
+    """A tensor's elements, contiguous and on the host. They are its own memory if they can be."""
+
+    def __init__(self, tensor: Tensor, is_written: bool = True) -> None:
+        if not isinstance(tensor, Tensor):
+            raise TypeError(f"a collective takes a Tensor, not {type(tensor).__name__}")
+        if is_written and tensor._is_read_only():
+            raise RuntimeError("a collective cannot write into a read-only tensor")
+        self._tensor = tensor.detach()
+        self.host = self._tensor.cpu().contiguous()
+        self.array = self.host.view(-1).numpy()
+        self.form = f"{tensor.dtype._name} {list(tensor.shape)}"
+
+    def store(self) -> None:
+        if self.host is self._tensor:
+            gradsmith._C.mark_changed(self._tensor)
+        else:
+            self._tensor.copy_(self.host)
+
+
+def _check_rank(world: World, name: str, rank: object) -> None:
+    if not isinstance(rank, int) or not 0 <= rank < world.size:
+        raise ValueError(f"{name} must be a rank from 0 to {world.size - 1}, not {rank!r}")
+
+
+def _operation(world: World, op: ReduceOp, dtype: gradsmith.dtype) -> Any:
+    if not isinstance(op, ReduceOp):
+        raise TypeError(f"op must be a ReduceOp, not {op!r}")
+    if op.name.startswith("B") if dtype.is_floating_point else op is ReduceOp.AVG:
+        raise RuntimeError(f"ReduceOp.{op.name} does not apply to {dtype}")
+    return getattr(world.mpi, (_ON_BOOLS if dtype is gradsmith.bool else _ON_NUMBERS).get(op.name, op.name))
+
+
+def _reduce(tensor: Tensor, dst: int | None, op: ReduceOp, world: World, async_op: bool) -> Work | None:
+    receives = dst in (None, world.rank)
+    staged = _Staged(tensor, receives)
+    operation, communicator = _operation(world, op, tensor.dtype), world.communicator
+    buffers = (world.mpi.IN_PLACE, staged.array) if receives else (staged.array, None)
+
+    def launch() -> Any:
+        return (
+            communicator.Iallreduce(*buffers, operation)
+            if dst is None
+            else communicator.Ireduce(*buffers, operation, dst)
+        )
+
+    def finish() -> None:
+        if receives:
+            if op is ReduceOp.AVG:
+                staged.host.div_(world.size)
+            staged.store()
+
+    call = f"all_reduce({staged.form}, {op.name})" if dst is None else f"reduce({staged.form}, {op.name}, dst={dst})"
+    work = world.start(call, launch, finish, async_op)
+    return work if async_op else None
+
+
+def all_reduce(
+    tensor: Tensor, op: ReduceOp = ReduceOp.SUM, group: World | None = None, async_op: bool = False
+) -> Work | None:
+    """Replace the tensor, on every rank, with the combination of all the ranks' tensors."""
+    return _reduce(tensor, None, op, world_of(group), async_op)
+
+
+def reduce(
+    tensor: Tensor, dst: int, op: ReduceOp = ReduceOp.SUM, group: World | None = None, async_op: bool = False
+) -> Work | None:
+    """`all_reduce`, with the result on rank `dst` alone."""
+    _check_rank(world := world_of(group), "dst", dst)
+    return _reduce(tensor, dst, op, world, async_op)
+
+
+def broadcast(tensor: Tensor, src: int, group: World | None = None, async_op: bool = False) -> Work | None:
+    """Replace the tensor, on every rank, with that of rank `src`."""
+    _check_rank(world := world_of(group), "src", src)
+    staged = _Staged(tensor, world.rank != src)
+    finish = staged.store if world.rank != src else lambda: None
+    work = world.start(
+        f"broadcast({staged.form}, src={src})", lambda: world.communicator.Ibcast(staged.array, src), finish, async_op
+    )
+    return work if async_op else None
+
+
+def all_gather(
+    tensor_list: list[Tensor], tensor: Tensor, group: World | None = None, async_op: bool = False
+) -> Work | None:
+    """Fill `tensor_list[rank]`, on every rank, with that rank's tensor. All have one shape and dtype."""
+    world, staged = world_of(group), _Staged(tensor, False)
+    if len(tensor_list) != world.size or any((t.shape, t.dtype) != (tensor.shape, tensor.dtype) for t in tensor_list):
+        raise ValueError(f"tensor_list must hold {world.size} tensors, each of them {staged.form}")
+    gathered = staged.host.new_empty((world.size, *tensor.shape))
+    array = gathered.view(-1).numpy()
+
+    def finish() -> None:
+        for target, values in zip(tensor_list, gathered, strict=True):
+            target.detach().copy_(values)
+
+    work = world.start(
+        f"all_gather({staged.form})", lambda: world.communicator.Iallgather(staged.array, array), finish, async_op
+    )
+    return work if async_op else None
+
+
+def barrier(group: World | None = None, async_op: bool = False, device_ids: list[int] | None = None) -> Work | None:
+    """Wait until every rank is here. With `device_ids`, those GPUs finish their work first."""
+    world = world_of(group)
+    for device in device_ids or ():
+        gradsmith.accelerator.synchronize(device)
+    work = world.start("barrier()", world.communicator.Ibarrier, lambda: None, async_op)
+    return work if async_op else None
+
+
+def all_gather_object(object_list: list[Any], obj: object, group: World | None = None) -> None:
+    """`all_gather`, for anything that can be pickled."""
+    world = world_of(group)
+    if len(object_list) != world.size:
+        raise ValueError(f"object_list must have {world.size} places, not {len(object_list)}")
+    pickled = pickle.dumps(obj)
+    sizes = list(gradsmith.empty(world.size, dtype=gradsmith.int64, device="cpu"))
+    all_gather(sizes, gradsmith.tensor(len(pickled), device="cpu"), group)
+    mine = gradsmith.frombuffer(pickled.ljust(max(map(int, sizes))), dtype=gradsmith.uint8)
+    all_gather(everyones := [gradsmith.empty_like(mine) for _ in sizes], mine, group)
+    object_list[:] = [pickle.loads(bytes_of(theirs)) for theirs in everyones]
+
+
+def broadcast_object_list(object_list: list[Any], src: int = 0, group: World | None = None) -> None:
+    """`broadcast`, for a list of anything that can be pickled."""
+    _check_rank(world := world_of(group), "src", src)
+    all_gather_object(lists := [None] * world.size, object_list if world.rank == src else None, group)
+    if world.rank != src:
+        object_list[:] = lists[src] or []
