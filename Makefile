@@ -29,10 +29,13 @@ bench: $(VENV)/.has-test build
 	$(BIN)/python benchmarks/eager.py
 	$(BIN)/python benchmarks/fused.py
 	$(BIN)/python benchmarks/graph_memory.py
+	$(BIN)/python benchmarks/training_memory.py
+	$(BIN)/python benchmarks/ranks.py
 	$(BIN)/python benchmarks/build_cost.py
 
-docs: build
+docs: $(VENV)/.has-test build
 	$(BIN)/gradsmith ops --markdown > build/ops.md && mv build/ops.md docs/ops.md
+	$(BIN)/python docs/compatibility.py
 
 # mypy finds a package by its folder's name, so it is shown the installed layout, made of links to the source.
 lint: $(VENV)/.has-lint build

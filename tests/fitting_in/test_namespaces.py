@@ -1,9 +1,13 @@
 """What a script finds when it looks around: names that are absent, modules that load late, and switches."""
 
 import pickle
+import subprocess
+import sys
 import warnings
 import weakref
+from pathlib import Path
 
+import jedi
 import numpy as np
 import pytest
 import torch
@@ -20,6 +24,7 @@ import gradsmith
         (gradsmith, "onnx", "torch.onnx"),
         (gradsmith.nn, "LazyConv3d", "torch.nn.LazyConv3d"),
         (gradsmith.nn.functional, "fractional_max_pool3d", "torch.nn.functional.fractional_max_pool3d"),
+        (gradsmith.utils.data, "IterDataPipe", "torch.utils.data.IterDataPipe"),
         (gradsmith.ones(1), "to_sparse", "torch.Tensor.to_sparse"),
         (gradsmith.nn.Parameter, "to_sparse", "torch.Tensor.to_sparse"),
     ],
@@ -32,11 +37,36 @@ def test_a_name_of_pytorchs_is_said_to_be_lacking(owner, name, shown):
     assert isinstance(owner, type) or name not in dir(owner)
 
 
+def test_the_compatibility_tables_are_current():
+    script = Path(__file__).parents[2] / "docs" / "compatibility.py"
+    done = subprocess.run([sys.executable, script, "--check"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def test_an_editor_completes_ops_methods_and_late_modules(tmp_path):
+    # An editor sees the installed layout, as mypy does.
+    (tmp_path / "gradsmith").symlink_to(Path(gradsmith.__file__).parent)
+    project = jedi.Project(tmp_path, sys_path=[str(tmp_path)], smart_sys_path=False)
+    typed = {
+        "torch.logsum": "logsumexp",
+        "torch.sav": "save",
+        "torch.ones(1).exp().masked_f": "masked_fill",
+        "torch.ones(1).repeat_i": "repeat_interleave",
+        "torch.nn.ConvTranspose2": "ConvTranspose2d",
+        "torch.nn.functional.cross_en": "cross_entropy",
+        "torch.optim.lr_scheduler.OneC": "OneCycleLR",
+        "torch.utils.data.DataL": "DataLoader",
+    }
+    for text, name in typed.items():
+        script = jedi.Script(f"import gradsmith as torch\n{text}", project=project)
+        assert name in [completion.name for completion in script.complete()], text
+
+
 def test_a_bare_import_is_light_and_still_exposes_everything():
     program = """
 import sys, gradsmith as torch
 print([name for name in ("numpy", "zipfile", "multiprocessing", "gradsmith.optim", "jinja2") if name in sys.modules])
-torch.nn.functional, torch.nn.init, torch.optim.SGD, torch.backends.cudnn, torch.load
+torch.nn.functional, torch.nn.init, torch.optim.SGD, torch.utils.data.DataLoader, torch.backends.cudnn, torch.load
 print("optim" in dir(torch))
 """
     assert run_python(program) == "[]\nTrue\n"
