@@ -83,7 +83,7 @@ _FIELDS = {
 }
 _BUILT_IN_FIELDS = ("node", "api", "operator", "alias", "untracked")
 _API = ("function", "functional", "method", "in_place", "factory")
-_EXCEPTION = re.compile(r"(RuntimeError|ValueError|IndexError|TypeError): (.*)", re.DOTALL)
+_EXCEPTION = re.compile(r"(RuntimeError|ValueError|IndexError|TypeError|NotImplementedError): (.*)", re.DOTALL)
 
 
 def entries_of(document: Node | None) -> list[Mapping]:

@@ -2340,19 +2340,17 @@
 
 - name: _gather(Tensor self, int dim, Tensor index, bool is_lookup=False) -> Tensor
   kind: kernel
+  cuda: kernel
   self: _scatter_(zeros(self.shape, dtype=grad.dtype), dim, index, grad, "sum")
   index: non_differentiable
   samples:
     - {self: [3, 4], dim: 1, index: {indices: [2, 5]}}
   domain: &few_places {index: [0, 1]}
 
-# Products have no gradient here. Ties for the largest or smallest share theirs.
 - name: _scatter_(Tensor(a!) self, int dim, Tensor index, Tensor src, str reduce, bool is_lookup=False) -> Tensor(a!)
   kind: kernel
-  choices: {reduce: [set, sum, prod, amax, amin]}
-  require:
-    - that: reduce == "set" or reduce == "sum" or not (_requires_grad(self) or _requires_grad(src))
-      else: this reduction has no gradient in place
+  cuda: kernel
+  choices: {reduce: [set, sum]}
   let:
     blanks: expand(zeros([], dtype=grad.dtype), index.shape)
   self: grad if reduce == "sum" else _scatter_(clone(grad), dim, index, blanks, "set")
@@ -2362,6 +2360,18 @@
   samples:
     - {self: [3, 4], dim: 1, index: {indices: [2, 5]}, src: [3, 5], reduce: sum}
     - {self: [3, 4], dim: 1, index: {indices: [3, 1]}, src: [3, 1], reduce: set}
+  domain: *few_places
+
+- name: _scatter_reduce_(Tensor(a!) self, int dim, Tensor index, Tensor src, str reduce, bool is_lookup=False) -> Tensor(a!)
+  kind: kernel
+  kernel: scatter
+  untracked: true
+  choices: {reduce: [set, sum, prod, amax, amin]}
+  require:
+    - that: not (_is_differentiated(self) or _is_differentiated(src))
+      else: this reduction has no derivative; use scatter_reduce
+  samples:
+    - {self: {constant: [3, 4]}, dim: 1, index: {indices: [2, 5]}, src: {constant: [3, 5]}, reduce: prod}
   domain: *few_places
 
 # Zeros of shape `size`, with `self` in their first corner.
@@ -2388,7 +2398,7 @@
   choices: &old_reductions {reduce: [add, multiply]}
   forward: >
     _scatter_(self, dim, index, src, "set") if reduce is None
-    else _scatter_(self, dim, index, src, "sum") if reduce == "add" else _scatter_(self, dim, index, src, "prod")
+    else _scatter_(self, dim, index, src, "sum") if reduce == "add" else _scatter_reduce_(self, dim, index, src, "prod")
   samples: &scatters
     - {self: [3, 5], dim: 1, index: {indices: [3, 1]}, src: [3, 1]}
   domain: *few_places
@@ -2441,7 +2451,7 @@
     stays: _as(self == result, grad.dtype)
     wins: _as(src == _gather(result, dim, index), grad.dtype)
     share: grad / _scatter_(clone(stays), dim, index, wins, "sum")
-  forward: _scatter_(clone(detach(self)), dim, index, detach(src), reduce)
+  forward: _scatter_reduce_(clone(detach(self)), dim, index, detach(src), reduce)
   self: stays * share
   src: wins * _gather(share, dim, index)
   index: non_differentiable
@@ -2610,6 +2620,9 @@
 
 - name: _cumsum(Tensor self, int dim, bool backwards) -> Tensor
   kind: kernel
+  cuda: >
+    _reverse(_running(_reverse(self, dim), dim, "add"), dim) if backwards and self.ndim > 0
+    else _running(self, dim, "add")
   self: _cumsum(grad, dim, not backwards)
 
 - name: cumsum(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor
@@ -2623,6 +2636,7 @@
 # The gradient never divides, so it is right at zeros, at every order.
 - name: _cumprod(Tensor self, int dim) -> Tensor
   kind: kernel
+  cuda: _running(self, dim, "mul")
   self: >
     grad if self.ndim == 0 or self.numel() == 0
     else _pad_along(result, dim, 1, -1, 1) * _carry_back(grad, _pad_along(self, dim, -1, 1, 0), dim, 1)
@@ -2661,6 +2675,13 @@
   forward: >
     clone(self) if self.ndim == 0 or self.numel() == 0 or rest <= 0
     else _scan(cat([narrow(self, dim, 0, reach), both], dim), dim, combine, 2 * reach)
+
+- name: _running(Tensor self, int dim, str combine) -> Tensor
+  kind: composite
+  choices: {combine: [add, mul]}
+  require:
+    - {that: self.dtype != bool, else: "NotImplementedError: not implemented for bool"}
+  forward: contiguous(_scan(self, _wrap_dim(dim, self.ndim), combine))
 
 - name: _logcumsumexp(Tensor self, int dim) -> Tensor
   kind: composite
@@ -3171,7 +3192,7 @@
     sums: >
       index_add_(zeros(size[:2] + [places + 1], dtype=self.dtype), 2, flatten(t(table)) % (places + 1),
       reshape(self, size[:2] + [table.numel()]))
-  forward: view(contiguous(narrow(sums, 2, 0, places)), size)
+  forward: _unsafe_view(_pack(narrow(sums, 2, 0, places)), size)
 
 # Convolution. It is bilinear, so it and its two adjoints are one another's gradients.
 
@@ -3179,6 +3200,10 @@
     _convolution(Tensor self, Tensor weight, Tensor? bias, int[] stride, int[] padding, int[] dilation, int groups)
     -> Tensor
   kind: kernel
+  require:
+    - &needs_floats {that: is_floating_point(self), else: "NotImplementedError: it needs a floating point dtype"}
+    - {that: "_product(self.shape[1:]) > 0", else: only the batch of the input may be empty}
+  cuda: _convolution_by_patches(self, weight, bias, stride, padding, dilation, groups)
   self: _convolution_input(grad, weight, self.shape, stride, padding, dilation, groups)
   weight: _convolution_weight(self, grad, weight.shape, stride, padding, dilation, groups)
   bias: sum(sum(flatten(grad, 2), 2), 0)
@@ -3191,6 +3216,8 @@
     -> Tensor
   kind: kernel
   node: ConvolutionBackward0
+  require: [*needs_floats]
+  cuda: _convolution_input_by_patches(self, weight, size, stride, padding, dilation, groups)
   self: _convolution(grad, weight, None, stride, padding, dilation, groups)
   weight: _convolution_weight(grad, self, weight.shape, stride, padding, dilation, groups)
   samples:
@@ -3201,6 +3228,8 @@
     -> Tensor
   kind: kernel
   node: ConvolutionBackwardBackward0
+  require: [*needs_floats]
+  cuda: _convolution_weight_by_patches(self, output, size, stride, padding, dilation, groups)
   self: _convolution_input(output, grad, self.shape, stride, padding, dilation, groups)
   output: _convolution(self, grad, None, stride, padding, dilation, groups)
   samples:
@@ -3228,7 +3257,7 @@
     patches: _in_groups(_patches(self, weight.shape[2:], stride, padding, dilation), groups)
   require:
     - {that: len(size) > 2, else: the operands must have spatial dimensions}
-  forward: _add_to_channels(reshape(_in_groups(unsqueeze(weight, 0), groups) @ patches, size), bias)
+  forward: _add_to_channels(_unsafe_view(_in_groups(unsqueeze(weight, 0), groups) @ patches, size), bias)
 
 - name: >
     _convolution_input_by_patches(Tensor self, Tensor weight, int[] size, int[] stride, int[] padding, int[] dilation,
@@ -3241,12 +3270,27 @@
     patches: flatten(_in_groups(unsqueeze(weight, 0), groups).mT @ _in_groups(self, groups), 1, 2)
   forward: _sum_patches(patches, size, weight.shape[2:], stride, padding, dilation)
 
+- name: >
+    _convolution_weight_by_patches(Tensor self, Tensor output, int[] size, int[] stride, int[] padding, int[] dilation,
+    int groups) -> Tensor
+  kind: composite
+  require:
+    - that: output.shape == _convolved_sizes(self.shape, size, stride, padding, dilation, groups)
+      else: the output's shape does not fit the input's
+  let:
+    patches: _in_groups(_patches(self, size[2:], stride, padding, dilation), groups)
+  forward: _unsafe_view(sum(_in_groups(output, groups) @ patches.mT, 0), size)
+
 # Pooling and interpolation
 
 # The largest in each window of each row, and its place: int32 for float32, and otherwise int64.
 - name: _window_maxima(Tensor self, Tensor table) -> (Tensor, Tensor)
   kind: kernel
   node: MaxPool2DWithIndicesBackward0
+  require:
+    - *needs_floats
+    - {that: table.size(-1) > 0, else: a window must not be empty}
+  cuda: ["_window_maxima_by_gathering(self, table)[0]", "_window_maxima_by_gathering(self, table)[1]"]
   self: _scatter_(zeros(self.shape, dtype=grads[0].dtype), 1, result1, grads[0], "sum")
   table: non_differentiable
   samples:
@@ -3273,6 +3317,10 @@
 # Along `dim`, slice i is the sum over k of weight[i][k] times slice index[i][k].
 - name: _mix(Tensor self, int dim, Tensor index, Tensor weight) -> Tensor
   kind: kernel
+  require: [*needs_floats]
+  cuda: sum(_weigh_taps(unflatten(index_select(self, dim, flatten(index)), at, index.shape), at, weight), at + 1)
+  let: &mixed_dim
+    at: _wrap_dim(dim, self.ndim)
   self: _unmix(grad, dim, index, weight, self.size(dim))
   index: non_differentiable
   weight: non_differentiable
@@ -3283,12 +3331,24 @@
 
 - name: _unmix(Tensor self, int dim, Tensor index, Tensor weight, int length) -> Tensor
   kind: kernel
+  require: [*needs_floats]
+  cuda: >
+    index_add_(zeros(self.shape[:at] + [length] + self.shape[at + 1:], dtype=self.dtype), at, flatten(index),
+    flatten(_weigh_taps(unsqueeze(self, at + 1), at, weight), at, at + 1))
+  let: *mixed_dim
   self: _mix(grad, dim, index, weight)
   index: non_differentiable
   weight: non_differentiable
   samples:
     - {self: [2, 4, 3], dim: 1, index: {indices: [4, 2]}, weight: [4, 2], length: 5}
   domain: {index: [0, 4]}
+
+# Slices and their taps lie along `dim` and the next. A weight of zero hides even an infinity.
+- name: _weigh_taps(Tensor self, int dim, Tensor weight) -> Tensor
+  kind: composite
+  let:
+    shaped: reshape(_as(weight, self.dtype), weight.shape + _kept_sizes(self.shape[dim + 2:], None))
+  forward: where(shaped == 0, 0, self * shaped)
 
 # Sums the taps that are inside the input, and divides by how many lie below `end`, by how many are inside, or by 1.
 - name: _average_along(Tensor self, int dim, Tensor places, int end, str divisor) -> Tensor
@@ -3354,12 +3414,57 @@
     is_later: _positions(scaled.shape, -1) > _positions(scaled.shape, -2) + first
   forward: _safe_softmax(masked_fill(scores, is_later, -inf) if causal else scores)
 
+# Attention with no dropout as whole-tensor ops, on halves of the queries until they are few. Memory stays linear.
+- name: >
+    _attention_by_halves(Tensor query, Tensor key, Tensor value, Tensor? mask, bool causal, float scale, int first=0)
+    -> Tensor
+  kind: composite
+  let:
+    half: query.size(2) // 2
+    early: _slice(query, 2, 0, half, 1)
+    late: _slice(query, 2, half, query.size(2), 1)
+    early_mask: mask if mask is None or mask.size(2) == 1 else _slice(mask, 2, 0, half, 1)
+    late_mask: mask if mask is None or mask.size(2) == 1 else _slice(mask, 2, half, query.size(2), 1)
+    weights: _attention_weights(query, key, mask, causal, scale, first)
+  forward: >
+    weights @ value if half <= 128
+    else cat([_attention_by_halves(early, key, value, early_mask, causal, scale, first),
+    _attention_by_halves(late, key, value, late_mask, causal, scale, first + half)], 2)
+
+- name: >
+    _attention_gradients_by_halves(Tensor upstream, Tensor query, Tensor key, Tensor value, Tensor? mask, bool causal,
+    float scale, int first=0) -> (Tensor, Tensor, Tensor)
+  kind: composite
+  let:
+    half: query.size(2) // 2
+    early_mask: mask if mask is None or mask.size(2) == 1 else _slice(mask, 2, 0, half, 1)
+    late_mask: mask if mask is None or mask.size(2) == 1 else _slice(mask, 2, half, query.size(2), 1)
+    early: >
+      _attention_gradients_by_halves(_slice(upstream, 2, 0, half, 1), _slice(query, 2, 0, half, 1), key, value,
+      early_mask, causal, scale, first)
+    late: >
+      _attention_gradients_by_halves(_slice(upstream, 2, half, query.size(2), 1),
+      _slice(query, 2, half, query.size(2), 1), key, value, late_mask, causal, scale, first + half)
+    weights: _attention_weights(query, key, mask, causal, scale, first)
+    slopes: upstream @ value.mT
+    scores: weights * (slopes - sum(slopes * weights, -1, True))
+  forward:
+    - scores @ key * scale if half <= 128 else cat([early[0], late[0]], 2)
+    - scores.mT @ query * scale if half <= 128 else early[1] + late[1]
+    - weights.mT @ upstream if half <= 128 else early[2] + late[2]
+
 # On [batch, head, position, feature]. `streams` is where each head's dropout starts, so no mask of it is kept.
 - name: >
     _attention(Tensor query, Tensor key, Tensor value, Tensor? mask, Tensor? streams, float dropout, bool causal,
     float scale) -> Tensor
   kind: kernel
   node: ScaledDotProductFlashAttentionForCpuBackward0
+  cuda: _attention_by_halves(query, key, value, mask, causal, scale)
+  require: &can_attend
+    - {that: is_floating_point(query), else: "NotImplementedError: it needs a floating point dtype"}
+    - {that: mask is None or mask.dtype == query.dtype, else: the mask must have the query's dtype}
+    - {that: query.numel() > 0 and value.numel() > 0, else: the operands must not be empty}
+    - {that: streams is None or not _is_cuda(query), else: dropout's streams are for the CPU}
   let:
     in_blocks: _attention_gradients(grad, query, key, value, mask, streams, dropout, causal, scale)
     weights: _attention_weights(query, key, mask, causal, scale)
@@ -3380,6 +3485,10 @@
     _attention_gradients(Tensor upstream, Tensor query, Tensor key, Tensor value, Tensor? mask, Tensor? streams,
     float dropout, bool causal, float scale) -> (Tensor, Tensor, Tensor)
   kind: kernel
+  require: *can_attend
+  let:
+    parts: _attention_gradients_by_halves(upstream, query, key, value, mask, causal, scale)
+  cuda: ["parts[0]", "parts[1]", "parts[2]"]
   upstream: non_differentiable
   query: non_differentiable
   key: non_differentiable
@@ -3452,6 +3561,9 @@
 
 - name: _coin_flips(Tensor like, float p, *, Generator? generator=None) -> Tensor
   kind: kernel
+  require:
+    - {that: 0 <= p <= 1, else: "expects p to be in [0, 1]"}
+  cuda: rand_like(like, generator=generator, dtype=float32) < p
   like: non_differentiable
   domain: {p: [0, 1]}
 

@@ -1,7 +1,13 @@
 """Named orders of a tensor's dimensions in memory."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from . import _ops
-from ._tensor import Tensor
+
+if TYPE_CHECKING:
+    from ._tensor import Tensor
 
 
 class memory_format:

@@ -7,7 +7,7 @@ import copy
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
-from . import _C, _cuda_array, _dlpack, _dtypes, _memory, _ops
+from . import _C, _cuda_array, _dlpack, _dtypes, _memory, _memory_format, _ops
 from ._device import CPU, device_of, open_device
 from ._device import device as _device
 from ._dtypes import dtype as _dtype
@@ -54,8 +54,10 @@ def check_legacy_device(device: _device | str | None) -> None:
         raise RuntimeError("legacy constructor expects device type: cpu but device type: cuda was passed; use tensor()")
 
 
-def _converter(dtype: _dtype) -> Callable[[Tensor], Tensor]:
-    def convert(self: Tensor) -> Tensor:
+def _converter(dtype: _dtype) -> Callable[..., Tensor]:
+    def convert(self: Tensor, *, memory_format: _memory_format.memory_format | None = None) -> Tensor:
+        if memory_format is not None:
+            return self.to(dtype, memory_format=memory_format)
         return self if self.dtype is dtype else _ops._to_copy(self, dtype)
 
     convert.__doc__ = f"The tensor as {dtype._name}; itself, if it already is."
@@ -147,8 +149,12 @@ class Tensor(_C.TensorBase):
         dtype: _dtype | None = None,
         non_blocking: builtins.bool = False,
         copy: builtins.bool = False,
+        memory_format: _memory_format.memory_format | None = None,
     ) -> Tensor:
         """The tensor on a device and in a dtype, named or taken from another tensor; itself, if nothing changes."""
+        if memory_format is not None:
+            converted = self.to(*args, device=device, dtype=dtype, non_blocking=non_blocking, copy=copy)
+            return _memory_format.lay_out(converted, memory_format)
         rest = list(args)
         if rest and isinstance(rest[0], Tensor) and device is None and dtype is None:
             rest[:1] = rest[0].device, rest[0].dtype

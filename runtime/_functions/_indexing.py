@@ -166,10 +166,12 @@ def _identity(reduce: str, dtype: _dtypes.dtype) -> float:
 def _scatter_product(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """Each place's factors are laid side by side, so that `prod` gives every derivative, even at zeros."""
     if not input.dtype.is_floating_point:
-        return _ops._scatter_(input.clone(), dim, index, src, "prod")
+        return _ops._scatter_reduce_(input.clone(), dim, index, src, "prod")
     places, order = _ops._numbered(input, input.shape).gather(dim, index).flatten().sort()
     ranks = _ops.arange(len(places), device=places.device)
-    ranks = ranks - _ops._scatter_(places.new_full((input.numel(),), len(places)), 0, places, ranks, "amin")[places]
+    ranks = (
+        ranks - _ops._scatter_reduce_(places.new_full((input.numel(),), len(places)), 0, places, ranks, "amin")[places]
+    )
     factors = input.new_ones(input.numel(), int(ranks.max()) + 1).index_put_((places, ranks), src.flatten()[order])
     return input * factors.prod(1).view(input.shape)
 

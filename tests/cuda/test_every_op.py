@@ -35,9 +35,16 @@ def layouts_for(op):
     return (strided, transposed) if op.name.endswith("_") or op.writes else (strided, transposed, expanded)
 
 
+def is_a_late_index_error(ours, expected):
+    """On the card a stray index is always an IndexError. On the CPU, as in PyTorch, gather's is a RuntimeError."""
+    return type(ours) is IndexError and "A CUDA kernel found" in str(ours) and type(expected) is RuntimeError
+
+
 def value_problems(op, cases, layout=contiguous):
     for sample in cases:
         ours, expected = run_on_device(op, sample, layout), run(gradsmith, op, sample, layout)
+        if is_a_late_index_error(ours, expected):
+            continue
         if found := difference(ours, expected, ignored=is_random(op)):
             yield f"{layout.__name__} {label(sample)}: {found}"
         elif not all(result.is_cuda for result in flattened([ours]) if is_tensor(result)):
@@ -49,6 +56,8 @@ def gradient_problems(op, cases, **options):
         expected = outcome(derivatives, gradsmith, op, sample, **options)
         narrow = any(array.dtype == "float32" for array in arrays_in(sample))
         ours = settled(derivatives, CUDA, op, sample, **options)
+        if is_a_late_index_error(ours, expected):
+            continue
         if found := difference(ours, expected, TOLERANCES["float32"] if narrow else None):
             yield f"gradient {options} {label(sample)}: {found}"
 

@@ -6,7 +6,6 @@ REFUSED = {
     "nn.functional.avg_pool3d": "of integers",
     "nn.functional.local_response_norm": "of integers",
     "nn.functional.batch_norm": "of an empty vector, which has no channels",
-    **dict.fromkeys(["to", "bool", "byte", "int", "long", "float", "double"], "with a memory_format"),
 }
 
 

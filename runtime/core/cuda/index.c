@@ -23,11 +23,12 @@ static bool run_over(GsCudaLoop loop, const GsTensor *shape, int count, const Gs
     return gs_cuda_iterate(&loop, &it);
 }
 
-bool gs_cuda_add_offsets(GsTensor *offsets, bool first, const GsTensor *index, const GsTensor *indexed, int dim) {
+bool gs_cuda_add_offsets(GsTensor *offsets, bool first, const GsTensor *index, const GsTensor *indexed, int dim,
+                         bool wraps) {
     static GsCudaKernel kernel = {.unit = "index", .name = "offsets"};
-    const GsNumber numbers[] = {
-        {0, dim}, {0, indexed->sizes[dim]}, {0, indexed->strides[dim] * gs_itemsize(indexed->dtype)}};
-    return run_over((GsCudaLoop){.kernel = &kernel, .number_count = 3, .reports = true}, offsets, 3,
+    const int64_t size = indexed->ndim ? indexed->sizes[dim] : 1, stride = indexed->ndim ? indexed->strides[dim] : 0;
+    const GsNumber numbers[] = {{0, dim}, {0, size}, {0, stride * gs_itemsize(indexed->dtype)}, {0, wraps ? -size : 0}};
+    return run_over((GsCudaLoop){.kernel = &kernel, .number_count = 4, .reports = true}, offsets, 3,
                     (const GsTensor *[]){first ? NULL : offsets, index, offsets}, numbers);
 }
 

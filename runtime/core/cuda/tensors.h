@@ -19,8 +19,10 @@ bool gs_cuda_draw(GsCudaDraw draw);
 
 typedef enum { GS_PICK_READ, GS_PICK_WRITE, GS_PICK_ADD } GsPicking;
 
-/* Adds one dimension's part to int64 offsets in bytes, or starts them if it is the `first`. */
-bool gs_cuda_add_offsets(GsTensor *offsets, bool first, const GsTensor *index, const GsTensor *indexed, int dim);
+/* Adds one dimension's part to int64 offsets in bytes, or starts them if it is the `first`. An index that
+ * `wraps` may count from the end. */
+bool gs_cuda_add_offsets(GsTensor *offsets, bool first, const GsTensor *index, const GsTensor *indexed, int dim,
+                         bool wraps);
 /* Moves elements between `picked`, and `places` shifted by `offsets`, which may be NULL. `places` has the shape of the
  * whole transfer, to which the other two expand. Additions to one place come in no fixed order. */
 bool gs_cuda_pick(GsPicking how, const GsTensor *places, const GsTensor *offsets, const GsTensor *picked);

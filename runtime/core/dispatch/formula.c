@@ -51,10 +51,11 @@ bool gs_choose(const GsParameter *parameter, GsValue *text) {
 
 PyObject *gs_exception_of(const GsRequirement *requirement) {
     const char *name = requirement->exception;
-    return strcmp(name, "ValueError") == 0   ? PyExc_ValueError
-           : strcmp(name, "IndexError") == 0 ? PyExc_IndexError
-           : strcmp(name, "TypeError") == 0  ? PyExc_TypeError
-                                             : PyExc_RuntimeError;
+    return strcmp(name, "ValueError") == 0            ? PyExc_ValueError
+           : strcmp(name, "IndexError") == 0          ? PyExc_IndexError
+           : strcmp(name, "TypeError") == 0           ? PyExc_TypeError
+           : strcmp(name, "NotImplementedError") == 0 ? PyExc_NotImplementedError
+                                                      : PyExc_RuntimeError;
 }
 
 GsValue gs_break_requirement(const GsRequirement *requirement) {

@@ -38,11 +38,9 @@ static bool check(GsTensor *const *t, double dropout) {
     if (t[MASK] && (t[MASK]->sizes[3] != keys || !gs_expands_to(3, t[MASK]->sizes, 3, q)))
         return GS_REFUSE(PyExc_RuntimeError, "the mask's shape %s must broadcast to the scores'",
                          gs_shape_text(t[MASK]).text);
-    if (!t[QUERY]->numel || !t[VALUE]->numel)
-        return GS_REFUSE(PyExc_RuntimeError, "the operands must not be empty");
     if (!(dropout >= 0 && dropout <= 1))
         return GS_REFUSE(PyExc_RuntimeError, "the dropout probability has to be between 0 and 1");
-    return gs_check_floating(t[QUERY]->dtype) && (!t[STREAMS] || gs_check_streams(t[STREAMS], q[0] * q[1]));
+    return !t[STREAMS] || gs_check_streams(t[STREAMS], q[0] * q[1]);
 }
 
 static GsValue attend(const GsValue *arguments, const GsTensor *grad) {

@@ -77,8 +77,6 @@ static GsConvolution describe(GsTensor *const *t, const GsValue *options) {
 
 static bool compute(GsTensor *const *t, int made, const GsTensor *bias, const GsValue *options) {
     if (!t[INPUT]->numel || !t[WEIGHT]->numel || !t[OUTPUT]->numel) {
-        if (bias && t[made]->numel)
-            return GS_REFUSE(PyExc_RuntimeError, "only the batch of the input may be empty");
         gs_fill(t[made], gs_int(0));
         return true;
     }
@@ -98,8 +96,8 @@ static GsValue convolve(const GsValue *given, int made, const GsValue *options) 
     GsTensor *t[4] = {NULL};
     GsValue sizes[4];
     GsShape output;
-    const GsDtype dtype = given[made == INPUT ? WEIGHT : INPUT].tensor->dtype;
-    bool ok = gs_check_floating(dtype);
+    const GsDtype dtype = given[made == INPUT ? OUTPUT : INPUT].tensor->dtype;
+    bool ok = true;
     for (int i = 0; ok && i < 4; i++) {
         if (given[i].kind == GS_TENSOR)
             ok = given[i].tensor->dtype == dtype

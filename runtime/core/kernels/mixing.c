@@ -53,7 +53,7 @@ static bool check(const GsTensor *index, const GsTensor *weight, int64_t length,
 static GsValue mix(const GsValue *arguments, GsValue size) {
     const GsDtype dtype = arguments[0].tensor->dtype;
     int64_t dim = arguments[1].integer;
-    GsTensor *self = gs_check_floating(dtype) ? gs_hold(arguments[0].tensor, dtype) : NULL;
+    GsTensor *self = gs_hold(arguments[0].tensor, dtype);
     GsTensor *index = self ? gs_pack(arguments[2].tensor, GS_INT64) : NULL;
     GsTensor *weight = index ? gs_hold(arguments[3].tensor, dtype) : NULL, *result = NULL;
     if (weight && (self->ndim || GS_REFUSE(PyExc_RuntimeError, "the input must have a dimension")) &&

@@ -12,12 +12,6 @@ static inline GsTensor *gs_hold(const GsTensor *tensor, GsDtype dtype) {
     return held;
 }
 
-static inline bool gs_check_floating(GsDtype dtype) {
-    return gs_is_floating(dtype) ||
-           GS_REFUSE(PyExc_NotImplementedError, "not implemented for %s; it needs a floating point dtype",
-                     gs_dtypes[dtype].name);
-}
-
 /* Consumes the tensors, any of which may be NULL if `ok` is false. */
 static inline GsValue gs_results(bool ok, int count, GsTensor *const *tensors) {
     const GsValue results = ok ? gs_new_list(GS_TENSORS, count) : gs_failure();

@@ -9,7 +9,7 @@ static bool check_probability(double p) {
 
 /* Values go to elements in the order that they lie in memory, as in PyTorch. */
 GS_KERNEL(coin_flips) {
-    GsTensor *flips = check_probability(arguments[1].real) ? gs_empty_like(arguments[0].tensor, GS_BOOL) : NULL;
+    GsTensor *flips = gs_empty_like(arguments[0].tensor, GS_BOOL);
     GsGenerator *generator = flips ? gs_generator_of(arguments[2]) : NULL;
     if (generator)
         gs_fill_bernoulli(generator, (uint8_t *)flips->data, flips->numel, arguments[1].real);

@@ -65,7 +65,7 @@ static void run_task(void *context, int64_t task) {
 }
 
 static bool check(const GsTensor *input, const GsTensor *table) {
-    bool valid = input->ndim == 2 && table->ndim == 2 && table->sizes[1] > 0 && input->sizes[1] <= INT32_MAX;
+    bool valid = input->ndim == 2 && table->ndim == 2 && input->sizes[1] <= INT32_MAX;
     for (int64_t i = 0; valid && i < table->numel; i++)
         valid = (uint64_t)((const int64_t *)table->data)[i] < (uint64_t)input->sizes[1];
     return valid || GS_REFUSE(PyExc_RuntimeError, "each window must lie within a plane of fewer than 2^31 elements");
@@ -74,7 +74,7 @@ static bool check(const GsTensor *input, const GsTensor *table) {
 /* The indices are as wide as the values, which halves what a float32 graph keeps. */
 GS_KERNEL(window_maxima) {
     const GsDtype dtype = arguments[0].tensor->dtype;
-    GsTensor *input = gs_check_floating(dtype) ? gs_hold(arguments[0].tensor, dtype) : NULL;
+    GsTensor *input = gs_hold(arguments[0].tensor, dtype);
     GsTensor *table = input ? gs_pack(arguments[1].tensor, GS_INT64) : NULL, *made[2] = {NULL};
     bool ok = table && check(input, table);
     for (int i = 0; ok && i < 2; i++) {

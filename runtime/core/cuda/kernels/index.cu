@@ -2,14 +2,14 @@
  * range becomes -1, which is then skipped. */
 #include "device.cuh"
 
-/* (offsets so far, an index; offsets), and the dimension's number, size and stride. */
-using Offsets = gs::Tile<2, 1, 3>;
+/* (offsets so far, an index; offsets), and the dimension's number, size, stride and lowest index. */
+using Offsets = gs::Tile<2, 1, 4>;
 
 extern "C" __global__ void gs_offsets(const __grid_constant__ Offsets tile) {
     const int64_t size = tile.numbers[1].integer, stride = tile.numbers[2].integer;
     gs::each_element<int64_t>(tile, [&](int64_t *values) {
         const int64_t earlier = values[0], index = values[1];
-        const bool in_range = index >= -size && index < size;
+        const bool in_range = index >= tile.numbers[3].integer && index < size;
         if (!in_range && gs::report(tile, GS_FAULT_INDEX)) {
             tile.fault->dim = (int32_t)tile.numbers[0].integer;
             tile.fault->index = index;
