@@ -83,12 +83,17 @@ class Archive:
         with self._reading():
             self._zip = zipfile.ZipFile(file)
         names = self._zip.namelist()
-        self._folder = names[0].partition("/")[0] if names else ""
-        if f"{self._folder}/data.pkl" not in names:
-            raise RuntimeError(f"{self.name} is a zip file, but not a checkpoint: it has no data.pkl")
-        if f"{self._folder}/constants.pkl" in names:
+        folders = [name.removesuffix("data.pkl") for name in names if name.rpartition("/")[2] == "data.pkl"]
+        if len(folders) != 1:
+            raise RuntimeError(
+                f"{self.name} is a zip file, but not a checkpoint: it has {len(folders) or 'no'} data.pkl"
+            )
+        (self._folder,) = folders
+        if min(entry.header_offset for entry in self._zip.infolist()) != start:
+            raise self.damaged("its directory is not that of its first record, as when two are saved to one open file")
+        if f"{self._folder}constants.pkl" in names:
             raise RuntimeError(f"{self.name} is a TorchScript archive, and gradsmith lacks torch.jit")
-        if f"{self._folder}/byteorder" in names and self.read("byteorder") != b"little":
+        if f"{self._folder}byteorder" in names and self.read("byteorder") != b"little":
             raise RuntimeError(f"{self.name} was not written on a little-endian machine")
         self._mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY) if mapped else None
 
@@ -104,12 +109,14 @@ class Archive:
 
     def _entry(self, name: str) -> zipfile.ZipInfo:
         try:
-            entry = self._zip.getinfo(f"{self._folder}/{name}")
+            entry = self._zip.getinfo(f"{self._folder}{name}")
         except KeyError:
             raise self.damaged(f"it has no record {name}") from None
         is_stored = entry.compress_type == zipfile.ZIP_STORED
         if not 0 <= entry.header_offset <= self._size - (entry.file_size if is_stored else entry.compress_size):
             raise self.damaged(f"the record {name} does not lie inside the file")
+        if getattr(entry, "CRC", None) == 0:
+            del entry.CRC  # PyTorch can be told to write no checksums, and zipfile checks only an entry that has one
         return entry
 
     def read(self, name: str) -> bytes:

@@ -196,12 +196,28 @@ def test_a_truncated_or_corrupted_file_raises_or_is_right():
         (lambda: rewritten(saved(1), "data.pkl", lambda _: None), RuntimeError, "no data.pkl"),
         (lambda: rewritten(saved(gradsmith.ones(1)), "data/0", lambda _: None), RuntimeError, "no record data/0"),
         (lambda: saved(torch.ones(1).short(), torch), RuntimeError, "int16 tensor, which gradsmith lacks"),
+        (lambda: io.BytesIO(saved(1).getvalue() + saved(2).getvalue()), RuntimeError, "two are saved"),
+        (lambda: io.BytesIO(saved(gradsmith.arange(11)).getvalue().replace(b"\n", b"\r\n")), RuntimeError, "damaged"),
         (lambda: holding(b"\x80\x02]"), pickle.UnpicklingError, "damaged"),
     ],
 )
 def test_a_foreign_file_is_named_as_such(make, error, message):
     with pytest.raises(error, match=message):
         gradsmith.load(make())
+
+
+@pytest.mark.parametrize("folder", ["", "модель 1/", "runs/best/"])
+def test_a_checkpoint_that_was_unzipped_and_zipped_again_loads(folder):
+    with zipfile.ZipFile(saved(torch.arange(3), torch)) as old, zipfile.ZipFile(file := io.BytesIO(), "w") as new:
+        new.writestr("__MACOSX/._data.pkl", b"x")
+        for name in old.namelist():
+            new.writestr(folder + name.partition("/")[2], old.read(name), zipfile.ZIP_DEFLATED)
+    assert gradsmith.load(io.BytesIO(file.getvalue())).tolist() == [0, 1, 2]
+
+
+def test_a_checkpoint_without_checksums_loads(monkeypatch):
+    monkeypatch.setattr("torch.utils.serialization.config.save.compute_crc32", False)
+    assert gradsmith.load(saved(torch.arange(3), torch)).tolist() == [0, 1, 2]
 
 
 SAVE_PAST_A_LIMIT = """
