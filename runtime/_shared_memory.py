@@ -104,7 +104,7 @@ def share(tensor: Tensor) -> None:
 def _tensors_to_move(tensor: Tensor) -> tuple[Tensor, ...]:
     """A storage keeps no list of its tensors, which every op would pay for, so in the rare case they are sought."""
     if not _C.has_aliases(tensor):
-        return (tensor,)
+        return (tensor,) if tensor._base is None else (tensor, tensor._base)
     found = [each for each in gc.get_objects() if issubclass(type(each), Tensor | _Exported)]
     # An array's address cannot change, so the tensor that keeps its memory alive stays behind.
     staying = {id(each.tensor) for each in found if isinstance(each, _Exported)}

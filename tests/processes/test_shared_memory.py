@@ -44,6 +44,12 @@ def test_every_alias_moves_and_autograd_does_not_notice():
         loss.backward()
 
 
+def test_sharing_a_lone_view_shares_its_base():
+    base = torch.arange(4)
+    base[2:].share_memory_().zero_()
+    assert base.is_shared() and base.tolist() == [0, 1, 0, 0]
+
+
 @METHODS
 def test_a_queue_shares_storage_both_ways(method):
     context, before = mp.get_context(method), segments()

@@ -11,10 +11,14 @@ static GsTensor *as_tensor(PyObject *object) {
     return object && gs_is_tensor(object) ? (GsTensor *)object : GS_FAIL_NULL(PyExc_TypeError, "expected a tensor");
 }
 
-/* Whether any other tensor is on this one's memory. */
+/* Whether any tensor but this one and its base is on its memory. */
 static PyObject *has_aliases(PyObject *Py_UNUSED(module), PyObject *object) {
     const GsTensor *tensor = as_tensor(object);
-    return tensor ? PyBool_FromLong(tensor->storage->references > 1 || root_of(tensor->storage)->references > 1) : NULL;
+    if (!tensor)
+        return NULL;
+    GsStorage *storage = tensor->storage, *root = root_of(storage);
+    const int known = 1 + (tensor->base && tensor->base->storage == storage);
+    return PyBool_FromLong(storage->references > known || (root != storage && root->references > 1));
 }
 
 /* The tensors from `first` on that share one version counter go on sharing one. */
@@ -45,8 +49,8 @@ static PyObject *move_storage(PyObject *Py_UNUSED(module), PyObject *arguments) 
         if (!as_tensor(PyTuple_GetItem(tensors, i)))
             return NULL;
     GsStorage *root = root_of(source->storage), *home = root_of(target->storage);
-    if (home == root || home->bytes < root->bytes || home->read_only)
-        return GS_FAIL_NULL(PyExc_ValueError, "a storage can move only to other memory that can hold it");
+    if (home == root || home->bytes < root->bytes || home->read_only || home->on_cuda || root->on_cuda)
+        return GS_FAIL_NULL(PyExc_ValueError, "a storage can move only to other host memory that can hold it");
     memmove(home->data, root->data, root->bytes);
     root->references++;
     bool ok = true;
