@@ -15,14 +15,20 @@ NAMES = ROOT / "runtime" / "_pytorch_names.txt"
 MARK = "<!-- `make docs` writes the rest of this page. -->\n"
 NAMESPACES = """
     . Tensor accelerator amp autograd autograd.forward_ad autograd.functional autograd.graph backends backends.cuda
-    backends.cudnn backends.mps cuda distributed distributions func linalg multiprocessing nn nn.functional nn.init
-    nn.parallel nn.utils nn.utils.rnn optim optim.lr_scheduler random serialization special testing utils utils.data
+    backends.cudnn backends.mps cuda distributed distributions func linalg multiprocessing nn nn.Module nn.functional
+    nn.init nn.parallel nn.utils nn.utils.rnn optim optim.Optimizer optim.lr_scheduler random serialization special
+    testing utils utils.data
 """
 
 
+def is_class(path: str) -> bool:
+    return path.rpartition(".")[2].istitle()
+
+
 def find(library: str, path: str) -> object:
-    if path == "Tensor":
-        return importlib.import_module(library).Tensor
+    if is_class(path):
+        module, _, name = path.rpartition(".")
+        return getattr(find(library, module), name)
     return importlib.import_module(f"{library}.{path}".rstrip("."))
 
 
@@ -39,7 +45,7 @@ def pytorch_names() -> str:
     lines = []
     for path in NAMESPACES.split():
         theirs, namespace = find("torch", path), f"torch.{path}".rstrip(".")
-        if path == "Tensor":
+        if is_class(path):
             names = set(dir(theirs))
         else:
             theirs = vars(theirs).get("m", theirs)  # a module with switches stands behind a proxy

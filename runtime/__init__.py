@@ -18,8 +18,19 @@ if _TYPE_CHECKING:
     from . import serialization as serialization
     from . import testing as testing
     from . import utils as utils
+    from . import version as version
     from .amp import GradScaler as GradScaler
     from .amp import autocast as autocast
+    from .nn.functional import conv1d as conv1d
+    from .nn.functional import conv2d as conv2d
+    from .nn.functional import conv3d as conv3d
+    from .nn.functional import conv_transpose1d as conv_transpose1d
+    from .nn.functional import conv_transpose2d as conv_transpose2d
+    from .nn.functional import conv_transpose3d as conv_transpose3d
+    from .nn.functional import cosine_similarity as cosine_similarity
+    from .nn.functional import pairwise_distance as pairwise_distance
+    from .nn.functional import pixel_shuffle as pixel_shuffle
+    from .nn.functional import pixel_unshuffle as pixel_unshuffle
     from .serialization import load as load
     from .serialization import save as save
 

@@ -51,7 +51,7 @@ class Absent:
 
 
 def mark_absences(kind: type, theirs: str) -> None:
-    absent = set(pytorch_names()[theirs].split()).difference(dir(kind))
+    absent = set(pytorch_names().get(theirs, "").split()).difference(dir(kind))
     for name in absent:
         setattr(kind, name, Absent(f"{theirs}.{name}"))
     listed = kind.__dir__

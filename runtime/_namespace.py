@@ -18,8 +18,22 @@ _LAZY_MODULES = (
     "serialization",
     "testing",
     "utils",
+    "version",
 )
 _LAZY_NAMES = {"GradScaler": "amp", "autocast": "amp", "load": "serialization", "save": "serialization"}
+_FROM_FUNCTIONAL = (
+    "conv1d",
+    "conv2d",
+    "conv3d",
+    "conv_transpose1d",
+    "conv_transpose2d",
+    "conv_transpose3d",
+    "cosine_similarity",
+    "pairwise_distance",
+    "pixel_shuffle",
+    "pixel_unshuffle",
+)
+_LAZY_NAMES |= dict.fromkeys(_FROM_FUNCTIONAL, "nn.functional")
 _LOADED_MODULES = (
     "autograd",
     "autograd.forward_ad",

@@ -61,6 +61,7 @@ def test_derived_parameters_and_edge_cases():
             [d.kl_divergence(masked, d.Categorical(t.ones(3))), d.kl_divergence(d.Categorical(t.ones(3)), masked)],
             [d.kl_divergence(d.Bernoulli(t.tensor([0.0, 1.0, 0.5, 0.0])), d.Bernoulli(t.tensor([0.5, 0.5, 1.0, 0.0])))],
             [d.kl_divergence(d.Uniform(0, 1), other) for other in (d.Uniform(-1, 2), d.Normal(1, 2))],
+            [d.Categorical(t.ones(2, 3)).enumerate_support(expand) for expand in (True, False)],
             [joint.scale_tril, joint.precision_matrix, joint.covariance_matrix, repr(d.Normal(0, 1))],
             *([p.cdf(x), p.icdf(x)] for p in (d.Normal(1, 2), d.Uniform(-1, 3))),
         ]

@@ -23,6 +23,7 @@ class Categorical(Distribution):
         "probs": constraints.simplex,
         "logits": constraints.real_vector,
     }
+    has_enumerate_support = True
 
     def __init__(
         self, probs: Tensor | None = None, logits: Tensor | None = None, validate_args: bool | None = None
@@ -60,6 +61,11 @@ class Categorical(Distribution):
     @property
     def variance(self) -> Tensor:
         return self.mean
+
+    def enumerate_support(self, expand: bool = True) -> Tensor:
+        """Every index, along a new first dimension."""
+        indices = gradsmith.arange(self._num_events, device=self.probs.device).view(-1, *[1] * len(self._batch_shape))
+        return indices.expand(-1, *self._batch_shape) if expand else indices
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         draws = gradsmith.multinomial(self.probs.detach().reshape(-1, self._num_events), math.prod(sample_shape), True)

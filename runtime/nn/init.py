@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import gradsmith
@@ -189,10 +190,14 @@ def _xavier_std(tensor: Tensor, gain: float) -> float:
 
 
 def _kaiming_std(tensor: Tensor, slope: float, mode: str, nonlinearity: str) -> float:
+    return calculate_gain(nonlinearity, slope) / math.sqrt(_calculate_correct_fan(tensor, mode))
+
+
+def _calculate_correct_fan(tensor: Tensor, mode: str) -> int:
     if mode.lower() not in ("fan_in", "fan_out"):
         raise ValueError(f"mode must be 'fan_in' or 'fan_out', not {mode!r}")
     fan_in, fan_out = _calculate_fan_in_and_fan_out(tensor)
-    return calculate_gain(nonlinearity, slope) / math.sqrt(fan_in if mode.lower() == "fan_in" else fan_out)
+    return fan_in if mode.lower() == "fan_in" else fan_out
 
 
 def _warn_if_empty(tensor: Tensor) -> bool:
@@ -200,3 +205,16 @@ def _warn_if_empty(tensor: Tensor) -> bool:
     if empty:
         warnings.warn(f"a tensor of shape {list(tensor.shape)} has no elements to initialise", stacklevel=3)
     return empty
+
+
+def _old_spelling(fill: Any) -> Callable[..., Tensor]:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        warnings.warn(f"nn.init.{fill.__name__[:-1]} is deprecated; call {fill.__name__}", FutureWarning, stacklevel=2)
+        return fill(*args, **kwargs)
+
+    return call
+
+
+uniform, normal, constant, orthogonal = map(_old_spelling, (uniform_, normal_, constant_, orthogonal_))
+xavier_uniform, xavier_normal = map(_old_spelling, (xavier_uniform_, xavier_normal_))
+kaiming_uniform, kaiming_normal = map(_old_spelling, (kaiming_uniform_, kaiming_normal_))

@@ -8,11 +8,15 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
+from gradsmith._absences import mark_absences
 from gradsmith._tensor import Tensor
 
 __all__ = ["Optimizer", "ParamsT"]
 
 ParamsT: TypeAlias = Iterable[Tensor] | Iterable[dict[str, Any]] | Iterable[tuple[str, Tensor]]
+
+# A hand-written optimizer's default for an option that every group must set.
+required: Any = object()
 
 
 class Optimizer:
@@ -64,7 +68,8 @@ class Optimizer:
             warnings.warn("a group holds a duplicate parameter, which each step will update twice", stacklevel=3)
         param_group["params"] = parameters
         for option, default in self.defaults.items():
-            param_group.setdefault(option, default)
+            if param_group.setdefault(option, default) is required:
+                raise ValueError(f"a parameter group does not set the required option {option!r}")
         self._check_group(param_group)
         self.param_groups.append(param_group)
 
@@ -153,3 +158,6 @@ def _convert_state(value: Any, parameter: Tensor) -> Any:
     if type(value) in (list, tuple):
         return type(value)(_convert_state(entry, parameter) for entry in value)
     return value
+
+
+mark_absences(Optimizer, "torch.optim.Optimizer")

@@ -25,6 +25,8 @@ import gradsmith
         (gradsmith.nn, "LazyConv3d", "torch.nn.LazyConv3d"),
         (gradsmith.nn.functional, "fractional_max_pool3d", "torch.nn.functional.fractional_max_pool3d"),
         (gradsmith.utils.data, "IterDataPipe", "torch.utils.data.IterDataPipe"),
+        (gradsmith.nn.ReLU(), "to_empty", "torch.nn.Module.to_empty"),
+        (gradsmith.optim.SGD, "register_step_pre_hook", "torch.optim.Optimizer.register_step_pre_hook"),
         (gradsmith.ones(1), "to_sparse", "torch.Tensor.to_sparse"),
         (gradsmith.nn.Parameter, "to_sparse", "torch.Tensor.to_sparse"),
     ],
@@ -67,6 +69,7 @@ def test_a_bare_import_is_light_and_still_exposes_everything():
 import sys, gradsmith as torch
 print([name for name in ("numpy", "zipfile", "multiprocessing", "gradsmith.optim", "jinja2") if name in sys.modules])
 torch.nn.functional, torch.nn.init, torch.optim.SGD, torch.utils.data.DataLoader, torch.backends.cudnn, torch.load
+torch.version.cuda, torch.nn.utils, torch.optim.lr_scheduler, torch.distributions, torch.cuda.amp
 print("optim" in dir(torch))
 """
     assert run_python(program) == "[]\nTrue\n"

@@ -26,9 +26,11 @@ from gradsmith.nn import init
         ("trunc_normal_", (0, 1, 1, 1.9)),
         ("orthogonal_", (2,)),
         ("dirac_", (2,)),
+        ("xavier_uniform", ()),
     ],
     ids=str,
 )
+@pytest.mark.filterwarnings("ignore::FutureWarning")
 def test_a_parameter_is_filled_as_in_pytorch(name, arguments):
     def filled(library):
         library.manual_seed(1)

@@ -31,6 +31,7 @@ LAYERS = [
             ("AvgPool", "(2)"),
             ("AvgPool", "(3, 2, 1, True, False)"),
             ("AdaptiveAvgPool", "(3)"),
+            ("LPPool", "(2, 2)"),
             ("AdaptiveMaxPool", "(2)"),
             ("BatchNorm", "(4)"),
             ("InstanceNorm", "(4)"),
@@ -140,6 +141,8 @@ def test_embeddings(source):
         lambda t, x, y: t.nn.CosineEmbeddingLoss(-0.2)(x, y, t.tensor([1, -1, -1])),
         lambda t, x, y: t.nn.GaussianNLLLoss(full=True, eps=0.3)(x, x.detach() * 2, y),
         lambda t, x, y: t.nn.Embedding.from_pretrained(x)(t.tensor([2, 0])).sum() * x.sum() * y.sum(),
+        lambda t, x, y: (t.nn.MaxUnpool1d(2)(*t.nn.MaxPool1d(2, return_indices=True)(x)) * y).sum(),
+        lambda t, x, y: t.conv1d(x, y[None]).sum() + t.cosine_similarity(x, y).sum(),
         lambda t, x, y: t.nn.ConvTranspose1d(3, 2, 3, 3)(x * y, output_size=[14]).square().sum(),
     ],
 )
@@ -255,5 +258,14 @@ def test_a_parameter_dict():
         table = t.nn.ParameterDict({"b": t.ones(2), "a": t.nn.Parameter(t.zeros(1))})
         table["c"] = table.pop("b") * 2
         return [repr(table), list(table), "b" in table, table.get("b"), list(table.state_dict()), list(table.values())]
+
+    assert_same_results(program)
+
+
+def test_a_model_changes_its_memory_format_and_its_parts():
+    def program(t):
+        model = t.nn.Sequential(t.nn.Conv2d(2, 3, 2), t.nn.Tanh()).to(memory_format=t.channels_last)
+        model.set_submodule("1", t.nn.ReLU(), strict=True)
+        return [model[0].weight.stride(), *behaviour(t, model, draw(t, (2, 2, 4, 4)))]
 
     assert_same_results(program)

@@ -103,3 +103,10 @@ def test_state_for_other_parameters_is_refused():
     with pytest.raises(ValueError, match=r"\[2\].*\[1\]"):
         optimizer.load_state_dict(optim.SGD([leaf(), leaf()]).state_dict())
     assert optimizer.param_groups[0]["lr"] == 0.5
+
+
+def test_an_option_that_is_required_must_be_set_by_each_group():
+    defaults, parameters = {"lr": gradsmith.optim.optimizer.required}, [gradsmith.ones(1)]
+    assert gradsmith.optim.Optimizer([{"params": parameters, "lr": 2}], defaults).param_groups[0]["lr"] == 2
+    with pytest.raises(ValueError, match="required option 'lr'"):
+        gradsmith.optim.Optimizer(parameters, defaults)

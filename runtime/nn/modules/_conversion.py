@@ -4,10 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 import gradsmith
+from gradsmith._memory_format import lay_out
 from gradsmith._tensor import Tensor
 
 
-def converter(device: Any, dtype: Any, non_blocking: bool) -> Callable[[Tensor], Tensor]:
+def converter(device: Any, dtype: Any, non_blocking: bool, memory_format: Any) -> Callable[[Tensor], Tensor]:
     """Reads the arguments of `Module.to`, in any of its forms."""
     if isinstance(device, Tensor | gradsmith.dtype):
         if isinstance(dtype, bool):
@@ -20,7 +21,8 @@ def converter(device: Any, dtype: Any, non_blocking: bool) -> Callable[[Tensor],
 
     def convert(tensor: Tensor) -> Tensor:
         wanted = dtype if tensor.dtype.is_floating_point else None
-        return tensor.to(device=device, dtype=wanted, non_blocking=non_blocking)
+        converted = tensor.to(device=device, dtype=wanted, non_blocking=non_blocking)
+        return converted if memory_format is None or tensor.ndim not in (4, 5) else lay_out(converted, memory_format)
 
     return convert
 

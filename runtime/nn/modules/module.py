@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 import gradsmith
+from gradsmith._absences import mark_absences
 from gradsmith._hooks import RemovableHandle
 from gradsmith._tensor import Tensor
 from gradsmith.nn.modules._conversion import convert_in_place, converter
@@ -268,6 +269,15 @@ class Module:
                 raise AttributeError(f"{name!r} in {target!r} is not a Module")
         return module
 
+    def set_submodule(self, target: str, module: Module, strict: bool = False) -> None:
+        """Put a module at a dotted path. With `strict`, it must replace one."""
+        if not target or not isinstance(module, Module):
+            raise ValueError(f"set_submodule takes a path and a Module, not {target!r} and {type(module).__name__}")
+        path, _, name = target.rpartition(".")
+        if hasattr(parent := self.get_submodule(path), name) or strict:
+            parent.get_submodule(name)
+        setattr(parent, name, module)
+
     def get_parameter(self, target: str) -> Parameter:
         """The parameter at a dotted path."""
         path, _, name = target.rpartition(".")
@@ -331,12 +341,14 @@ class Module:
 
     # Devices and dtypes
 
-    def to(self, device: Any = None, dtype: Any = None, non_blocking: bool = False) -> Self:
+    def to(
+        self, device: Any = None, dtype: Any = None, non_blocking: bool = False, *, memory_format: Any = None
+    ) -> Self:
         """Convert parameters, gradients and buffers in place: `to(device, dtype)`, `to(dtype)` or `to(tensor)`.
 
         Only floating-point tensors change dtype. Parameters keep their identity, so optimizers go on working.
         """
-        return self._apply(converter(device, dtype, non_blocking))
+        return self._apply(converter(device, dtype, non_blocking, memory_format))
 
     def cpu(self) -> Self:
         """Move to the CPU."""
@@ -429,3 +441,6 @@ class Module:
             return f"{self._get_name()}({settings})"
         body = "\n".join([settings, *children] if settings else children).replace("\n", "\n  ")
         return f"{self._get_name()}(\n  {body}\n)"
+
+
+mark_absences(Module, "torch.nn.Module")

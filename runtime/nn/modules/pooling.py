@@ -20,9 +20,15 @@ __all__ = [
     "AvgPool1d",
     "AvgPool2d",
     "AvgPool3d",
+    "LPPool1d",
+    "LPPool2d",
+    "LPPool3d",
     "MaxPool1d",
     "MaxPool2d",
     "MaxPool3d",
+    "MaxUnpool1d",
+    "MaxUnpool2d",
+    "MaxUnpool3d",
 ]
 
 
@@ -180,5 +186,71 @@ class AdaptiveMaxPool2d(_AdaptiveMaxPoolNd):
 
 class AdaptiveMaxPool3d(_AdaptiveMaxPoolNd):
     """Maxima over (depth, height, width), in windows that give `output_size`."""
+
+    _dims = 3
+
+
+class _LPPoolNd(_Pool):
+    def __init__(
+        self, norm_type: float, kernel_size: Sizes, stride: Sizes | None = None, ceil_mode: bool = False
+    ) -> None:
+        super().__init__()
+        self.norm_type, self.kernel_size, self.stride, self.ceil_mode = norm_type, kernel_size, stride, ceil_mode
+
+    def forward(self, input: Tensor) -> Any:
+        return self._pool("lp", input, float(self.norm_type), self.kernel_size, self.stride, self.ceil_mode)
+
+    def extra_repr(self) -> str:
+        return describe(self, "norm_type kernel_size stride ceil_mode")
+
+
+class LPPool1d(_LPPoolNd):
+    """The `norm_type`-norm of each window over (length)."""
+
+    _dims = 1
+
+
+class LPPool2d(_LPPoolNd):
+    """The `norm_type`-norm of each window over (height, width)."""
+
+    _dims = 2
+
+
+class LPPool3d(_LPPoolNd):
+    """The `norm_type`-norm of each window over (depth, height, width)."""
+
+    _dims = 3
+
+
+class _MaxUnpoolNd(Module):
+    _dims: ClassVar[int]
+
+    def __init__(self, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0) -> None:
+        super().__init__()
+        window = (kernel_size, kernel_size if stride is None else stride, padding)
+        self.kernel_size, self.stride, self.padding = (repeated(sizes, self._dims) for sizes in window)
+
+    def forward(self, input: Tensor, indices: Tensor, output_size: Sequence[int] | None = None) -> Any:
+        unpool = getattr(functional, f"max_unpool{self._dims}d")
+        return unpool(input, indices, self.kernel_size, self.stride, self.padding, output_size)
+
+    def extra_repr(self) -> str:
+        return describe(self, "kernel_size stride padding")
+
+
+class MaxUnpool1d(_MaxUnpoolNd):
+    """Puts maxima back at their indices in (length), among zeros."""
+
+    _dims = 1
+
+
+class MaxUnpool2d(_MaxUnpoolNd):
+    """Puts maxima back at their indices in (height, width), among zeros."""
+
+    _dims = 2
+
+
+class MaxUnpool3d(_MaxUnpoolNd):
+    """Puts maxima back at their indices in (depth, height, width), among zeros."""
 
     _dims = 3
