@@ -95,7 +95,6 @@ def share(tensor: Tensor) -> None:
     """Every view and alias moves too, so `parameter.data.share_memory_()` shares the parameter."""
     if not tensor.is_cpu:
         raise NotImplementedError(f"gradsmith shares only CPU memory between processes, and this is on {tensor.device}")
-    send_shared(type(tensor))
     with _moving:
         if not is_shared(tensor) and (size := tensor._whole_storage().nbytes):
             _C.move_storage(tensor, _new_segment(size).values(tensor.dtype), _tensors_to_move(tensor))
@@ -112,8 +111,10 @@ def _tensors_to_move(tensor: Tensor) -> tuple[Tensor, ...]:
 
 
 def send_shared(kind: type[Tensor]) -> None:
-    """From now on, `multiprocessing` sends tensors of this class as shared memory."""
+    """From now on, `multiprocessing` sends tensors of this class and its subclasses as shared memory."""
     ForkingPickler.register(kind, _reduce)
+    for subclass in kind.__subclasses__():
+        send_shared(subclass)
 
 
 def _reduce(tensor: Tensor) -> Any:
@@ -128,7 +129,6 @@ def _reduce(tensor: Tensor) -> Any:
 
 
 def _rebuild(kind: type[Tensor], segment: _Segment, stored: dtype, layout: Any, requires_grad: bool) -> Tensor:
-    send_shared(kind)
     return Tensor._make_subclass(kind, segment.values(stored).as_strided(*layout), requires_grad)
 
 

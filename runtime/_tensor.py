@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import copy
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -91,6 +92,11 @@ class Tensor(_C.TensorBase):
         wraps = len(args) == 1 and isinstance(args[0], Tensor)
         made = from_legacy_arguments(args, args[0].dtype if wraps else _C.get_default_dtype())
         return made if isinstance(made, cls) else Tensor._make_subclass(cls, made)
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if sharing := sys.modules.get("gradsmith._shared_memory"):
+            sharing.send_shared(cls)
 
     # Autograd
 

@@ -2,13 +2,13 @@
 
 from multiprocessing import *  # noqa: F403
 
-from gradsmith import _absences, _shared_memory
+from gradsmith import _absences
+from gradsmith import _shared_memory as _shared_memory
 from gradsmith.multiprocessing._spawn import ProcessContext as ProcessContext
 from gradsmith.multiprocessing._spawn import ProcessExitedException as ProcessExitedException
 from gradsmith.multiprocessing._spawn import ProcessRaisedException as ProcessRaisedException
 from gradsmith.multiprocessing._spawn import spawn as spawn
 from gradsmith.multiprocessing._spawn import start_processes as start_processes
-from gradsmith.nn.parameter import Parameter as _Parameter
 
 _STRATEGY = "file_descriptor"
 
@@ -26,5 +26,4 @@ def set_sharing_strategy(new_strategy: str) -> None:
         raise NotImplementedError(f"gradsmith shares only by {_STRATEGY!r}, which leaves nothing behind after a kill")
 
 
-_shared_memory.send_shared(_Parameter)
 _absences.explain_absences(__name__)

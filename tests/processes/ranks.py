@@ -120,6 +120,16 @@ def unused_parameters_buffers_and_overlap(rank):
     with pytest.raises(RuntimeError, match=r"no gradient for weights.0, weights.1, weights.2.*find_unused_parameters"):
         DistributedDataParallel(Branches(0))(rank).backward()
 
+    model = DistributedDataParallel(nn.Linear(1, 1, bias=False))
+    output = model(torch.tensor([rank + 1.0]))
+    for total in (1.5, 3):
+        output.backward(retain_graph=True)
+        assert model.module.weight.grad.item() == total
+    if rank == 0:
+        model.module(torch.ones(1)).backward()
+    dist.barrier()
+    assert model.module.weight.grad.item() == 4 - rank
+
     inner = network(0)
     inner[0].requires_grad_(False)
     model, started = DistributedDataParallel(inner, bucket_cap_mb=0), []

@@ -105,6 +105,17 @@ def test_a_failed_worker_stops_the_rest_and_leaves_nothing_behind(how, error, me
         assert all(line.endswith("(deleted)\n") for line in maps if "memfd:gradsmith" in line)
 
 
+class Tagged(torch.Tensor):
+    pass
+
+
+@pytest.mark.parametrize("kind", [Tagged, torch.nn.Parameter])
+def test_a_subclass_is_sent_as_shared_memory_too(kind):
+    sent = torch.Tensor._make_subclass(kind, torch.zeros(2))
+    received = pickle.loads(ForkingPickler.dumps(sent))
+    assert (type(received), received.data_ptr()) == (kind, sent.data_ptr())
+
+
 def test_a_graph_cannot_be_sent_and_an_empty_tensor_can():
     with pytest.raises(RuntimeError, match="detach"):
         ForkingPickler.dumps(torch.ones(1, requires_grad=True) * 2)

@@ -58,7 +58,8 @@ class Reducer:
     def __init__(
         self, named: Sequence[tuple[str, Tensor]], caps: tuple[float, float], allow_unused: bool, as_views: bool
     ) -> None:
-        self.is_active = False
+        # Armed by a forward and by a pass through its outputs. One rank's own pass through the bare model is not sent.
+        self.is_armed = self.is_retired = False
         self._allow_unused, self._as_views, self._ranks = allow_unused, as_views, distributed.get_world_size()
         # Backward reaches the last layers first.
         names, parameters = [name for name, _ in reversed(named)], [parameter for _, parameter in reversed(named)]
@@ -72,10 +73,13 @@ class Reducer:
                 hook = functools.partial(_on_gradient, weakref.ref(self), number, place)
                 weakref.finalize(self, parameter.register_post_accumulate_grad_hook(hook).remove)
 
+    def arm(self, gradients: object) -> None:
+        self.is_armed = True
+
     def take(self, number: int, place: int) -> None:
         bucket = self._buckets[number]
         bucket.used.add(place)
-        if not self.is_active:
+        if self.is_retired or not self.is_armed:
             return
         if _C.after_backward(self._finish):
             self._start_pass()
@@ -105,6 +109,7 @@ class Reducer:
         self._sent += 1
 
     def _finish(self) -> None:
+        self.is_armed = False
         while self._sent < len(self._buckets):
             self._send_next()
         unused = []

@@ -81,11 +81,11 @@ class DistributedDataParallel(Module):
         if not gradsmith.is_grad_enabled():
             return self.module(*inputs, **kwargs)
         reducer = self._current_reducer()
-        reducer.is_active = self.require_backward_grad_sync
+        reducer.is_armed = self.require_backward_grad_sync
         output = self.module(*inputs, **kwargs)
-        for leaf in leaves(output):
+        for leaf in leaves(output) if reducer.is_armed else ():
             if isinstance(leaf, Tensor) and leaf.grad_fn is not None:
-                leaf.grad_fn.metadata["reducer"] = reducer  # the graph may outlive this wrapper
+                leaf.grad_fn.register_prehook(reducer.arm)  # which also keeps it alive, should this wrapper go first
         return output
 
     @contextlib.contextmanager
@@ -103,7 +103,7 @@ class DistributedDataParallel(Module):
         forms: list[object] = [(id(parameter), parameter.dtype, parameter.is_cuda) for _, parameter in named]
         if self._reducer is None or forms != self._reduced:
             if self._reducer is not None:
-                self._reducer.is_active = False
+                self._reducer.is_retired = True
             allow_unused = self.find_unused_parameters or self.static_graph
             self._reducer, self._reduced = Reducer(named, self._caps, allow_unused, self.gradient_as_bucket_view), forms
         return self._reducer
