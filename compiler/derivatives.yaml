@@ -153,6 +153,19 @@
   end: grad * weight
   weight: grad * (end - self)
 
+- name: copysign(Tensor self, Tensor other) -> Tensor
+  doc: The size of the input, with the sign of `other`.
+  result_dtype: float
+  forward: copysign(self, other)
+  self: 0 if self == 0 else grad * (result / self)
+  other: 0
+
+- name: sgn(Tensor self) -> Tensor
+  doc: The same as `sign`, since there are no complex tensors.
+  kind: composite
+  api: [function, method, in_place]
+  forward: sign(self)
+
 # Powers, exponentials and logarithms
 
 - name: pow.Tensor_Scalar(Tensor self, Scalar exponent) -> Tensor
@@ -262,6 +275,41 @@
   forward: erfc(self)
   self: -2 / sqrt(pi) * exp(-self ** 2) * grad
 
+- name: logit(Tensor self, float? eps=None) -> Tensor
+  doc: The inverse of the sigmoid. With `eps`, the input is first kept that far inside the range from 0 to 1.
+  let:
+    held: self if eps is None else eps if self < eps else 1 - eps if self > 1 - eps else self
+    inside: (0 <= self <= 1) if eps is None else not (self < eps or self > 1 - eps)
+  forward: log(held / (1 - held))
+  self: grad / (self * (1 - self)) if inside else nan if eps is None else 0
+  domain: {self: [0.1, 0.9], eps: [0.01, 0.2]}
+
+- name: xlogy(Tensor self, Tensor other) -> Tensor
+  doc: "`input * log(other)`, and zero where the input is."
+  forward: 0 if self == 0 and not isnan(other) else self * log(other)
+  self: 0 if self == 0 and other <= 0 else grad * log(other)
+  other: grad * self / other
+  domain: {other: [0.2, 3]}
+
+- name: _xlog1py(Tensor self, Tensor other) -> Tensor
+  forward: 0 if self == 0 and not isnan(other) else self * log1p(other)
+  self: 0 if self == 0 and other <= -1 else grad * log1p(other)
+  other: grad * self / (other + 1)
+  domain: {other: [0.2, 3]}
+
+- name: _entropy_term(Tensor self) -> Tensor
+  forward: -inf if self < 0 else 0 if self == 0 else -self * log(self)
+  self: -grad * (1 + log(self))
+  domain: {self: [0.2, 3]}
+
+- name: logaddexp2(Tensor self, Tensor other) -> Tensor
+  doc: The same as `logaddexp`, to base 2.
+  api: [function, method]
+  accepts: floating
+  forward: self if self == other and abs(self) == inf else maximum(self, other) + log1p(exp2(-abs(self - other))) / log(2)
+  self: grad / (1 + exp2(other - self))
+  other: grad / (1 + exp2(self - other))
+
 # Trigonometric and hyperbolic functions
 
 - name: sin(Tensor self) -> Tensor
@@ -357,6 +405,154 @@
   forward: atanh(self)
   self: grad / (1 - self ** 2)
   domain: {self: [-0.9, 0.9]}
+
+- name: deg2rad(Tensor self) -> Tensor
+  doc: Degrees, in radians.
+  forward: self * (pi / 180)
+
+- name: rad2deg(Tensor self) -> Tensor
+  doc: Radians, in degrees.
+  forward: self * (180 / pi)
+
+- name: sinc(Tensor self) -> Tensor
+  doc: "`sin(pi * x) / (pi * x)`, and 1 at zero."
+  let:
+    angle: pi * self
+    w: angle * angle
+    series: 1 - w / 6 * (1 - w / 20 * (1 - w / 42 * (1 - w / 72 * (1 - w / 110)))) # the quotient's slopes would cancel
+  forward: series if abs(angle) < 0.25 else sin(angle) / angle
+
+# Special functions. The series are for float64, and are rounded once to a narrower dtype.
+
+- name: _as_real(Tensor self, Tensor like) -> Tensor
+  kind: composite
+  forward: _as(self, result_type(like, 1.0))
+
+# Stirling's series, ten further on where the argument is small.
+- name: _log_gamma(Tensor self) -> Tensor
+  accepts: floating
+  let:
+    x: 1 - self if self < 0 else self
+    z: x + 10 if x < 10 else x
+    w: 1 / (z * z)
+    tail: 1 / 1188 - w * (691 / 360360 - w / 156)
+    series: (1 / 12 - w * (1 / 360 - w * (1 / 1260 - w * (1 / 1680 - w * tail)))) / z
+    steps: x * (x + 1) * (x + 2) * (x + 3) * (x + 4) * (x + 5) * (x + 6) * (x + 7) * (x + 8) * (x + 9)
+    value: (z - 0.5) * log(z) - z + log(2 * pi) / 2 + series - log(steps if x < 10 else 1)
+  forward: >
+    inf if abs(self) == inf else 0 if self == 1 or self == 2
+    else log(pi) - log(abs(sin(pi * (self - round(self))))) - value if self < 0 else value
+  self: non_differentiable
+
+- name: _log_gamma_slope(Tensor self) -> Tensor
+  accepts: floating
+  let:
+    x: 1 - self if self < 0 else self
+    z: x + 10 if x < 10 else x
+    w: 1 / (z * z)
+    tail: 1 / 132 - w * (691 / 32760 - w / 12)
+    series: w * (1 / 12 - w * (1 / 120 - w * (1 / 252 - w * (1 / 240 - w * tail))))
+    late: 1 / (x + 9) + 1 / (x + 8) + 1 / (x + 7) + 1 / (x + 6) + 1 / (x + 5)
+    steps: late + 1 / (x + 4) + 1 / (x + 3) + 1 / (x + 2) + 1 / (x + 1) + 1 / x
+    value: log(z) - 0.5 / z - series - (steps if x < 10 else 0)
+    rest: self - round(self)
+  forward: (nan if rest == 0 else value - pi / tan(pi * rest)) if self < 0 else value
+  self: non_differentiable
+
+# The sum of (self + k) ** -power over all k from 0, for self >= 0: ten terms, and Euler and Maclaurin's for the rest.
+- name: _zeta(Tensor self, Tensor power) -> Tensor
+  accepts: floating
+  let:
+    s: power
+    z: self + 10
+    w: 1 / (z * z)
+    late: (self + 9) ** -s + (self + 8) ** -s + (self + 7) ** -s + (self + 6) ** -s + (self + 5) ** -s
+    terms: late + (self + 4) ** -s + (self + 3) ** -s + (self + 2) ** -s + (self + 1) ** -s + self ** -s
+    sixth: 691 / 1307674368000 - (s + 11) * (s + 12) * w / 74724249600
+    fourth: 1 / 1209600 - (s + 7) * (s + 8) * w * (1 / 47900160 - (s + 9) * (s + 10) * w * sixth)
+    second: 1 / 720 - (s + 3) * (s + 4) * w * (1 / 30240 - (s + 5) * (s + 6) * w * fourth)
+  forward: terms + z ** (1 - s) / (s - 1) + z ** -s * (0.5 + s / z * (1 / 12 - (s + 1) * (s + 2) * w * second))
+  self: non_differentiable
+  power: non_differentiable
+  domain: {self: [0.5, 2], power: [2, 3]}
+
+- name: lgamma(Tensor self) -> Tensor
+  doc: The logarithm of the size of the gamma function.
+  kind: composite
+  api: [function, method, in_place]
+  forward: _as_real(_log_gamma(_as(self, float64)), self)
+  self: grad * digamma(self)
+
+- name: digamma(Tensor self) -> Tensor
+  doc: The slope of `lgamma`.
+  kind: composite
+  api: [function, method, in_place]
+  forward: _as_real(_log_gamma_slope(_as(self, float64)), self)
+  self: grad * _polygamma(self, 1)
+  domain: {self: [0.3, 12]}
+
+# Below zero, the sum's negative terms are the difference of two sums of positive ones.
+- name: _polygamma(Tensor self, int n) -> Tensor
+  kind: composite
+  require:
+    - {that: n >= 0, else: the order must not be negative}
+  let:
+    x: _as(self, float64)
+    part: x - floor(x)
+    parity: 1 if n % 2 == 1 else -1
+    mirrored: _zeta(part, n + 1) + parity * (_zeta(1 - part, n + 1) - _zeta(1 - x, n + 1))
+    series: where(x < 0, where(part == 0, inf, mirrored), _zeta(abs(x), n + 1))
+  forward: digamma(self) if n == 0 else _as_real(series * (parity * round(exp(_log_gamma(n + 1.0)))), self)
+  self: grad * _polygamma(self, n + 1)
+  domain: {self: [0.3, 3]}
+
+# The y >= 0 with erf(y) = self and erfc(y) = rest: a closed-form guess, and three of Halley's steps.
+- name: _inverse_erf(Tensor self, Tensor rest) -> Tensor
+  accepts: floating
+  let:
+    small: self < 0.5
+    depth: -log1p(-self * self) if small else -log(rest * (1 + self))
+    middle: 4.33 - depth / 2
+    root: sqrt(middle * middle + 6.8 * depth)
+    guess: sqrt(6.8 * depth / (root + middle) if small else root - middle)
+    first: (erf(guess) - self if small else rest - erfc(guess)) * exp(guess * guess) * (sqrt(pi) / 2)
+    good: guess - first / (1 + guess * first)
+    second: (erf(good) - self if small else rest - erfc(good)) * exp(good * good) * (sqrt(pi) / 2)
+    better: good - second / (1 + good * second)
+    third: (erf(better) - self if small else rest - erfc(better)) * exp(better * better) * (sqrt(pi) / 2)
+  forward: inf if rest == 0 else better - third / (1 + better * third)
+  self: non_differentiable
+  rest: non_differentiable
+  domain: {self: [0.1, 0.9], rest: [0.1, 0.9]}
+
+- name: erfinv(Tensor self) -> Tensor
+  doc: The inverse of the error function.
+  kind: composite
+  api: [function, method, in_place]
+  let:
+    size: abs(_as_real(self, self))
+  forward: copysign(_inverse_erf(size, 1 - size), self)
+  self: grad * (sqrt(pi) / 2) * exp(result ** 2)
+  domain: {self: [-0.95, 0.95]}
+
+- name: _normal_cdf(Tensor self) -> Tensor
+  forward: erfc(-self * sqrt(0.5)) / 2
+
+- name: _normal_quantile(Tensor self) -> Tensor
+  kind: composite
+  let:
+    p: _as(self, float64)
+  forward: _as_real(copysign(sqrt(2) * _inverse_erf(abs(2 * p - 1), 2 * minimum(p, 1 - p)), p - 0.5), self)
+  self: grad * sqrt(2 * pi) * exp(result ** 2 / 2)
+  domain: {self: [0.1, 0.9]}
+
+- name: _multivariate_log_gamma(Tensor self, int p) -> Tensor
+  kind: composite
+  require:
+    - {that: p >= 1, else: p has to be greater than or equal to 1}
+  let:
+    x: _as_real(self, self)
+  forward: sum(lgamma(unsqueeze(x, -1) - arange(p, dtype=x.dtype) / 2), -1) + log(pi) * p * (p - 1) / 4
 
 # Rounding, limits and selection
 
@@ -462,6 +658,36 @@
     - {self: [3, 4], mask: [3, 4], value: []}
     - {self: [3, 4], mask: [4], value: []}
 
+- name: fmax(Tensor self, Tensor other) -> Tensor
+  doc: The larger of two elements. A NaN loses.
+  api: [function, method]
+  forward: self if self >= other or isnan(other) else other
+
+- name: fmin(Tensor self, Tensor other) -> Tensor
+  doc: The smaller of two elements. A NaN loses.
+  api: [function, method]
+  forward: self if self <= other or isnan(other) else other
+
+- name: _heaviside(Tensor self, Tensor values) -> Tensor
+  result_dtype: same
+  forward: values if self == 0 else self > 0
+  self: 0
+
+- name: _replace_specials(Tensor self, float for_nan, float highest, float lowest) -> Tensor
+  node: NanToNumBackward0
+  accepts: floating
+  forward: for_nan if isnan(self) else highest if self == inf else lowest if self == -inf else self
+
+- name: nan_to_num(Tensor self, float? nan=None, float? posinf=None, float? neginf=None) -> Tensor
+  doc: Replaces NaN by zero and the infinities by the extreme finite numbers, unless others are given.
+  kind: composite
+  api: [function, method, in_place]
+  let:
+    most: 1.7976931348623157e308 if self.dtype == float64 else 3.4028234663852886e38
+  forward: >
+    _replace_specials(self, 0 if nan is None else nan, most if posinf is None else posinf,
+    -most if neginf is None else neginf) if is_floating_point(self) else clone(self)
+
 # Comparisons and logic
 
 - name: eq(Tensor self, Tensor other) -> Tensor
@@ -513,6 +739,21 @@
   doc: Whether elements are neither infinite nor NaN.
   api: [function, method]
   forward: abs(self) < inf
+
+- name: signbit(Tensor self) -> Tensor
+  doc: Whether elements are negative, counting -0.0.
+  api: [function, method]
+  forward: copysign(1, self) < 0
+
+- name: isposinf(Tensor self) -> Tensor
+  doc: Whether elements are plus infinity.
+  api: [function, method]
+  forward: self == inf
+
+- name: isneginf(Tensor self) -> Tensor
+  doc: Whether elements are minus infinity.
+  api: [function, method]
+  forward: self == -inf
 
 - name: isclose(Tensor self, Tensor other, float rtol=1e-05, float atol=1e-08, bool equal_nan=False) -> Tensor
   doc: Whether the input is within `atol + rtol * abs(other)` of `other`.
@@ -579,6 +820,20 @@
   api: [function, method, in_place]
   forward: bitwise_xor(self, True if self.dtype == bool else -1)
 
+- name: bitwise_left_shift(Tensor self, Tensor other) -> Tensor
+  doc: Moves the bits up by `other` places.
+  operator: __lshift__
+  accepts: integral
+  forward: self * 2 ** other
+
+- name: bitwise_right_shift(Tensor self, Tensor other) -> Tensor
+  doc: Moves the bits down by `other` places, keeping the sign.
+  operator: __rshift__
+  accepts: integral
+  let:
+    half_step: 2 ** (other - 1) # it wraps round to nothing positive once every bit is shifted out
+  forward: self if other == 0 else self // 2 // half_step if half_step > 0 else -1 if self < 0 else 0
+
 # Activations
 
 - name: relu(Tensor self) -> Tensor
@@ -635,6 +890,104 @@
   accepts: floating
   forward: minimum(self, 0) - log1p(exp(-abs(self)))
   self: grad * sigmoid(-self)
+
+- name: hardtanh(Tensor self, Scalar min_val=-1.0, Scalar max_val=1.0) -> Tensor
+  doc: Limits the input to a range. Unlike `clamp`, it has no gradient at the ends.
+  api: [functional, in_place]
+  accepts: numeric
+  roles: {min_val: cast, max_val: cast}
+  require:
+    - {that: min_val <= max_val, else: "ValueError: min_val cannot be greater than max_val"}
+  forward: minimum(maximum(self, min_val), max_val)
+  self: 0 if self <= min_val or self >= max_val else grad
+  domain: {min_val: [-1, 0], max_val: [1, 2]}
+
+- name: hardsigmoid(Tensor self) -> Tensor
+  doc: A sigmoid of three straight pieces.
+  api: [functional, in_place]
+  accepts: floating
+  forward: minimum(maximum(self + 3, 0), 6) / 6
+  self: grad / 6 if -3 < self < 3 else 0
+  domain: {self: [-4, 4]}
+
+- name: hardswish(Tensor self) -> Tensor
+  doc: The input times its `hardsigmoid`.
+  api: [functional, in_place]
+  accepts: floating
+  forward: self * minimum(maximum(self + 3, 0), 6) / 6
+  self: 0 if self <= -3 else grad * (self / 3 + 0.5) if self < 3 else grad
+  domain: {self: [-4, 4]}
+
+- name: mish(Tensor self) -> Tensor
+  doc: The input times the tanh of its softplus.
+  api: [functional, in_place]
+  accepts: floating
+  let:
+    gate: tanh(log1p(exp(self)))
+  forward: self * gate
+  self: grad * (gate + self * sigmoid(self) * (1 - gate * gate))
+
+- name: selu(Tensor self) -> Tensor
+  doc: An `elu`, scaled so that a deep network keeps unit variance.
+  api: [function, in_place]
+  node: EluBackward0
+  accepts: floating
+  forward: 1.0507009873554805 * elu(self, 1.6732632423543772)
+
+- name: celu(Tensor self, float alpha=1.0) -> Tensor
+  doc: An `elu` whose slope is continuous for any `alpha`.
+  api: [function, in_place]
+  accepts: floating
+  require:
+    - {that: alpha != 0, else: alpha cannot be 0}
+  forward: alpha * expm1(self / alpha) if self <= 0 else self
+  self: grad * exp(self / alpha) if self <= 0 else grad
+
+- name: softsign(Tensor self) -> Tensor
+  doc: "`x / (1 + abs(x))`"
+  api: functional
+  accepts: numeric
+  forward: self / (abs(self) + 1)
+
+- name: tanhshrink(Tensor self) -> Tensor
+  doc: "`x - tanh(x)`"
+  api: functional
+  accepts: numeric
+  forward: self - tanh(self)
+
+- name: softshrink(Tensor self, float lambd=0.5) -> Tensor
+  doc: Moves the input towards zero by `lambd`, and no further than zero.
+  api: functional
+  accepts: floating
+  require:
+    - {that: lambd >= 0, else: lambd must not be negative}
+  forward: 0 if abs(self) <= lambd else self - lambd * sign(self)
+
+- name: hardshrink(Tensor self, float lambd=0.5) -> Tensor
+  doc: Zero where the input is within `lambd` of it, and the input elsewhere.
+  api: [function, method]
+  accepts: floating
+  forward: 0 if abs(self) <= lambd else self
+
+- name: threshold(Tensor self, Scalar threshold, Scalar value) -> Tensor
+  doc: The input where it is above `threshold`, and `value` elsewhere.
+  api: [function, in_place]
+  accepts: numeric
+  roles: {threshold: cast, value: cast}
+  let:
+    limit: threshold
+  forward: value if self <= limit else self
+  domain: {threshold: [0, 1], value: [0, 2]}
+
+- name: _prelu(Tensor self, Tensor weight) -> Tensor
+  node: PreluKernelBackward0
+  accepts: floating
+  forward: self if self > 0 else weight * self
+
+- name: _gate(Tensor self, Tensor gate) -> Tensor
+  node: GluBackward0
+  accepts: floating
+  forward: self * sigmoid(gate)
 
 # Reductions
 
@@ -1110,6 +1463,73 @@
     - {self: [5, 3], target: {indices: [5]}, weight: {constant: [3]}, ignore_index: 1}
     - {self: [2, 3, 4], target: {indices: [2, 4]}, reduction: none}
   domain: *classes
+
+- name: _smooth_l1(Tensor self, Tensor target, float beta, float scale) -> Tensor
+  node: SmoothL1LossBackward0
+  accepts: floating
+  let:
+    error: self - target
+  forward: scale * (0.5 * error * error / beta if abs(error) < beta else abs(error) - 0.5 * beta)
+  domain: {beta: [0.5, 2]}
+
+- name: _binary_cross_entropy(Tensor self, Tensor target, Tensor? weight) -> Tensor
+  accepts: floating
+  require:
+    - {that: 0 <= self <= 1, else: all elements of input should be between 0 and 1}
+    - {that: 0 <= target <= 1, else: all elements of target should be between 0 and 1}
+  let:
+    loss: (target - 1) * maximum(log1p(-self), -100) - target * maximum(log(self), -100)
+    scaled: grad if weight is None else grad * weight
+  forward: loss if weight is None else loss * weight
+  self: scaled * (self - target) / maximum((1 - self) * self, 1e-12)
+  domain: {self: [0.1, 0.9], target: [0.1, 0.9]}
+
+- name: _binary_cross_entropy_with_logits(Tensor self, Tensor target, Tensor? weight, Tensor? pos_weight) -> Tensor
+  accepts: floating
+  let:
+    emphasis: 1 if pos_weight is None else (pos_weight - 1) * target + 1
+    loss: (1 - target) * self - emphasis * log_sigmoid(self)
+    slope: sigmoid(self) - target if pos_weight is None else emphasis * sigmoid(self) - pos_weight * target
+  forward: loss if weight is None else loss * weight
+  self: grad * (slope if weight is None else slope * weight)
+
+- name: _kl_div(Tensor self, Tensor target, bool log_target) -> Tensor
+  accepts: floating
+  forward: exp(target) * (target - self) if log_target else xlogy(target, target) - target * self
+  domain: {target: [0.2, 2]}
+
+- name: _soft_margin(Tensor self, Tensor target) -> Tensor
+  accepts: floating
+  forward: -log_sigmoid(self * target)
+
+- name: _hinge_embedding(Tensor self, Tensor target, float margin) -> Tensor
+  accepts: floating
+  forward: (clamp_min(margin - self, 0) if target != 1 else 0) + (self if target != -1 else 0)
+
+- name: _margin_ranking(Tensor first, Tensor second, Tensor target, float margin) -> Tensor
+  forward: clamp_min(margin - target * (first - second), 0)
+
+- name: _cosine_embedding(Tensor first, Tensor second, Tensor target, float margin) -> Tensor
+  kind: composite
+  let:
+    cosine: sum(first * second, -1) / sqrt((sum(first * first, -1) + 1e-12) * (sum(second * second, -1) + 1e-12))
+  forward: where(target == 1, 1 - cosine, 0) + where(target == -1, clamp_min(cosine - margin, 0), 0)
+
+- name: _poisson_nll(Tensor self, Tensor target, bool log_input, bool full, float eps) -> Tensor
+  let:
+    loss: exp(self) - target * self if log_input else self - target * log(self + eps)
+  forward: loss + (target * log(target) - target + 0.5 * log(2 * pi * target)) if full and target > 1 else loss
+  domain: {self: [0.5, 2], eps: [0, 0.1]}
+
+# The floor under the variance does not stop its gradient.
+- name: _gaussian_nll(Tensor self, Tensor target, Tensor variance, bool full, float eps) -> Tensor
+  accepts: floating
+  require:
+    - {that: not variance < 0, else: "ValueError: var has negative entries"}
+  let:
+    spread: variance - detach(variance) + eps if variance < eps else variance
+  forward: 0.5 * (log(spread) + (self - target) ** 2 / spread) + (0.5 * log(2 * pi) if full else 0)
+  domain: {variance: [0.5, 2], eps: [0, 0.1]}
 
 # Optimizer steps
 
@@ -1910,432 +2330,6 @@
   api: [function, factory]
   domain: {n: [0, 9]}
 
-# More elementwise functions
-
-- name: copysign(Tensor self, Tensor other) -> Tensor
-  doc: The size of the input, with the sign of `other`.
-  result_dtype: float
-  forward: copysign(self, other)
-  self: 0 if self == 0 else grad * (result / self)
-  other: 0
-
-- name: signbit(Tensor self) -> Tensor
-  doc: Whether elements are negative, counting -0.0.
-  api: [function, method]
-  forward: copysign(1, self) < 0
-
-- name: sgn(Tensor self) -> Tensor
-  doc: The same as `sign`, since there are no complex tensors.
-  kind: composite
-  api: [function, method, in_place]
-  forward: sign(self)
-
-- name: isposinf(Tensor self) -> Tensor
-  doc: Whether elements are plus infinity.
-  api: [function, method]
-  forward: self == inf
-
-- name: isneginf(Tensor self) -> Tensor
-  doc: Whether elements are minus infinity.
-  api: [function, method]
-  forward: self == -inf
-
-- name: fmax(Tensor self, Tensor other) -> Tensor
-  doc: The larger of two elements. A NaN loses.
-  api: [function, method]
-  forward: self if self >= other or isnan(other) else other
-
-- name: fmin(Tensor self, Tensor other) -> Tensor
-  doc: The smaller of two elements. A NaN loses.
-  api: [function, method]
-  forward: self if self <= other or isnan(other) else other
-
-- name: _heaviside(Tensor self, Tensor values) -> Tensor
-  result_dtype: same
-  forward: values if self == 0 else self > 0
-  self: 0
-
-- name: _replace_specials(Tensor self, float for_nan, float highest, float lowest) -> Tensor
-  node: NanToNumBackward0
-  accepts: floating
-  forward: for_nan if isnan(self) else highest if self == inf else lowest if self == -inf else self
-
-- name: nan_to_num(Tensor self, float? nan=None, float? posinf=None, float? neginf=None) -> Tensor
-  doc: Replaces NaN by zero and the infinities by the extreme finite numbers, unless others are given.
-  kind: composite
-  api: [function, method, in_place]
-  let:
-    most: 1.7976931348623157e308 if self.dtype == float64 else 3.4028234663852886e38
-  forward: >
-    _replace_specials(self, 0 if nan is None else nan, most if posinf is None else posinf,
-    -most if neginf is None else neginf) if is_floating_point(self) else clone(self)
-
-- name: deg2rad(Tensor self) -> Tensor
-  doc: Degrees, in radians.
-  forward: self * (pi / 180)
-
-- name: rad2deg(Tensor self) -> Tensor
-  doc: Radians, in degrees.
-  forward: self * (180 / pi)
-
-- name: sinc(Tensor self) -> Tensor
-  doc: "`sin(pi * x) / (pi * x)`, and 1 at zero."
-  let:
-    angle: pi * self
-    w: angle * angle
-    series: 1 - w / 6 * (1 - w / 20 * (1 - w / 42 * (1 - w / 72 * (1 - w / 110)))) # the quotient's slopes would cancel
-  forward: series if abs(angle) < 0.25 else sin(angle) / angle
-
-- name: logit(Tensor self, float? eps=None) -> Tensor
-  doc: The inverse of the sigmoid. With `eps`, the input is first kept that far inside the range from 0 to 1.
-  let:
-    held: self if eps is None else eps if self < eps else 1 - eps if self > 1 - eps else self
-    inside: (0 <= self <= 1) if eps is None else not (self < eps or self > 1 - eps)
-  forward: log(held / (1 - held))
-  self: grad / (self * (1 - self)) if inside else nan if eps is None else 0
-  domain: {self: [0.1, 0.9], eps: [0.01, 0.2]}
-
-- name: xlogy(Tensor self, Tensor other) -> Tensor
-  doc: "`input * log(other)`, and zero where the input is."
-  forward: 0 if self == 0 and not isnan(other) else self * log(other)
-  self: 0 if self == 0 and other <= 0 else grad * log(other)
-  other: grad * self / other
-  domain: {other: [0.2, 3]}
-
-- name: _xlog1py(Tensor self, Tensor other) -> Tensor
-  forward: 0 if self == 0 and not isnan(other) else self * log1p(other)
-  self: 0 if self == 0 and other <= -1 else grad * log1p(other)
-  other: grad * self / (other + 1)
-  domain: {other: [0.2, 3]}
-
-- name: _entropy_term(Tensor self) -> Tensor
-  forward: -inf if self < 0 else 0 if self == 0 else -self * log(self)
-  self: -grad * (1 + log(self))
-  domain: {self: [0.2, 3]}
-
-- name: logaddexp2(Tensor self, Tensor other) -> Tensor
-  doc: The same as `logaddexp`, to base 2.
-  api: [function, method]
-  accepts: floating
-  forward: self if self == other and abs(self) == inf else maximum(self, other) + log1p(exp2(-abs(self - other))) / log(2)
-  self: grad / (1 + exp2(other - self))
-  other: grad / (1 + exp2(self - other))
-
-- name: bitwise_left_shift(Tensor self, Tensor other) -> Tensor
-  doc: Moves the bits up by `other` places.
-  operator: __lshift__
-  accepts: integral
-  forward: self * 2 ** other
-
-- name: bitwise_right_shift(Tensor self, Tensor other) -> Tensor
-  doc: Moves the bits down by `other` places, keeping the sign.
-  operator: __rshift__
-  accepts: integral
-  let:
-    half_step: 2 ** (other - 1) # it wraps round to nothing positive once every bit is shifted out
-  forward: self if other == 0 else self // 2 // half_step if half_step > 0 else -1 if self < 0 else 0
-
-# Special functions. The series are for float64, and are rounded once to a narrower dtype.
-
-- name: _as_real(Tensor self, Tensor like) -> Tensor
-  kind: composite
-  forward: _as(self, result_type(like, 1.0))
-
-# Stirling's series, ten further on where the argument is small.
-- name: _log_gamma(Tensor self) -> Tensor
-  accepts: floating
-  let:
-    x: 1 - self if self < 0 else self
-    z: x + 10 if x < 10 else x
-    w: 1 / (z * z)
-    tail: 1 / 1188 - w * (691 / 360360 - w / 156)
-    series: (1 / 12 - w * (1 / 360 - w * (1 / 1260 - w * (1 / 1680 - w * tail)))) / z
-    steps: x * (x + 1) * (x + 2) * (x + 3) * (x + 4) * (x + 5) * (x + 6) * (x + 7) * (x + 8) * (x + 9)
-    value: (z - 0.5) * log(z) - z + log(2 * pi) / 2 + series - log(steps if x < 10 else 1)
-  forward: >
-    inf if abs(self) == inf else 0 if self == 1 or self == 2
-    else log(pi) - log(abs(sin(pi * (self - round(self))))) - value if self < 0 else value
-  self: non_differentiable
-
-- name: _log_gamma_slope(Tensor self) -> Tensor
-  accepts: floating
-  let:
-    x: 1 - self if self < 0 else self
-    z: x + 10 if x < 10 else x
-    w: 1 / (z * z)
-    tail: 1 / 132 - w * (691 / 32760 - w / 12)
-    series: w * (1 / 12 - w * (1 / 120 - w * (1 / 252 - w * (1 / 240 - w * tail))))
-    late: 1 / (x + 9) + 1 / (x + 8) + 1 / (x + 7) + 1 / (x + 6) + 1 / (x + 5)
-    steps: late + 1 / (x + 4) + 1 / (x + 3) + 1 / (x + 2) + 1 / (x + 1) + 1 / x
-    value: log(z) - 0.5 / z - series - (steps if x < 10 else 0)
-    rest: self - round(self)
-  forward: (nan if rest == 0 else value - pi / tan(pi * rest)) if self < 0 else value
-  self: non_differentiable
-
-# The sum of (self + k) ** -power over all k from 0, for self >= 0: ten terms, and Euler and Maclaurin's for the rest.
-- name: _zeta(Tensor self, Tensor power) -> Tensor
-  accepts: floating
-  let:
-    s: power
-    z: self + 10
-    w: 1 / (z * z)
-    late: (self + 9) ** -s + (self + 8) ** -s + (self + 7) ** -s + (self + 6) ** -s + (self + 5) ** -s
-    terms: late + (self + 4) ** -s + (self + 3) ** -s + (self + 2) ** -s + (self + 1) ** -s + self ** -s
-    sixth: 691 / 1307674368000 - (s + 11) * (s + 12) * w / 74724249600
-    fourth: 1 / 1209600 - (s + 7) * (s + 8) * w * (1 / 47900160 - (s + 9) * (s + 10) * w * sixth)
-    second: 1 / 720 - (s + 3) * (s + 4) * w * (1 / 30240 - (s + 5) * (s + 6) * w * fourth)
-  forward: terms + z ** (1 - s) / (s - 1) + z ** -s * (0.5 + s / z * (1 / 12 - (s + 1) * (s + 2) * w * second))
-  self: non_differentiable
-  power: non_differentiable
-  domain: {self: [0.5, 2], power: [2, 3]}
-
-- name: lgamma(Tensor self) -> Tensor
-  doc: The logarithm of the size of the gamma function.
-  kind: composite
-  api: [function, method, in_place]
-  forward: _as_real(_log_gamma(_as(self, float64)), self)
-  self: grad * digamma(self)
-
-- name: digamma(Tensor self) -> Tensor
-  doc: The slope of `lgamma`.
-  kind: composite
-  api: [function, method, in_place]
-  forward: _as_real(_log_gamma_slope(_as(self, float64)), self)
-  self: grad * _polygamma(self, 1)
-  domain: {self: [0.3, 12]}
-
-# Below zero, the sum's negative terms are the difference of two sums of positive ones.
-- name: _polygamma(Tensor self, int n) -> Tensor
-  kind: composite
-  require:
-    - {that: n >= 0, else: the order must not be negative}
-  let:
-    x: _as(self, float64)
-    part: x - floor(x)
-    parity: 1 if n % 2 == 1 else -1
-    mirrored: _zeta(part, n + 1) + parity * (_zeta(1 - part, n + 1) - _zeta(1 - x, n + 1))
-    series: where(x < 0, where(part == 0, inf, mirrored), _zeta(abs(x), n + 1))
-  forward: digamma(self) if n == 0 else _as_real(series * (parity * round(exp(_log_gamma(n + 1.0)))), self)
-  self: grad * _polygamma(self, n + 1)
-  domain: {self: [0.3, 3]}
-
-# The y >= 0 with erf(y) = self and erfc(y) = rest: a closed-form guess, and three of Halley's steps.
-- name: _inverse_erf(Tensor self, Tensor rest) -> Tensor
-  accepts: floating
-  let:
-    small: self < 0.5
-    depth: -log1p(-self * self) if small else -log(rest * (1 + self))
-    middle: 4.33 - depth / 2
-    root: sqrt(middle * middle + 6.8 * depth)
-    guess: sqrt(6.8 * depth / (root + middle) if small else root - middle)
-    first: (erf(guess) - self if small else rest - erfc(guess)) * exp(guess * guess) * (sqrt(pi) / 2)
-    good: guess - first / (1 + guess * first)
-    second: (erf(good) - self if small else rest - erfc(good)) * exp(good * good) * (sqrt(pi) / 2)
-    better: good - second / (1 + good * second)
-    third: (erf(better) - self if small else rest - erfc(better)) * exp(better * better) * (sqrt(pi) / 2)
-  forward: inf if rest == 0 else better - third / (1 + better * third)
-  self: non_differentiable
-  rest: non_differentiable
-  domain: {self: [0.1, 0.9], rest: [0.1, 0.9]}
-
-- name: erfinv(Tensor self) -> Tensor
-  doc: The inverse of the error function.
-  kind: composite
-  api: [function, method, in_place]
-  let:
-    size: abs(_as_real(self, self))
-  forward: copysign(_inverse_erf(size, 1 - size), self)
-  self: grad * (sqrt(pi) / 2) * exp(result ** 2)
-  domain: {self: [-0.95, 0.95]}
-
-- name: _normal_cdf(Tensor self) -> Tensor
-  forward: erfc(-self * sqrt(0.5)) / 2
-
-- name: _normal_quantile(Tensor self) -> Tensor
-  kind: composite
-  let:
-    p: _as(self, float64)
-  forward: _as_real(copysign(sqrt(2) * _inverse_erf(abs(2 * p - 1), 2 * minimum(p, 1 - p)), p - 0.5), self)
-  self: grad * sqrt(2 * pi) * exp(result ** 2 / 2)
-  domain: {self: [0.1, 0.9]}
-
-- name: _multivariate_log_gamma(Tensor self, int p) -> Tensor
-  kind: composite
-  require:
-    - {that: p >= 1, else: p has to be greater than or equal to 1}
-  let:
-    x: _as_real(self, self)
-  forward: sum(lgamma(unsqueeze(x, -1) - arange(p, dtype=x.dtype) / 2), -1) + log(pi) * p * (p - 1) / 4
-
-# More activations
-
-- name: hardtanh(Tensor self, Scalar min_val=-1.0, Scalar max_val=1.0) -> Tensor
-  doc: Limits the input to a range. Unlike `clamp`, it has no gradient at the ends.
-  api: [functional, in_place]
-  accepts: numeric
-  roles: {min_val: cast, max_val: cast}
-  require:
-    - {that: min_val <= max_val, else: "ValueError: min_val cannot be greater than max_val"}
-  forward: minimum(maximum(self, min_val), max_val)
-  self: 0 if self <= min_val or self >= max_val else grad
-  domain: {min_val: [-1, 0], max_val: [1, 2]}
-
-- name: hardsigmoid(Tensor self) -> Tensor
-  doc: A sigmoid of three straight pieces.
-  api: [functional, in_place]
-  accepts: floating
-  forward: minimum(maximum(self + 3, 0), 6) / 6
-  self: grad / 6 if -3 < self < 3 else 0
-  domain: {self: [-4, 4]}
-
-- name: hardswish(Tensor self) -> Tensor
-  doc: The input times its `hardsigmoid`.
-  api: [functional, in_place]
-  accepts: floating
-  forward: self * minimum(maximum(self + 3, 0), 6) / 6
-  self: 0 if self <= -3 else grad * (self / 3 + 0.5) if self < 3 else grad
-  domain: {self: [-4, 4]}
-
-- name: mish(Tensor self) -> Tensor
-  doc: The input times the tanh of its softplus.
-  api: [functional, in_place]
-  accepts: floating
-  let:
-    gate: tanh(log1p(exp(self)))
-  forward: self * gate
-  self: grad * (gate + self * sigmoid(self) * (1 - gate * gate))
-
-- name: selu(Tensor self) -> Tensor
-  doc: An `elu`, scaled so that a deep network keeps unit variance.
-  api: [function, in_place]
-  node: EluBackward0
-  accepts: floating
-  forward: 1.0507009873554805 * elu(self, 1.6732632423543772)
-
-- name: celu(Tensor self, float alpha=1.0) -> Tensor
-  doc: An `elu` whose slope is continuous for any `alpha`.
-  api: [function, in_place]
-  accepts: floating
-  require:
-    - {that: alpha != 0, else: alpha cannot be 0}
-  forward: alpha * expm1(self / alpha) if self <= 0 else self
-  self: grad * exp(self / alpha) if self <= 0 else grad
-
-- name: softsign(Tensor self) -> Tensor
-  doc: "`x / (1 + abs(x))`"
-  api: functional
-  accepts: numeric
-  forward: self / (abs(self) + 1)
-
-- name: tanhshrink(Tensor self) -> Tensor
-  doc: "`x - tanh(x)`"
-  api: functional
-  accepts: numeric
-  forward: self - tanh(self)
-
-- name: softshrink(Tensor self, float lambd=0.5) -> Tensor
-  doc: Moves the input towards zero by `lambd`, and no further than zero.
-  api: functional
-  accepts: floating
-  require:
-    - {that: lambd >= 0, else: lambd must not be negative}
-  forward: 0 if abs(self) <= lambd else self - lambd * sign(self)
-
-- name: hardshrink(Tensor self, float lambd=0.5) -> Tensor
-  doc: Zero where the input is within `lambd` of it, and the input elsewhere.
-  api: [function, method]
-  accepts: floating
-  forward: 0 if abs(self) <= lambd else self
-
-- name: threshold(Tensor self, Scalar threshold, Scalar value) -> Tensor
-  doc: The input where it is above `threshold`, and `value` elsewhere.
-  api: [function, in_place]
-  accepts: numeric
-  roles: {threshold: cast, value: cast}
-  let:
-    limit: threshold
-  forward: value if self <= limit else self
-  domain: {threshold: [0, 1], value: [0, 2]}
-
-- name: _prelu(Tensor self, Tensor weight) -> Tensor
-  node: PreluKernelBackward0
-  accepts: floating
-  forward: self if self > 0 else weight * self
-
-- name: _gate(Tensor self, Tensor gate) -> Tensor
-  node: GluBackward0
-  accepts: floating
-  forward: self * sigmoid(gate)
-
-# More losses, element by element
-
-- name: _smooth_l1(Tensor self, Tensor target, float beta, float scale) -> Tensor
-  node: SmoothL1LossBackward0
-  accepts: floating
-  let:
-    error: self - target
-  forward: scale * (0.5 * error * error / beta if abs(error) < beta else abs(error) - 0.5 * beta)
-  domain: {beta: [0.5, 2]}
-
-- name: _binary_cross_entropy(Tensor self, Tensor target, Tensor? weight) -> Tensor
-  accepts: floating
-  require:
-    - {that: 0 <= self <= 1, else: all elements of input should be between 0 and 1}
-    - {that: 0 <= target <= 1, else: all elements of target should be between 0 and 1}
-  let:
-    loss: (target - 1) * maximum(log1p(-self), -100) - target * maximum(log(self), -100)
-    scaled: grad if weight is None else grad * weight
-  forward: loss if weight is None else loss * weight
-  self: scaled * (self - target) / maximum((1 - self) * self, 1e-12)
-  domain: {self: [0.1, 0.9], target: [0.1, 0.9]}
-
-- name: _binary_cross_entropy_with_logits(Tensor self, Tensor target, Tensor? weight, Tensor? pos_weight) -> Tensor
-  accepts: floating
-  let:
-    emphasis: 1 if pos_weight is None else (pos_weight - 1) * target + 1
-    loss: (1 - target) * self - emphasis * log_sigmoid(self)
-    slope: sigmoid(self) - target if pos_weight is None else emphasis * sigmoid(self) - pos_weight * target
-  forward: loss if weight is None else loss * weight
-  self: grad * (slope if weight is None else slope * weight)
-
-- name: _kl_div(Tensor self, Tensor target, bool log_target) -> Tensor
-  accepts: floating
-  forward: exp(target) * (target - self) if log_target else xlogy(target, target) - target * self
-  domain: {target: [0.2, 2]}
-
-- name: _soft_margin(Tensor self, Tensor target) -> Tensor
-  accepts: floating
-  forward: -log_sigmoid(self * target)
-
-- name: _hinge_embedding(Tensor self, Tensor target, float margin) -> Tensor
-  accepts: floating
-  forward: (clamp_min(margin - self, 0) if target != 1 else 0) + (self if target != -1 else 0)
-
-- name: _margin_ranking(Tensor first, Tensor second, Tensor target, float margin) -> Tensor
-  forward: clamp_min(margin - target * (first - second), 0)
-
-- name: _cosine_embedding(Tensor first, Tensor second, Tensor target, float margin) -> Tensor
-  kind: composite
-  let:
-    cosine: sum(first * second, -1) / sqrt((sum(first * first, -1) + 1e-12) * (sum(second * second, -1) + 1e-12))
-  forward: where(target == 1, 1 - cosine, 0) + where(target == -1, clamp_min(cosine - margin, 0), 0)
-
-- name: _poisson_nll(Tensor self, Tensor target, bool log_input, bool full, float eps) -> Tensor
-  let:
-    loss: exp(self) - target * self if log_input else self - target * log(self + eps)
-  forward: loss + (target * log(target) - target + 0.5 * log(2 * pi * target)) if full and target > 1 else loss
-  domain: {self: [0.5, 2], eps: [0, 0.1]}
-
-# The floor under the variance does not stop its gradient.
-- name: _gaussian_nll(Tensor self, Tensor target, Tensor variance, bool full, float eps) -> Tensor
-  accepts: floating
-  require:
-    - {that: not variance < 0, else: "ValueError: var has negative entries"}
-  let:
-    spread: variance - detach(variance) + eps if variance < eps else variance
-  forward: 0.5 * (log(spread) + (self - target) ** 2 / spread) + (0.5 * log(2 * pi) if full else 0)
-  domain: {variance: [0.5, 2], eps: [0, 0.1]}
-
 # Gathering and scattering. With `is_lookup`, an index that is out of bounds raises IndexError.
 
 - name: _gather(Tensor self, int dim, Tensor index, bool is_lookup=False) -> Tensor
@@ -2581,21 +2575,24 @@
 
 - name: _reverse(Tensor self, int dim) -> Tensor
   kind: composite
+  node: FlipBackward0
   forward: index_select(self, dim, arange(self.size(dim) - 1, -1, -1))
+  self: _reverse(grad, dim)
 
-# Adds `before` and `after` slices of `value`. A negative number removes slices.
+# `pad` says how many slices of `value` go before and after `dim`, and then each earlier dimension. A negative number
+# removes slices, and `undo` changes every sign.
+- name: _pad(Tensor self, int dim, int[] pad, Scalar value, bool undo=False) -> Tensor
+  kind: kernel
+  node: ConstantPadNdBackward0
+  cuda: kernel
+  self: _pad(grad, dim, pad, 0, not undo)
+  samples:
+    - {self: [2, 3, 5], dim: -1, pad: [2, -1, 0, 1], value: 1}
+    - {self: [3, 5], dim: 0, pad: [1, -2], value: 0, undo: true}
+
 - name: _pad_along(Tensor self, int dim, int before, int after, Scalar value) -> Tensor
   kind: composite
-  require:
-    - that: self.size(dim) + minimum(before, 0) + minimum(after, 0) >= 0
-      else: the padding removes too much
-  let:
-    at: _wrap_dim(dim, self.ndim)
-    kept: _slice(self, at, -minimum(before, 0), self.size(at) + minimum(after, 0), 1)
-    filler: full([], value, dtype=self.dtype)
-    head: expand(filler, self.shape[:at] + [maximum(before, 0)] + self.shape[at + 1:])
-    tail: expand(filler, self.shape[:at] + [maximum(after, 0)] + self.shape[at + 1:])
-  forward: cat([head, kept, tail], at)
+  forward: _pad(self, dim, [before, after], value)
 
 # The same, with slices of the input itself.
 - name: _extend_along(Tensor self, int dim, int before, int after, str mode) -> Tensor
@@ -2860,7 +2857,8 @@
   require:
     - {that: "_broadcast_sizes(self.shape, product.shape) == product.shape", else: the input must broadcast to the product}
   let:
-    kept: self if beta == 1 else where(zeros([], dtype=bool) != 0, self, False) if beta == 0 else self * full([], beta, dtype=self.dtype)
+    hidden: where(zeros([], dtype=bool), self, False)
+    kept: self if beta == 1 else hidden if beta == 0 else self * full([], beta, dtype=self.dtype)
   forward: kept + (product if alpha == 1 else product * full([], alpha, dtype=product.dtype))
 
 - name: _cross(Tensor self, Tensor other, int dim) -> Tensor
@@ -3049,12 +3047,7 @@
   samples:
     - {self: [2, 3, 3]}
 
-# Batch normalisation, on [batch, channel, place]. The statistics are results, so the gradient can read them and still
-# be right at every order.
-
-- name: _long_rows(Tensor self) -> Tensor
-  kind: composite
-  forward: self if self.size(2) >= minimum(self.size(0), 8) else transpose(self, 0, 2)
+# Batch, instance and group normalisation
 
 - name: _row_moments(Tensor self) -> (Tensor, Tensor)
   kind: rowwise
@@ -3085,8 +3078,8 @@
   let:
     scale: rsqrt(variance + eps)
   forward: >
-    _rescale(self, unsqueeze(centre, 1), unsqueeze(scale if weight is None else scale * weight, 1),
-    None if bias is None else unsqueeze(bias, 1))
+    _rescale(self, unsqueeze(centre, -1), unsqueeze(scale if weight is None else scale * weight, -1),
+    None if bias is None else unsqueeze(bias, -1))
 
 - name: _scale_and_shift(Tensor self, Tensor? weight, Tensor? bias) -> Tensor
   accepts: floating
@@ -3100,31 +3093,37 @@
     _scale_and_shift(self, None if weight is None else unsqueeze(weight, 1),
     None if bias is None else unsqueeze(bias, 1))
 
-- name: _batch_norm(Tensor self, Tensor? weight, Tensor? bias, float eps) -> (Tensor, Tensor, Tensor)
+# Over the last dimension and `dim`. The weight, the bias and the statistics line up with all but the last. The
+# statistics are results, so the gradient can read them and still be right at every order.
+- name: _standardise(Tensor self, Tensor? weight, Tensor? bias, int dim, float eps) -> (Tensor, Tensor, Tensor)
   kind: composite
-  node: NativeBatchNormBackward0
   let:
-    rows: _row_moments(_long_rows(self))
-    centre: mean(rows[0], 0)
-    variance: mean(rows[1] + (rows[0] - centre) ** 2, 0)
-    count: self.size(0) * self.size(2)
+    by_columns: dim == 0 and self.size(-1) < 16 # the rows are too short for vectors, so the batch is summed first
+    count: self.size(dim) * self.size(-1)
+    rows: _row_moments(self)
+    centre: mean(mean(self, 0, True), -1) if by_columns else mean(rows[0], dim, True)
+    variance: >
+      sum(_sum_of_squares(self - unsqueeze(centre, -1), 0, True), -1) / count if by_columns
+      else mean(rows[1] + (rows[0] - centre) ** 2, dim, True)
     scale: rsqrt(result2 + eps)
     gain: scale if weight is None else scale * weight
-    sums: _row_products(_long_rows(grads[0]), _long_rows(self), unsqueeze(result1, 1))
-    total: sum(sums[0], 0)
-    product: sum(sums[1], 0) * scale
+    kept_centre: unsqueeze(result1, -1)
+    sums: _row_products(grads[0], self, kept_centre)
+    totals: sum(sum(grads[0], 0, True), -1) if by_columns else sums[0]
+    products: scale * (sum(sum(_rescale(self, kept_centre, grads[0], None), 0, True), -1) if by_columns else sums[1])
+    slope: (2 * grads[2] - scale * sum(gain * products, dim, True)) / count
+    shift: (grads[1] - sum(gain * totals, dim, True)) / count
   forward:
     - _apply_statistics(self, centre, variance, weight, bias, eps)
     - centre
     - variance
-  self: >
-    _rescale_and_add(self, unsqueeze(result1, 1), unsqueeze((2 * grads[2] - gain * scale * product) / count, 1),
-    unsqueeze((grads[1] - gain * total) / count, 1), grads[0], unsqueeze(gain, 1))
-  weight: product
-  bias: total
+  self: _rescale_and_add(self, kept_centre, unsqueeze(slope, -1), unsqueeze(shift, -1), grads[0], unsqueeze(gain, -1))
+  weight: products
+  bias: totals
   samples:
-    - {self: [3, 2, 5], weight: [2], bias: [2], eps: 0.01}
-    - {self: [6, 2, 1], weight: null, bias: null, eps: 0.01}
+    - {self: [3, 2, 17], weight: [2], bias: [2], dim: 0, eps: 0.01}
+    - {self: [6, 2, 2], weight: [2], bias: null, dim: 0, eps: 0.01}
+    - {self: [2, 2, 3, 4], weight: [2, 3], bias: [2, 3], dim: 2, eps: 0.01}
 
 - name: _track(Tensor(a!) running, Tensor value, float momentum, float factor) -> Tensor(a!)
   untracked: true
@@ -3393,6 +3392,23 @@
     weight: shape * (places >= 0 and places < self.size(dim))
   forward: _mix(self, dim, clamp(places, 0, self.size(dim) - 1), weight / sum(weight, 1, True))
 
+- name: _to_pixels(Tensor self, int length, bool align_corners) -> Tensor
+  accepts: floating
+  forward: (self + 1) / 2 * (length - 1) if align_corners else ((self + 1) * length - 1) / 2
+
+# Where a coordinate in pixels lands once the image has been extended past its edges.
+- name: _bring_inside(Tensor self, int length, str padding, bool align_corners) -> Tensor
+  accepts: floating
+  choices: {padding: [zeros, border, reflection]}
+  let:
+    edge: 0 if align_corners else -0.5
+    span: length - 1 if align_corners else length
+    distance: edge - self if self < edge else self - edge
+    rest: fmod(distance, 2 * span)
+    at: self if padding == "border" else 0 if span == 0 else edge + (rest if rest < span else 2 * span - rest)
+  forward: self if padding == "zeros" else 0 if at <= 0 else length - 1 if at >= length - 1 else at
+  domain: {length: [3, 4], self: [-3, 6]}
+
 # Attention
 
 # A row with nothing to choose from gives zeros.
@@ -3541,6 +3557,8 @@
   doc: One step of an LSTM, from the hidden and cell states in `hx`. The gates are input, forget, update and output.
   kind: composite
   api: function
+  require:
+    - {that: "len(_sizes_along(hx, 0)) == 2", else: lstm_cell expects two hidden states}
   let:
     bias: b_hh if b_ih is None else b_ih if b_hh is None else b_ih + b_hh
   forward: _lstm_step(linear(self, w_ih, bias), hx[0], hx[1], w_hh)
@@ -3557,7 +3575,7 @@
     - {self: [3, 5], hx: [3, 2], w_ih: [6, 5], w_hh: [6, 2], b_ih: [6], b_hh: [6]}
     - {self: [3, 5], hx: [3, 2], w_ih: [6, 5], w_hh: [6, 2]}
 
-# Dropout and more random numbers
+# Dropout, and samples that are made from uniform ones
 
 - name: _coin_flips(Tensor like, float p, *, Generator? generator=None) -> Tensor
   kind: kernel

@@ -18,11 +18,14 @@ class Methods:
 
     addbmm = _products.addbmm
     addmv = _products.addmv
+    addmv_ = _products.addmv_
     addr = _products.addr
+    addr_ = _products.addr_
     adjoint = _shapes.adjoint
     aminmax = _ordering.aminmax
     argwhere = _indexing.argwhere
     baddbmm = _products.baddbmm
+    baddbmm_ = _products.baddbmm_
     bernoulli = _sampling.bernoulli
     bernoulli_ = _sampling.bernoulli_
     bincount = _ordering.bincount

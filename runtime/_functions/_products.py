@@ -1,7 +1,7 @@
 """Products that come down to `matmul` or to broadcasting, and the old names of what is now in `linalg`."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from gradsmith import _ops, linalg
@@ -35,6 +35,30 @@ def baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: float = 1, a
 def addbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     """`beta * input + alpha * bmm(batch1, batch2).sum(0)`"""
     return _ops._blend(input, batch1.bmm(batch2).sum(0, dtype=batch1.dtype), beta, alpha)
+
+
+def addmv_(input: Tensor, mat: Tensor, vec: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
+    """The in-place form of `addmv`."""
+    return _overwrite(addmv, input, mat, vec, beta, alpha)
+
+
+def addr_(input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
+    """The in-place form of `addr`."""
+    return _overwrite(addr, input, vec1, vec2, beta, alpha)
+
+
+def baddbmm_(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
+    """The in-place form of `baddbmm`."""
+    return _overwrite(baddbmm, input, batch1, batch2, beta, alpha)
+
+
+def _overwrite(
+    function: Callable[..., Tensor], input: Tensor, a: Tensor, b: Tensor, beta: float, alpha: float
+) -> Tensor:
+    result = function(input, a, b, beta=beta, alpha=alpha)
+    if result.dtype is not input.dtype:
+        raise RuntimeError(f"{function.__name__}_: the product is {result.dtype}, but the input is {input.dtype}")
+    return input.copy_(result)
 
 
 @like_an_op

@@ -121,6 +121,8 @@ def combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> T
     places = _ops.arange(len(input), device=input.device)
     chosen = places.unsqueeze(1)
     for _ in range(r - 1):
+        if not len(chosen):
+            return input.new_empty(0, r)
         rows, following = (places >= chosen[:, -1:] + (not with_replacement)).nonzero().unbind(1)
         chosen = _ops.cat((chosen[rows], following.unsqueeze(1)), 1)
     return input[chosen]

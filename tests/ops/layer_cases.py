@@ -63,6 +63,13 @@ SMALL = {
     "instance_norm": (lambda t, x, w: t.nn.functional.instance_norm(x, weight=w), (2, 2, 4), (2,)),
     "attention": _attention((1, 2, 3, 2), (1, 2, 4, 2), (1, 2, 4, 3), (3, 4)),
     "causal_attention": _attention((2, 3, 2), (2, 3, 2), (2, 3, 2), is_causal=True),
+    "warp": (
+        lambda t, x, theta: t.nn.functional.grid_sample(
+            x, t.nn.functional.affine_grid(theta, (1, 2, 2, 3), False), "bilinear", "reflection", False
+        ),
+        (1, 2, 3, 4),
+        (1, 2, 3),
+    ),
     "embedding": (lambda t, w: t.nn.functional.embedding(_indices(t, w, 4, (2, 5)), w), (4, 3)),
     "einsum": (lambda t, a, b, c: t.einsum("bij,bjk,k->bi", a, b, c), (2, 2, 3), (2, 3, 2), (2,)),
 }
@@ -74,6 +81,9 @@ LARGE = {
     "conv_same_even": _conv("conv2d", (2, 3, 11, 12), (5, 3, 4, 2), padding="same", dilation=(1, 3)),
     "conv_depthwise": _conv("conv2d", (3, 21, 19, 18), (21, 1, 3, 3), padding=1, groups=21),
     "conv_depthwise_strided": _conv("conv2d", (2, 9, 23, 40), (9, 1, 5, 3), stride=2, dilation=(1, 2), groups=9),
+    "conv_depthwise_volume": _conv(
+        "conv3d", (5, 4, 3, 6, 7), (4, 1, 2, 3, 2), padding=(1, 0, 2), stride=(1, 2, 3), groups=4
+    ),
     "conv_long": _conv("conv1d", (2, 6, 1000), (8, 3, 7), stride=3, dilation=2, padding=9, groups=2),
     "conv_volume": _conv("conv3d", (1, 3, 9, 10, 11), (4, 3, 2, 3, 2), stride=(2, 1, 2), padding=1),
     "conv_transposed": _conv("conv_transpose2d", (2, 18, 13, 12), (18, 7, 4, 4), stride=2, padding=1),
@@ -87,6 +97,7 @@ LARGE = {
     "batch_norm_images": (_batch_norm(True), (9, 7, 23, 25), (7,), (7,)),
     "batch_norm_features": (_batch_norm(True), (300, 70), (70,), (70,)),
     "batch_norm_evaluating": (_batch_norm(False), (9, 7, 5, 5), (7,), (7,)),
+    "group_norm_images": (lambda t, x, w, b: t.nn.functional.group_norm(x, 3, w, b), (5, 12, 9, 11), (12,), (12,)),
     "attention_long": _attention((1, 2, 300, 20), (1, 2, 310, 20), (1, 2, 310, 9), (300, 310)),
     "attention_causal": _attention((2, 1, 270, 33), (2, 1, 270, 33), (2, 1, 270, 33), is_causal=True),
     "attention_grouped": _attention((2, 4, 19, 8), (2, 2, 45, 8), (2, 2, 45, 8), enable_gqa=True, scale=0.2),

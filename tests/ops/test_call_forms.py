@@ -52,6 +52,10 @@ PROGRAMS = {
     "out is None": lambda t: t.sin(numbers(t, 2), out=None),
     "alpha first": lambda t: numbers(t, 3).add_(-0.5, numbers(t, 3).exp()),
     "value first": lambda t: numbers(t, 3).addcmul_(0.1, x := numbers(t, 3), x).addcdiv_(-2, x, x.exp()),
+    "products in place": lambda t: (
+        (x := numbers(t, 3, 3)).clone().addr_(x[0], x[1], beta=2)[0].addmv_(x, x[2], alpha=3)
+    ),
+    "batched product in place": lambda t: (x := numbers(t, 2, 3, 3)).clone().baddbmm_(x, x, beta=0),
     "layout": lambda t: t.zeros(2, layout=t.strided),
     "preserved": lambda t: strides(t.zeros_like(numbers(t, 2, 3).t(), memory_format=t.preserve_format)),
     "made contiguous": lambda t: strides(numbers(t, 2, 3).t().clone(memory_format=t.contiguous_format)),

@@ -141,3 +141,15 @@ def test_sizes_that_overflow_raise():
     ):
         with pytest.raises(RuntimeError):
             attempt()
+
+
+@pytest.mark.parametrize(
+    "name", [name for name, case in LARGE.items() if len(case[1]) == 4 and "attention" not in name]
+)
+def test_an_input_with_its_channels_last_gives_the_same(name):
+    function, *shapes = LARGE[name]
+
+    def moved(t, x, *rest):
+        return function(t, x.contiguous(memory_format=t.channels_last), *rest)
+
+    assert difference(*(results_and_gradients(gradsmith, (each, *shapes)) for each in (moved, function))) is None

@@ -24,24 +24,22 @@ typedef struct {
     _Atomic int64_t stray;
 } Walk;
 
-/* An index that is the same along a run is looked up once, and the run is then a plain loop. */
+/* The commonest two runs have loops of their own: all within one row of the table, and all with one index. Each loop
+ * stops at a stray index, and leaves it to the general one. */
 #define EACH(statement)                                                                                                \
-    for (int64_t k = 0; k < count;) {                                                                                  \
-        const int64_t at = wide ? ((const int64_t *)indices)[k * by_index] : ((const int32_t *)indices)[k * by_index]; \
-        if ((uint64_t)at >= limit) {                                                                                   \
-            atomic_store(&walk->stray, at);                                                                            \
-            atomic_store(&walk->strayed, true);                                                                        \
-            return;                                                                                                    \
-        }                                                                                                              \
-        if (!is_plain) {                                                                                               \
-            Element *place = table + k * by_table + at * step, *value = values + k++ * by_value;                       \
-            statement;                                                                                                 \
-            continue;                                                                                                  \
-        }                                                                                                              \
+    for (; in_one_row && k < count && (uint64_t)(at = ((const int64_t *)indices)[k]) < limit; k++) {                   \
+        Element *place = table + at, *value = values + k;                                                              \
+        statement;                                                                                                     \
+    }                                                                                                                  \
+    if (has_one_index && (uint64_t)(at = INDEX_AT(0)) < limit)                                                         \
         for (Element *restrict place = table + at * step, *restrict value = values; k < count; k++, place++, value++)  \
             statement;                                                                                                 \
+    for (; k < count && (uint64_t)(at = INDEX_AT(k)) < limit; k++) {                                                   \
+        Element *place = table + k * by_table + at * step, *value = values + k * by_value;                             \
+        statement;                                                                                                     \
     }                                                                                                                  \
     break
+#define INDEX_AT(k) (wide ? ((const int64_t *)indices)[(k) * by_index] : ((const int32_t *)indices)[(k) * by_index])
 
 #define DEFINE_RUN(dtype, type, ...)                                                                                   \
     static void run_##dtype(Walk *walk, const int64_t *offsets, int64_t count) {                                       \
@@ -49,7 +47,9 @@ typedef struct {
         const int64_t *by = walk->strides[walk->ndim - 1], step = walk->step;                                          \
         const int64_t by_table = by[TABLE], by_index = by[INDEX], by_value = by[VALUES];                               \
         const uint64_t limit = walk->limit;                                                                            \
-        const bool wide = walk->wide, is_plain = by_index == 0 && by_table == 1 && by_value == 1;                      \
+        const bool wide = walk->wide, has_one_index = by_index == 0 && by_table == 1 && by_value == 1;                 \
+        const bool in_one_row = wide && by_index == 1 && by_table == 0 && by_value == 1 && step == 1;                  \
+        int64_t k = 0, at = 0;                                                                                         \
         Element *table = (Element *)walk->data[TABLE] + offsets[TABLE];                                                \
         Element *values = (Element *)walk->data[VALUES] + offsets[VALUES];                                             \
         const char *indices = walk->data[INDEX] + offsets[INDEX] * (wide ? 8 : 4);                                     \
@@ -60,6 +60,10 @@ typedef struct {
         case MULTIPLY: EACH(*place *= *value);                                                                         \
         case LARGEST: EACH(*place = *place >= *value || *place != *place ? *place : *value);                           \
         case SMALLEST: EACH(*place = *place <= *value || *place != *place ? *place : *value);                          \
+        }                                                                                                              \
+        if (k < count) {                                                                                               \
+            atomic_store(&walk->stray, at);                                                                            \
+            atomic_store(&walk->strayed, true);                                                                        \
         }                                                                                                              \
     }
 GS_EACH_DTYPE(DEFINE_RUN)
@@ -148,8 +152,8 @@ static bool transfer(GsTensor *const *t, int dim, Transfer how, bool is_lookup) 
         walk.data[k] = t[k]->data;
     lay_out(&walk, t, dim);
     const int64_t length = walk.split < walk.ndim ? walk.sizes[walk.split] : 1;
-    walk.per_task =
-        gs_max(walk.split == walk.ndim - 1 ? SHORTEST_RUN : 1, gs_blocks(GS_TASK_ELEMENTS, t[INDEX]->numel / length));
+    walk.per_task = gs_max(walk.split == walk.ndim - 1 ? gs_max(SHORTEST_RUN, gs_blocks(length, gs_thread_count())) : 1,
+                           gs_blocks(GS_TASK_ELEMENTS, t[INDEX]->numel / length));
     PyThreadState *state = gs_unlock(t[INDEX]->numel);
     gs_parallel_for(gs_blocks(length, walk.per_task), run_task, &walk);
     gs_relock(state);

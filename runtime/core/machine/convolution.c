@@ -1,6 +1,7 @@
 #include "convolution.h"
 
 #include "allocator.h"
+#include "depthwise.h"
 #include "loops/iterator.h"
 #include "panels.h"
 
@@ -304,6 +305,8 @@ static void describe_forward(Pass *p, const GsConvolution *c) {
 }
 
 bool gs_convolve(const GsConvolution *c, void *output, const void *input, const void *weight, const void *bias) {
+    if (gs_is_depthwise(c))
+        return gs_convolve_depthwise(c, GS_MAKE_OUTPUT, input, weight, bias, output);
     Pass pass = {.source = input, .bias = bias, .target = output, .weight = (char *)weight};
     describe_forward(&pass, c);
     return run_to_pixels(&pass);
@@ -335,6 +338,8 @@ static Axis describe_phase(const GsConvolution *c, int d, int64_t phase) {
 }
 
 bool gs_convolve_to_input(const GsConvolution *c, void *input, const void *output, const void *weight) {
+    if (gs_is_depthwise(c))
+        return gs_convolve_depthwise(c, GS_MAKE_INPUT, input, weight, NULL, output);
     Pass pass = {.c = c,
                  .source_channels = c->output_channels,
                  .target_channels = c->input_channels,
@@ -412,6 +417,8 @@ static void unpack_panel(void *context, int64_t task) {
 }
 
 bool gs_convolve_to_weight(const GsConvolution *c, void *weight, const void *input, const void *output) {
+    if (gs_is_depthwise(c))
+        return gs_convolve_depthwise(c, GS_MAKE_WEIGHT, input, weight, NULL, output);
     Pass pass = {.source = input, .target = (char *)output, .weight = weight};
     describe_forward(&pass, c);
     const bool opened = open_pass(&pass, true);

@@ -123,6 +123,7 @@ from gradsmith.nn.functional._resampling import (
     upsample_bilinear,
     upsample_nearest,
 )
+from gradsmith.nn.functional._warping import affine_grid, grid_sample
 
 __all__ = [
     "adaptive_avg_pool1d",
@@ -131,6 +132,7 @@ __all__ = [
     "adaptive_max_pool1d",
     "adaptive_max_pool2d",
     "adaptive_max_pool3d",
+    "affine_grid",
     "alpha_dropout",
     "avg_pool1d",
     "avg_pool2d",
@@ -164,6 +166,7 @@ __all__ = [
     "gaussian_nll_loss",
     "gelu",
     "glu",
+    "grid_sample",
     "group_norm",
     "gumbel_softmax",
     "hardshrink",

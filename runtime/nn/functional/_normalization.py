@@ -7,6 +7,8 @@ from gradsmith import _ops
 from gradsmith._call_forms import deliver
 from gradsmith._tensor import Tensor
 
+_SHORTEST_ROW = 16  # of those that are worth a pass of their own
+
 
 def _planes(name: str, input: Tensor, **per_channel: Tensor | None) -> Tensor:
     """The input as [batch, channel, place], once each vector is known to have an element for each channel."""
@@ -53,11 +55,11 @@ def batch_norm(
     elif count == 0:
         result = _ops._scale_channels(planes, weight, bias)
     else:
-        result, mean, variance = _ops._batch_norm(planes, weight, bias, eps)
+        result, mean, variance = _ops._standardise(planes, weight, bias, 0, eps)
         if running_mean is not None:
-            _ops._track(running_mean, mean, momentum, 1)
+            _ops._track(running_mean, mean.detach()[0], momentum, 1)
         if running_var is not None:
-            _ops._track(running_var, variance, momentum, count / (count - 1))
+            _ops._track(running_var, variance.detach()[0], momentum, count / (count - 1))
     return _ops._unsafe_view(result, input.shape)
 
 
@@ -84,7 +86,7 @@ def instance_norm(
         result = _ops._scale_channels(planes, weight, bias)
     else:
         weight, bias = (None if each is None else each.expand(batch, channels).flatten() for each in (weight, bias))
-        result, mean, variance = _ops._batch_norm(planes.reshape(1, batch * channels, count), weight, bias, eps)
+        result, mean, variance = _ops._standardise(planes.reshape(1, batch * channels, count), weight, bias, 0, eps)
         for running, value, factor in ((running_mean, mean, 1.0), (running_var, variance, count / (count - 1))):
             if running is not None:
                 _ops._track(running, value.detach().view(batch, channels).mean(0), momentum, factor)
@@ -101,6 +103,10 @@ def group_norm(
         raise RuntimeError(f"group_norm: the {channels} channels must be divisible by num_groups={num_groups}")
     if batch * channels * count == num_groups:
         raise ValueError(f"Expected more than 1 value per channel when training, got input size {input.shape}")
+    if count >= _SHORTEST_ROW and planes.numel():
+        weight, bias = (None if each is None else each.view(num_groups, -1) for each in (weight, bias))
+        result = _ops._standardise(planes.unflatten(1, (num_groups, -1)), weight, bias, 2, eps)[0]
+        return _ops._unsafe_view(result, input.shape)
     result = _ops._layer_norm(planes.reshape(batch, num_groups, channels // num_groups * count), None, None, eps)
     if weight is not None or bias is not None:
         result = _ops._scale_channels(result.view(planes.shape), weight, bias)

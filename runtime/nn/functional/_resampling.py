@@ -25,19 +25,18 @@ def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float 
     dims = len(pad) // 2
     if len(pad) % 2 or dims > input.ndim:
         raise RuntimeError(f"pad must have two numbers for each of at most {input.ndim} dimensions, but it is {pad}")
-    if mode != "constant":
-        if mode not in ("reflect", "replicate", "circular"):
-            raise NotImplementedError(f"Unrecognised padding mode {mode!r}")
-        if value:
-            raise RuntimeError(f'Padding mode "{mode}" doesn\'t take in value argument')
-        if not 1 <= dims <= 3 or input.ndim - dims not in (1, 2):
-            raise NotImplementedError(f"{mode} padding is for 1 to 3 dimensions that follow the batch and the channels")
+    if mode == "constant":
+        return _ops._pad(input, -1, pad, value or 0)
+    if mode not in ("reflect", "replicate", "circular"):
+        raise NotImplementedError(f"Unrecognised padding mode {mode!r}")
+    if value:
+        raise RuntimeError(f'Padding mode "{mode}" doesn\'t take in value argument')
+    if not 1 <= dims <= 3 or input.ndim - dims not in (1, 2):
+        raise NotImplementedError(f"{mode} padding is for 1 to 3 dimensions that follow the batch and the channels")
     result = input
     for dim in range(dims):
         before, after = pad[2 * dim : 2 * dim + 2]
-        if (before or after) and mode == "constant":
-            result = _ops._pad_along(result, -1 - dim, before, after, value or 0)
-        elif before or after:
+        if before or after:
             result = _ops._extend_along(result, -1 - dim, before, after, mode)
     return input.clone() if result is input else result
 
