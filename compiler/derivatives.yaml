@@ -406,6 +406,11 @@
   self: grad / (1 - self ** 2)
   domain: {self: [-0.9, 0.9]}
 
+- name: _angle(Tensor self) -> Tensor
+  result_dtype: float
+  forward: self if isnan(self) else pi if self < 0 else 0
+  self: 0
+
 - name: deg2rad(Tensor self) -> Tensor
   doc: Degrees, in radians.
   forward: self * (pi / 180)
@@ -1530,6 +1535,14 @@
     spread: variance - detach(variance) + eps if variance < eps else variance
   forward: 0.5 * (log(spread) + (self - target) ** 2 / spread) + (0.5 * log(2 * pi) if full else 0)
   domain: {variance: [0.5, 2], eps: [0, 0.1]}
+
+# One step of the sum over alignments. A state is reached from itself, from the one before, or past a blank.
+- name: _ctc_step(Tensor same, Tensor previous, Tensor skipped, Tensor emission, Tensor skips, Tensor running) -> Tensor
+  accepts: floating
+  roles: {skips: bool, running: bool}
+  let:
+    near: logaddexp(same, previous)
+  forward: (logaddexp(near, skipped) if skips else near) + emission if running else same
 
 # Optimizer steps
 

@@ -291,6 +291,14 @@ class Tensor(_C.TensorBase):
             raise RuntimeError("tensor.mT is only supported on matrices or batches of matrices. Got a 1-D tensor.")
         return self.transpose(-min(2, self.ndim), -1)
 
+    @property
+    def mH(self) -> Tensor:
+        return self.mT
+
+    @property
+    def H(self) -> Tensor:
+        return self.t()
+
     def index_put_(self, indices: Sequence[Tensor], values: Tensor, accumulate: builtins.bool = False) -> Tensor:
         """`self[indices] = values`. With `accumulate`, the values are added, once for each time an index appears."""
         positions: list[Tensor] = []

@@ -1,6 +1,7 @@
 """Elementwise functions that are others under a new name or argument order, and factories made with them."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from gradsmith import _C, _dtypes, _ops
@@ -59,6 +60,27 @@ def polygamma_of(input: Tensor, n: int) -> Tensor:
 def mvlgamma(input: Tensor, p: int) -> Tensor:
     """The logarithm of the multivariate gamma function of dimension `p`."""
     return _ops._multivariate_log_gamma(input, p)
+
+
+def angle(input: Tensor) -> Tensor:
+    """Pi for a negative number, and zero for any other."""
+    return _ops._angle(input)
+
+
+def is_nonzero(input: Tensor) -> bool:
+    """Whether the only element is not zero."""
+    return bool(input)
+
+
+def scalar_tensor(s: float, **options: Any) -> Tensor:
+    """A tensor with no dimensions, by default of the default float dtype."""
+    return _ops.full((), s, **{**options, "dtype": options.get("dtype") or _C.get_default_dtype()})
+
+
+def empty_strided(size: Sequence[int], stride: Sequence[int], *, requires_grad: bool = False, **options: Any) -> Tensor:
+    """A tensor with these strides, whose elements are not set."""
+    span = 0 if 0 in size else 1 + sum((count - 1) * step for count, step in zip(size, stride, strict=False))
+    return _ops.empty(span, **options).as_strided(size, stride).detach().requires_grad_(requires_grad)
 
 
 def _made(values: Tensor, dtype: _dtypes.dtype | None, requires_grad: bool) -> Tensor:

@@ -23,6 +23,7 @@ class Methods:
     addr_ = _products.addr_
     adjoint = _shapes.adjoint
     aminmax = _ordering.aminmax
+    angle = _elementwise.angle
     argwhere = _indexing.argwhere
     baddbmm = _products.baddbmm
     baddbmm_ = _products.baddbmm_
@@ -65,6 +66,7 @@ class Methods:
     index_reduce = _indexing.index_reduce
     inner = _products.inner
     inverse = linalg.inv
+    is_nonzero = _elementwise.is_nonzero
     isreal = _elementwise.isreal
     kron = _products.kron
     kthvalue = _ordering.kthvalue
@@ -123,6 +125,7 @@ class Methods:
     tile = _rearranging.tile
     trace = _products.trace
     transpose_ = _restriding.transpose_
+    triangular_solve = _products.triangular_solve
     unique = _ordering.unique
     unique_consecutive = _ordering.unique_consecutive
     unsqueeze_ = _restriding.unsqueeze_

@@ -162,6 +162,16 @@ def cholesky_inverse(input: Tensor, upper: bool = False) -> Tensor:
     return cholesky_solve(_ops._identity_like(input), input, upper)
 
 
+def triangular_solve(
+    input: Tensor, A: Tensor, upper: bool = True, transpose: bool = False, unitriangular: bool = False
+) -> Any:
+    """The old form of `linalg.solve_triangular`, which takes the right side first and also returns a copy of `A`."""
+    check_matrices("triangular_solve", A, square=True)
+    A, B = in_one_batch("triangular_solve", A, input)
+    solution = _ops._solve_triangular(A.mT if transpose else A, B, upper != transpose, unitriangular)
+    return named("triangular_solve", solution=solution, cloned_coefficient=A.clone())
+
+
 def pinverse(input: Tensor, rcond: float = 1e-15) -> Tensor:
     """The old name of `linalg.pinv`."""
     return linalg.pinv(input, rcond)

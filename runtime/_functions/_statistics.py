@@ -5,7 +5,7 @@ from typing import Any
 
 from gradsmith import _dtypes, _ops, linalg
 from gradsmith._call_forms import like_an_op
-from gradsmith._functions._shapes import atleast_2d, distinct_dims
+from gradsmith._functions._shapes import atleast_2d, distinct_dims, movedim
 from gradsmith._tensor import Tensor
 
 Dims = int | Sequence[int] | None
@@ -152,6 +152,35 @@ def diff(
         before, after = _neighbours(result, dim)
         result = after ^ before if result.dtype is _dtypes.boolean else after - before
     return result
+
+
+def _slopes(input: Tensor, dim: int, spacing: Tensor | float, edge_order: int) -> Tensor:
+    """Those of the parabolas through each three neighbours."""
+    y = movedim(input, dim, -1)
+    if y.shape[-1] <= edge_order or (isinstance(spacing, Tensor) and spacing.shape not in ((), y.shape[-1:])):
+        raise RuntimeError("gradient needs more than edge_order samples along each dim, and a coordinate for each")
+    gaps = diff(spacing) if isinstance(spacing, Tensor) and spacing.ndim else y.new_ones(y.shape[-1] - 1) * spacing
+    chords = diff(y) / gaps
+    bends = diff(chords) / (gaps[:-1] + gaps[1:])
+    first, last = chords[..., :1], chords[..., -1:]
+    if edge_order == 2:
+        first, last = first - bends[..., :1] * gaps[0], last + bends[..., -1:] * gaps[-1]
+    return movedim(_ops.cat((first, chords[..., :-1] + bends * gaps[:-1], last), -1), -1, dim)
+
+
+def gradient(
+    input: Tensor,
+    *,
+    spacing: float | Sequence[float] | Sequence[Tensor] | None = None,
+    dim: Dims = None,
+    edge_order: int = 1,
+) -> tuple[Tensor, ...]:
+    """Finite-difference slopes along each of `dim`, of samples that lie a step apart or at given coordinates."""
+    dims = distinct_dims(range(input.ndim) if dim is None else dim, input.ndim)
+    spacings = spacing if isinstance(spacing, Sequence) else [1 if spacing is None else spacing] * len(dims)
+    if edge_order not in (1, 2) or len(spacings) != len(dims):
+        raise RuntimeError("gradient needs an edge_order of 1 or 2, and one spacing or one for each dimension")
+    return tuple(_slopes(input, at, step, edge_order) for at, step in zip(dims, spacings, strict=True))
 
 
 def _trapezia(y: Tensor, x: Tensor | None, dx: float | None, dim: int) -> Tensor:

@@ -106,6 +106,10 @@ LARGE = {
     "attention_padded": (_padded_attention, (2, 2, 5, 4), (2, 2, 37, 4), (2, 2, 37, 4)),
     "multi_head": (_heads, (5, 2, 8), (7, 2, 8), (24, 8), (24,), (1, 1, 8), (8, 8)),
     "embedding_wide": (lambda t, w: t.nn.functional.embedding(_indices(t, w, 50, (30, 20)), w, 3), (50, 130)),
+    "ctc": (
+        lambda t, x: t.nn.functional.ctc_loss(x.log_softmax(2), _indices(t, x, 2, (3, 6)) + 1, (20, 14, 3), (6, 4, 0)),
+        (20, 3, 4),
+    ),
     "gather": (lambda t, x: x.gather(0, _indices(t, x, 90, (400, 130))), (90, 130)),
     "cumsum": (lambda t, x: (x.cumsum(0), x.cumsum(1)), (300, 270)),
     "sort": (lambda t, x: (*x.sort(dim=1, stable=True), *x.topk(5, 0)), (70, 700)),

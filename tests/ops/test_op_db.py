@@ -29,4 +29,4 @@ def test_only_the_listed_entries_refuse_a_sample(verdicts):
 
 
 def test_most_entries_agree_on_every_sample(verdicts):
-    assert sum(verdict.agrees for verdict in verdicts.values()) >= 490
+    assert sum(verdict.agrees for verdict in verdicts.values()) >= 510

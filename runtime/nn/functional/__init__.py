@@ -46,6 +46,7 @@ from gradsmith.nn.functional._activation import (
     softmin,
     threshold,
 )
+from gradsmith.nn.functional._alignment import ctc_loss
 from gradsmith.nn.functional._attention import multi_head_attention_forward, scaled_dot_product_attention
 from gradsmith.nn.functional._convolution import (
     conv1d,
@@ -153,6 +154,7 @@ __all__ = [
     "cosine_embedding_loss",
     "cosine_similarity",
     "cross_entropy",
+    "ctc_loss",
     "dropout",
     "dropout1d",
     "dropout2d",

@@ -58,7 +58,8 @@ def grid_sample(
         or (len(grid), grid.shape[-1]) != (len(input), len(lengths))
     ):
         raise RuntimeError(
-            f"grid_sample: a {mode} grid of {grid.dtype} {list(grid.shape)} does not fit an input of {input.dtype} {list(input.shape)}"
+            f"grid_sample: a {mode} grid of {grid.dtype} {list(grid.shape)} does not fit "
+            f"an input of {input.dtype} {list(input.shape)}"
         )
     points = reversed(grid.flatten(1, -2).unsqueeze(1).unbind(-1))
     axes = [_taps(at, n, mode, padding_mode, bool(align_corners)) for at, n in zip(points, lengths, strict=True)]
