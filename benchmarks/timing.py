@@ -1,52 +1,65 @@
-"""Times one workload under two libraries, fairly.
+"""Times one workload under several contenders, fairly.
 
-Each library lives in a process of its own, because two thread pools in one process disturb each other. The processes
-take short turns, so that a change in the machine's load reaches both, and each figure is the median turn.
+Each contender lives in a process of its own, because two thread pools in one process disturb each other. The processes
+take short turns, so that a change in the machine's load reaches all of them, and each figure is the median turn.
 """
 
 import importlib
 import math
 import multiprocessing
+import re
 import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 
-# Given a library, builds the data and returns one step. A step returns the tensors that show whether it was right.
-Workload = Callable[[Any], Callable[[], Sequence[Any]]]
+# A step returns the tensors that show whether it was right.
+Step = Callable[[], Sequence[Any]]
 
-LIBRARIES = ("gradsmith", "torch")
-CHECKED_STEPS = 5
-TURN_SECONDS = 0.1
-PAUSE_SECONDS = 0.05  # Long enough for the last library's idle threads to stop spinning.
+OURS, EAGER, COMPILED, JAX = "gradsmith", "PyTorch", "torch.compile", "jax.jit"
+PAUSE_SECONDS = 0.03  # Long enough for the last contender's idle threads to stop spinning.
+_CHECKED_STEPS = 3
 
 
-class Times(NamedTuple):
-    """Seconds, in the order of LIBRARIES."""
+@dataclass(frozen=True)
+class Setting:
+    """What a workload is built with. Its data is drawn on the CPU, where both libraries draw the same numbers."""
 
-    gradsmith: float
-    torch: float
+    torch: Any
+    device: str
+    compile: Callable[[Any], Any] = lambda function: function
 
-    @property
-    def ratio(self) -> float:
-        return self.torch / self.gradsmith
+    def randn(self, *shape: int, grad: bool = False) -> Any:
+        return self.torch.randn(shape).to(self.device).requires_grad_(grad)
+
+    def labels(self, classes: int, *shape: int) -> Any:
+        return self.torch.randint(classes, shape).to(self.device)
+
+
+@dataclass(frozen=True)
+class Workload:
+    title: str
+    build: Callable[[Setting], Step]
+    compiles: bool = False
+    in_jax: Callable[[Setting], Step] | None = None
+    bytes: int = 0
+    """What a step cannot avoid reading and writing, if that is what bounds it."""
+    flops: int = 0
 
 
 class Comparison:
-    """One worker process for each library, with the same number of threads. By default, gradsmith's choice."""
+    """A worker process for each contender, all with the same number of threads."""
 
-    def __init__(self, threads: int | None, rounds: int) -> None:
+    def __init__(self, contenders: Sequence[str], threads: int, device: str) -> None:
         context = multiprocessing.get_context("spawn")
-        self._workers = {name: ProcessPoolExecutor(1, context) for name in LIBRARIES}
-        self._rounds = rounds
-        for name, worker in self._workers.items():
-            threads = worker.submit(_use_threads, name, threads).result()
-        self.threads = threads
+        self._workers = {name: ProcessPoolExecutor(1, context, _start, (name, threads, device)) for name in contenders}
 
     def __enter__(self) -> Self:
         return self
@@ -55,27 +68,39 @@ class Comparison:
         for worker in self._workers.values():
             worker.shutdown()
 
-    def check(self, workload: Workload) -> None:
-        """Raise AssertionError unless the libraries agree after a few steps from the same seed."""
-        ours, theirs = (worker.submit(_results, name, workload).result() for name, worker in self._workers.items())
-        for actual, expected in zip(ours, theirs, strict=True):
-            np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-5, err_msg=workload.__name__, strict=True)
+    def _ask(self, function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
+        answers = {}
+        for name, worker in self._workers.items():
+            time.sleep(PAUSE_SECONDS)
+            answers[name] = worker.submit(function, *arguments).result()
+        return answers
 
-    def time(self, workload: Workload) -> Times:
-        """The time of one step."""
-        return self._take_turns(lambda name: self._workers[name].submit(_time_turn, name, workload).result())
+    def load(self, workload: Workload, checked: bool = True) -> None:
+        """Builds the workload, and raises AssertionError unless all agree after a few steps from the same seed."""
+        results = self._ask(_load, workload, checked)
+        for name, found in results.items():
+            for actual, expected in zip(found, results[EAGER], strict=True):
+                # A long sum's rounding error goes with the largest elements.
+                allowed = 1e-4 * float(np.abs(expected).max(initial=0))
+                np.testing.assert_allclose(actual, expected, 1e-4, allowed, err_msg=f"{workload.title}, in {name}")
 
-    def time_import(self) -> Times:
-        """The time of the import statement in a fresh interpreter."""
-        return self._take_turns(_time_import)
+    def seconds(self, rounds: int, turn: float, afresh: bool = False) -> dict[str, float]:
+        """The time of one step. Eager models start each turn `afresh`: a converged one's gradients can be denormal."""
+        turns = [self._ask(_time_turn, turn, afresh) for _ in range(rounds)]
+        return {name: statistics.median(times[name] for times in turns) for name in self._workers}
 
-    def _take_turns(self, measure: Callable[[str], float]) -> Times:
-        samples: dict[str, list[float]] = {name: [] for name in LIBRARIES}
-        for _ in range(self._rounds):
-            for name in LIBRARIES:
-                time.sleep(PAUSE_SECONDS)
-                samples[name].append(measure(name))
-        return Times(*map(statistics.median, samples.values()))
+    def peak_bytes(self) -> dict[str, int]:
+        """How far memory has grown since the library was imported: the resident set, or what tensors hold on a card."""
+        return self._ask(_peak_bytes)
+
+
+def import_seconds(rounds: int) -> dict[str, float]:
+    def once(module: str) -> float:
+        program = f"import time; start = time.perf_counter(); import {module}; print(time.perf_counter() - start)"
+        return float(subprocess.check_output([sys.executable, "-c", program]))
+
+    ours, theirs = zip(*((once("gradsmith"), once("torch")) for _ in range(rounds)), strict=True)
+    return {OURS: statistics.median(ours), EAGER: statistics.median(theirs)}
 
 
 def format_seconds(seconds: float) -> str:
@@ -85,47 +110,76 @@ def format_seconds(seconds: float) -> str:
     return f"{value:.{max(0, 2 - math.floor(math.log10(value)))}f} {unit}"
 
 
-def _time_import(name: str) -> float:
-    program = f"import time; start = time.perf_counter(); import {name}; print(time.perf_counter() - start)"
-    return float(subprocess.run([sys.executable, "-c", program], check=True, stdout=subprocess.PIPE).stdout)
+# The rest runs in the workers.
 
 
-# The functions below run in the workers.
+class _Worker:
+    contender: str
+    setting: Setting
+    workload: Workload
+    step: Step
+    resident_at_start: int
 
 
-def _use_threads(name: str, threads: int | None) -> int:
-    library = importlib.import_module(name)
-    if threads is not None:
-        library.set_num_threads(threads)
-    return int(library.get_num_threads())
+def _status(field: str) -> int:
+    found = re.search(rf"^{field}:\s*(\d+) kB", Path("/proc/self/status").read_text(), re.MULTILINE)
+    return int(found[1]) * 1024 if found else 0
 
 
-def _start(name: str, workload: Workload) -> Callable[[], Sequence[Any]]:
-    library = importlib.import_module(name)
-    library.manual_seed(0)
-    return workload(library)
+def _start(contender: str, threads: int, device: str) -> None:
+    library = importlib.import_module("gradsmith" if contender in (OURS, JAX) else "torch")
+    library.set_num_threads(threads)
+    if device != "cpu" and contender in (EAGER, COMPILED):
+        library.backends.cudnn.allow_tf32 = False
+    if contender == JAX:
+        importlib.import_module("jax").numpy.zeros(1)
+    # PyTorch imports its compiler with the first optimizer, and that is no part of any workload's memory.
+    library.optim.SGD([library.nn.Parameter(library.zeros(1))], lr=1)
+    _Worker.contender = contender
+    _Worker.setting = Setting(library, device, library.compile) if contender == COMPILED else Setting(library, device)
+    _Worker.resident_at_start = _status("VmRSS")
 
 
-def _results(name: str, workload: Workload) -> list[np.ndarray]:
-    step = _start(name, workload)
-    for _ in range(CHECKED_STEPS):
-        tensors = step()
-    return [tensor.detach().numpy().copy() for tensor in tensors]
+def _build(workload: Workload) -> Step:
+    _Worker.workload, _Worker.step = workload, list  # lets go of the last workload's tensors
+    _Worker.setting.torch.manual_seed(0)
+    build = workload.in_jax if _Worker.contender == JAX and workload.in_jax else workload.build
+    _Worker.step = build(_Worker.setting)
+    return _Worker.step
 
 
-def _time_turn(name: str, workload: Workload) -> float:
-    # Every turn starts afresh, so that late turns do not time a converged model, whose gradients can be denormal.
-    step = _start(name, workload)
-    _run_for(step, TURN_SECONDS / 4)
-    return _run_for(step, TURN_SECONDS)
+def _load(workload: Workload, checked: bool) -> list[np.ndarray]:
+    step = _build(workload)
+    for _ in range(_CHECKED_STEPS - 1):
+        step()
+    # A regular sample of a large result is enough, and keeps the copy out of the peak memory.
+    arrays = (np.asarray(each if _Worker.contender == JAX else each.detach().cpu().numpy()) for each in step())
+    return [array.flat[:: 1 + 2 * (array.size // 20_000)] for array in arrays if checked]
 
 
-def _run_for(step: Callable[[], object], seconds: float) -> float:
-    """The mean time of a step. The clock is read once a batch, so that it does not weigh on short steps."""
-    batch, steps = range(10), 0
+def _time_turn(seconds: float, afresh: bool) -> float:
+    if afresh and _Worker.contender in (OURS, EAGER):
+        _build(_Worker.workload)
+    _run_for(_Worker.step, seconds / 4)
+    return _run_for(_Worker.step, seconds)
+
+
+def _run_for(step: Step, seconds: float) -> float:
+    """The mean time of a step. The clock is read, and a card is waited for, once in each batch of steps."""
+    batch, steps, elapsed = 1, 0, 0.0
     start = time.perf_counter()
-    while (elapsed := time.perf_counter() - start) < seconds:
-        for _ in batch:
+    while elapsed < seconds:
+        for _ in range(batch):
             step()
-        steps += len(batch)
+        if _Worker.setting.device != "cpu":
+            _Worker.setting.torch.cuda.synchronize()
+        steps += batch
+        elapsed = time.perf_counter() - start
+        batch = max(1, min(2 * batch, int((seconds - elapsed) / elapsed * steps)))
     return elapsed / steps
+
+
+def _peak_bytes() -> int:
+    if _Worker.setting.device != "cpu":
+        return int(_Worker.setting.torch.cuda.max_memory_allocated())
+    return _status("VmHWM") - _Worker.resident_at_start
