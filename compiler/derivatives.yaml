@@ -1110,7 +1110,9 @@
   kind: composite
   let:
     kept: _kept_sizes(size, dim)
-  forward: self if len(size) == 0 else where(_positions(size, dim) == reshape(index, kept), reshape(self, kept), 0)
+  forward: >
+    self if len(size) == 0
+    else _scatter_(zeros(size, dtype=self.dtype), dim, reshape(index, kept), reshape(self, kept), "set")
 
 # Where along `dim` the first NaN is, or else the first element that equals `best`.
 - name: _first_at(Tensor self, Tensor best, int dim, bool keepdim) -> Tensor

@@ -47,6 +47,8 @@ class Pass:
     before: list[Statement]
     body: list[Statement]
     after: list[Statement] = field(default_factory=list)
+    prefetched: Sequence[Operand] = ()
+    """Those whose next row it asks the cache for, since it does not wait on memory itself."""
 
 
 @dataclass(frozen=True)
@@ -138,6 +140,8 @@ def plan_loop(
         element_sinks.append(Sink(condition, _test(target.broken, position)))
 
     passes, scratch = _plan_passes(planner, target, element_sinks, loads)
+    if len(passes) > 1:
+        passes[len(passes) // 2].prefetched = operands
     epilogue = writer.deliver(row_sinks, known, {})
     (passes[0].before if passes else epilogue)[:0] = first
     inputs, numbers = ([context.slot_of(x) for x in symbols] for symbols in (planner.tensors, planner.numbers))

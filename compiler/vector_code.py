@@ -106,7 +106,7 @@ class Writer:
             return node in known or node in loads
 
         uses = count_uses([sink.value for sink in sinks], is_leaf)
-        scopes = _place(sinks, list(uses), is_leaf, known)
+        scopes, conditions = _place(sinks, list(uses), is_leaf, known)
         blocks: dict[_Scope, list[Statement]] = {(): []}
         codes: dict[Expr, Code] = {}
         for node, count in uses.items():
@@ -132,6 +132,10 @@ class Writer:
                     or len(code.text) > _LONGEST_EXPRESSION
                 )
             ):
+                if code.form == "Vec" and node not in loads and always_named is None:
+                    for condition, side in sorted(conditions[node], key=lambda pair: known[pair[0]].text):
+                        test = f"{'' if side == 1 else '!'}{known[condition].to('bool')}"
+                        code = Code(f"{test} ? {code} : VEC(0)", "Vec", False)
                 block.append(f"const {code.form} {self.name_of(node)} = {code.text};")
                 code = Code(self.name_of(node), code.form)
             codes[node] = code
@@ -197,16 +201,22 @@ class Writer:
 
 
 _Scope: TypeAlias = tuple[tuple[object, int], ...]
+_Sides: TypeAlias = frozenset[tuple[Expr, int]]
 
 
 def _place(
     sinks: Sequence[Sink], order: Sequence[Expr], is_leaf: Callable[[Expr], bool], known: Mapping[Expr, Code]
-) -> dict[Expr, _Scope]:
+) -> tuple[dict[Expr, _Scope], dict[Expr, _Sides]]:
     """The innermost block around all of each node's uses. A node that only an unwanted gradient reads, or only the
-    untaken side of a condition on scalar arguments, is then never computed."""
-    scopes: dict[Expr, _Scope] = {}
+    untaken side of a condition on scalar arguments, is then never computed.
 
-    def use(node: Expr, scope: _Scope) -> None:
+    Uses in different blocks can lie on the same side of one condition. The second result has those conditions.
+    """
+    scopes: dict[Expr, _Scope] = {}
+    sides: dict[Expr, _Sides] = {}
+
+    def use(node: Expr, scope: _Scope, taken: _Sides) -> None:
+        sides[node] = sides.get(node, taken) & taken
         other = scopes.get(node, scope)
         shared = next(
             (i for i, (a, b) in enumerate(zip(scope, other, strict=False)) if a != b), min(len(scope), len(other))
@@ -214,12 +224,18 @@ def _place(
         scopes[node] = scope[:shared]
 
     for index, sink in enumerate(sinks):
-        use(sink.value, () if sink.condition is None else ((index, 0),))
+        use(sink.value, () if sink.condition is None else ((index, 0),), frozenset())
     for node in reversed(order):
         if is_leaf(node):
             continue
         condition = known.get(node.args[0]) if node.op == "where" else None
         branches = condition is not None and condition.is_scalar and len(scopes[node]) < 20
         for side, argument in enumerate(node.args):
-            use(argument, (*scopes[node], (node, side)) if branches and side else scopes[node])
-    return scopes
+            if branches and side:
+                use(argument, (*scopes[node], (node, side)), sides[node] | {(node.args[0], side)})
+            else:
+                use(argument, scopes[node], sides[node])
+    return scopes, {
+        node: taken - {(where.args[0], side) for where, side in scopes[node] if isinstance(where, Expr)}
+        for node, taken in sides.items()
+    }

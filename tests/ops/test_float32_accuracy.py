@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
+import scipy.special
 
 import gradsmith
 
 
-@pytest.mark.parametrize("name", ["exp", "log", "log1p", "tanh", "sin", "cos"])
+@pytest.mark.parametrize("name", ["exp", "log", "log1p", "tanh", "sin", "cos", "erf"])
 def test_the_error_is_at_most_four_units_in_the_last_place(name):
     rng = np.random.default_rng(0)
     every_size = rng.integers(0, 2**32, 300_000, dtype=np.uint32).view(np.float32)
@@ -16,7 +17,7 @@ def test_the_error_is_at_most_four_units_in_the_last_place(name):
         [every_size, near_zeros, *(rng.uniform(-r, r, 100_000) for r in (1, 4, 110)), special], dtype=np.float32
     )
     with np.errstate(all="ignore"):
-        exact = getattr(np, name)(x.astype(np.float64))
+        exact = getattr(scipy.special if name == "erf" else np, name)(x.astype(np.float64))
         rounded = exact.astype(np.float32)
     found = getattr(gradsmith.from_numpy(x), name)().numpy()
     finite = np.isfinite(rounded)

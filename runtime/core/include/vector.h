@@ -85,6 +85,12 @@ GS_DEFINE(Row, row, const GsTile *tile, int operand, int64_t row) {
     return (Row){(Real *)((uintptr_t)source->data + (uintptr_t)(row * source->row_stride)), source->mask};
 }
 
+/* While a row's later passes compute from the cache, they fetch the next row. An unwanted output has no memory. */
+GS_DEFINE(Row, next_row, const GsTile *tile, int operand, int64_t row) {
+    return tile->operands[operand].data ? GS(row, tile, operand, row + 1) : (Row){(Real *)tile, 0};
+}
+GS_DEFINE(void, prefetch, Row row, int64_t i) { __builtin_prefetch(row.data + (i & row.mask), 0, 2); }
+
 GS_DEFINE(Vec *, scratch, const GsTile *tile, int row) {
     return (Vec *)tile->scratch + row * ((tile->columns + LANES - 1) / LANES);
 }

@@ -74,7 +74,7 @@ GS_SINCE_2_22_2(pow)
 GS_SINCE_2_35(tan) GS_SINCE_2_35(asin) GS_SINCE_2_35(acos) GS_SINCE_2_35(atan) GS_SINCE_2_35_2(atan2)
 GS_SINCE_2_35(sinh) GS_SINCE_2_35(cosh) GS_SINCE_2_35(asinh) GS_SINCE_2_35(acosh)
 GS_SINCE_2_35(atanh) GS_SINCE_2_35(exp2) GS_SINCE_2_35(expm1) GS_SINCE_2_35(log2) GS_SINCE_2_35(log10)
-GS_SINCE_2_35(erf) GS_SINCE_2_35(erfc) GS_SINCE_2_35_2(hypot)
+GS_SINCE_2_35(erfc) GS_SINCE_2_35_2(hypot)
 GS_BY_LANE_2(fmod)
 
 #if GS_BYTES == 16
@@ -109,6 +109,7 @@ GS_SINCE_2_22(exp)
 GS_SINCE_2_22(log)
 GS_SINCE_2_22(sin)
 GS_SINCE_2_22(cos)
+GS_SINCE_2_35(erf)
 GS_SINCE_2_35(tanh)
 GS_SINCE_2_35(log1p)
 #endif

@@ -33,10 +33,8 @@ GS_DEFINE(Vec, exp, Vec x) {
     return p * (Vec)((half + 127) << 23) * (Vec)(((power - half + 127) << 23) & ~vanishes);
 }
 
-/* tanh |x| = m / (m + 2), where m = expm1(2 |x|). */
-GS_DEFINE(Vec, tanh, Vec x) {
-    Vec y = GS(abs, x + x);
-    __asm__("vminps %0, %1, %0" : "+v"(y) : "v"(VEC(20)));
+/* For |y| <= 20. */
+GS_DEFINE(Vec, modest_expm1, Vec y) {
     const Vec shifted = GS(fma, y, VEC(0x1.715476p+0), VEC(0x1.8p+23));
     const Vec k = shifted - VEC(0x1.8p+23);
     const Vec r = GS(fma, k, VEC(-0x1.7f7d1cp-20), GS(fma, k, VEC(-0x1.62e4p-1), y));
@@ -45,8 +43,29 @@ GS_DEFINE(Vec, tanh, Vec x) {
     p = GS(fma, p, r, VEC(0x1.5554b0p-3));
     p = GS(fma, p, r, VEC(0x1.fffffep-2));
     const Vec scale = (Vec)(((Mask)shifted + 127) << 23);
-    const Vec m = GS(fma, GS(fma, p, r * r, r), scale, scale - VEC(1));
+    return GS(fma, GS(fma, p, r * r, r), scale, scale - VEC(1));
+}
+
+/* tanh |x| = m / (m + 2), where m = expm1(2 |x|). */
+GS_DEFINE(Vec, tanh, Vec x) {
+    Vec y = GS(abs, x + x);
+    __asm__("vminps %0, %1, %0" : "+v"(y) : "v"(VEC(20)));
+    const Vec m = GS(modest_expm1, y);
     return GS(copysign, m / (m + VEC(2)), x);
+}
+
+/* erf |x| = -expm1(log erfc |x|), and that logarithm is nearly a parabola. From 4 on, the result rounds to 1. */
+GS_DEFINE(Vec, erf, Vec x) {
+    Vec y = GS(abs, x);
+    __asm__("vminps %0, %1, %0" : "+v"(y) : "v"(VEC(4)));
+    Vec p = GS(fma, VEC(-0x1.2416b2p-15), y, VEC(0x1.683358p-12));
+    p = GS(fma, p, y, VEC(-0x1.3077e2p-10));
+    p = GS(fma, p, y, VEC(-0x1.443db4p-12));
+    p = GS(fma, p, y, VEC(0x1.3d8554p-6));
+    p = GS(fma, p, y, VEC(-0x1.a53046p-4));
+    p = GS(fma, p, y, VEC(-0x1.45f26cp-1));
+    p = GS(fma, p, y, VEC(-0x1.06eba8p-3)); /* one more y is added below, exactly */
+    return GS(copysign, GS(modest_expm1, GS(fma, p, y, -y)), x);
 }
 
 /* The k for which x / 2^k lies between sqrt(1/2) and sqrt(2). */

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "machine/isa.h"
+#include "machine/transpose.h"
 
 #define INLINE static inline __attribute__((always_inline))
 
@@ -84,17 +85,11 @@ INLINE void convert_to(GsDtype to_dtype, const GsPlane *to, const GsPlane *from,
     switch (from->dtype) { GS_EACH_DTYPE(CASE_FROM) }
 }
 
-#ifdef __x86_64__
-#define AVX2 __attribute__((target("avx2")))
-#else
-#define AVX2
-#endif
-
 #define DEFINE_LOOPS(dtype, ...)                                                                                       \
     static void baseline_##dtype(const GsPlane *to, const GsPlane *from, int64_t rows, int64_t columns) {              \
         convert_to(dtype, to, from, rows, columns);                                                                    \
     }                                                                                                                  \
-    AVX2 static void avx2_##dtype(const GsPlane *to, const GsPlane *from, int64_t rows, int64_t columns) {             \
+    GS_WITH_AVX2 static void avx2_##dtype(const GsPlane *to, const GsPlane *from, int64_t rows, int64_t columns) {     \
         convert_to(dtype, to, from, rows, columns);                                                                    \
     }
 GS_EACH_DTYPE(DEFINE_LOOPS)
@@ -103,10 +98,17 @@ GS_EACH_DTYPE(DEFINE_LOOPS)
 static const PlaneLoop loops[GS_DTYPES][2] = {GS_EACH_DTYPE(LIST_LOOPS)};
 
 void gs_convert(GsPlane to, GsPlane from, int64_t rows, int64_t columns) {
-    loops[to.dtype][columns >= 8 && gs_isa() > 0](&to, &from, rows, columns);
+    const int64_t size = gs_itemsize(to.dtype);
+    const bool may_turn = rows >= 8 && columns >= 8 && size >= 4 && to.dtype == from.dtype;
+    if (may_turn && to.column_stride == size && from.row_stride == size && from.column_stride > size)
+        gs_transpose(size, to.data, to.row_stride / size, from.data, from.column_stride / size, columns, rows);
+    else if (may_turn && from.column_stride == size && to.row_stride == size && to.column_stride > size)
+        gs_transpose(size, to.data, to.column_stride / size, from.data, from.row_stride / size, rows, columns);
+    else
+        loops[to.dtype][columns >= 8 && gs_isa() > 0](&to, &from, rows, columns);
 }
 
-AVX2 static void accumulate_avx2(GsPlane totals, GsPlane from, int64_t rows, int64_t columns) {
+GS_WITH_AVX2 static void accumulate_avx2(GsPlane totals, GsPlane from, int64_t rows, int64_t columns) {
     accumulate(totals, from, rows, columns);
 }
 

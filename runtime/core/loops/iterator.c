@@ -8,7 +8,15 @@
 #include "machine/allocator.h"
 #include "machine/threads.h"
 
-enum { BUFFERED_TILE = 2048, TRANSPOSED_COLUMNS = 64, MOST_SPLAT_ROWS = 64, MOST_PARTS = 16, STACK_BYTES = 65536 };
+enum {
+    BUFFERED_TILE = 2048,
+    TRANSPOSED_EDGE = 128,
+    LEAST_TRANSPOSED_ROWS = 32,
+    MOST_TRANSPOSED_ELEMENTS = 1 << 18,
+    MOST_SPLAT_ROWS = 64,
+    MOST_PARTS = 16,
+    STACK_BYTES = 65536
+};
 
 typedef enum { UNUSED, DIRECT, SPLAT, BUFFERED, SUMMED } Access;
 
@@ -101,7 +109,8 @@ static Access choose_access(const Plan *plan, int k) {
 
 static void choose_tiles(Plan *plan) {
     const GsIteration *it = plan->iteration;
-    int64_t elements = GS_TASK_ELEMENTS, most_columns = INT64_MAX, most_rows = INT64_MAX;
+    int64_t elements = GS_TASK_ELEMENTS, most_rows = INT64_MAX;
+    bool transposed = false;
     for (int k = 0; k < plan->count; k++) {
         const int64_t down = it->arrays[k].strides[it->ndim - 2], across = it->arrays[k].strides[it->ndim - 1];
         plan->access[k] = choose_access(plan, k);
@@ -109,10 +118,15 @@ static void choose_tiles(Plan *plan) {
             elements = BUFFERED_TILE;
         if (plan->access[k] == SPLAT && down)
             most_rows = MOST_SPLAT_ROWS;
-        if (down && down < across)
-            most_columns = TRANSPOSED_COLUMNS;
+        transposed |= down && down < across;
     }
-    plan->tile_columns = it->whole_rows ? plan->columns : gs_min(plan->columns, gs_min(elements, most_columns));
+    /* A transposed operand's tile should cover whole cache lines in both directions, and better still runs of them. */
+    if (transposed)
+        elements = !it->whole_rows
+                       ? TRANSPOSED_EDGE * TRANSPOSED_EDGE
+                       : gs_max(elements, gs_min(plan->columns * LEAST_TRANSPOSED_ROWS, MOST_TRANSPOSED_ELEMENTS));
+    const int64_t most_columns = transposed ? TRANSPOSED_EDGE : elements;
+    plan->tile_columns = it->whole_rows ? plan->columns : gs_min(plan->columns, most_columns);
     plan->tile_rows = gs_min(plan->rows, most_rows);
     if (plan->tile_rows * plan->tile_columns > elements)
         plan->tile_rows = gs_max(1, elements / plan->tile_columns);

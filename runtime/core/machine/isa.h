@@ -12,4 +12,11 @@ int gs_isa(void);
 /* "baseline", "avx2" or "avx512"; a static string. */
 const char *gs_isa_name(void);
 
+/* Marks a function that may be called only when gs_isa() is above 0. */
+#ifdef __x86_64__
+#define GS_WITH_AVX2 __attribute__((target("avx2")))
+#else
+#define GS_WITH_AVX2
+#endif
+
 #endif

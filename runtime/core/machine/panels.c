@@ -63,10 +63,6 @@ static GS_TARGET void GS_NAME(multiply, GS_TYPE, GS_ISA)(const GsPanelProduct *p
 
 #include "panels.h"
 
-#ifdef __x86_64__
-#include <xmmintrin.h>
-#endif
-
 enum {
     /* The sums of 6 rows by 2 vectors, 2 vectors of b and an element of a take 15 of 16 registers. */
     ROWS = 6,
@@ -96,46 +92,6 @@ void gs_multiply_panel(int64_t size, const GsPanelProduct *product) {
         part.start = part.c;
         part.start_stride = part.c_stride;
     }
-}
-
-static void transpose_singles(float *to, int64_t to_stride, const float *from, int64_t from_stride, int64_t rows,
-                              int64_t columns) {
-    int64_t i = 0;
-#ifdef __x86_64__
-    for (; i + 4 <= rows; i += 4) {
-        const float *in = from + i * from_stride;
-        int64_t j = 0;
-        for (; j + 4 <= columns; j += 4) {
-            __m128 block[4];
-            for (int k = 0; k < 4; k++)
-                block[k] = _mm_loadu_ps(in + k * from_stride + j);
-            _MM_TRANSPOSE4_PS(block[0], block[1], block[2], block[3]);
-            for (int k = 0; k < 4; k++)
-                _mm_storeu_ps(to + (j + k) * to_stride + i, block[k]);
-        }
-        for (; j < columns; j++)
-            for (int k = 0; k < 4; k++)
-                __builtin_memcpy(to + j * to_stride + i + k, in + k * from_stride + j, sizeof *to);
-    }
-#endif
-    for (; i < rows; i++)
-        for (int64_t j = 0; j < columns; j++)
-            __builtin_memcpy(to + j * to_stride + i, from + i * from_stride + j, sizeof *to);
-}
-
-void gs_transpose(int64_t size, void *to, int64_t to_stride, const void *from, int64_t from_stride, int64_t rows,
-                  int64_t columns) {
-    if (size == 8) {
-        for (int64_t i = 0; i < rows; i++)
-            for (int64_t j = 0; j < columns; j++)
-                ((uint64_t *)to)[j * to_stride + i] = ((const uint64_t *)from)[i * from_stride + j];
-        return;
-    }
-    /* Rows that are a power of two apart share a cache set, so a tall matrix is written four rows at a time. */
-    const int64_t step = rows > columns ? 4 : columns;
-    for (int64_t j = 0; j < columns; j += step)
-        transpose_singles((float *)to + j * to_stride, to_stride, (const float *)from + j, from_stride, rows,
-                          columns - j < step ? columns - j : step);
 }
 
 #endif

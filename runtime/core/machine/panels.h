@@ -1,4 +1,4 @@
-/* Owns the small product that convolution and attention are built from, and the transposition that feeds it.
+/* Owns the small product that convolution and attention are built from.
  *
  * A panel is a matrix that is two vectors wide. Its partner is read where it lies, through two tables of offsets, so
  * the windows of an image are multiplied without being copied out. `size` is an element's: 4 or 8 bytes. */
@@ -7,6 +7,7 @@
 
 #include "isa.h"
 #include "threads.h"
+#include "transpose.h"
 
 /* c[i][j] = start[i][j] + the sum over k of a[row_offsets[i] + depth_offsets[k]] * b[k][j]. All memory is borrowed. */
 typedef struct {
@@ -23,10 +24,6 @@ typedef struct {
 static inline int64_t gs_panel_width(int64_t size) { return (32 << gs_isa()) / size; }
 
 void gs_multiply_panel(int64_t size, const GsPanelProduct *product);
-
-/* to[j][i] = from[i][j], for `rows` by `columns` of `from`. Strides count elements. */
-void gs_transpose(int64_t size, void *to, int64_t to_stride, const void *from, int64_t from_stride, int64_t rows,
-                  int64_t columns);
 
 /* gs_parallel_for, unless the multiply-adds in all are too few to be worth waking a thread. */
 static inline void gs_share_tasks(double work, int64_t tasks, void (*run)(void *, int64_t), void *context) {
