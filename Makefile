@@ -5,8 +5,11 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 C_FILES = $(shell find runtime/core tests/cuda -name '*.[ch]' -o -name '*.cuh' -o -name '*.cu' -o -name '*.cpp')
 TYPECHECK := build/typecheck
+UNSANITIZED := compiler cuda packaging ops/test_instruction_sets.py test_examples.py
+FUZZ_SECONDS ?= 600
+FUZZ_SEED ?= 1000000
 
-.PHONY: demo test test-cpu test-cuda compile-cuda lint format bench docs build clean
+.PHONY: demo test test-cpu test-cuda compile-cuda sanitize fuzz lint format bench docs build clean
 # The installs share one environment and one build folder.
 .NOTPARALLEL:
 
@@ -25,8 +28,17 @@ test-cuda: $(VENV)/.has-test build
 compile-cuda: build
 	$(BIN)/python tests/cuda/compile_all.py
 
-bench: $(VENV)/.has-test build
-	$(BIN)/python benchmarks/eager.py
+# It leaves out the tests that run none of this build's C, and those of programs that only repeat it at length.
+sanitize: $(VENV)/.has-test build
+	$(BIN)/python tests/hardening/with_sanitizers.py $(BIN)/python -m pytest -n 2 $(addprefix --ignore tests/,$(UNSANITIZED)) $(PYTEST_ARGS)
+
+fuzz: $(VENV)/.has-test build
+	for fuzzer in op_files checkpoints ops; do \
+		$(BIN)/python tests/hardening/fuzz.py $$fuzzer --seconds $(FUZZ_SECONDS) --seed $(FUZZ_SEED) || exit; \
+	done
+
+bench: $(VENV)/.has-test $(VENV)/.has-bench build
+	$(BIN)/python benchmarks/speed.py --chart docs/speed.svg
 	$(BIN)/python benchmarks/fused.py
 	$(BIN)/python benchmarks/graph_memory.py
 	$(BIN)/python benchmarks/training_memory.py

@@ -190,8 +190,12 @@ static __attribute__((noinline)) void *allocate_new(size_t bytes, size_t size) {
     return block;
 }
 
+static atomic_long until_failure = -1;
+
+void gs_fail_allocation(long count) { until_failure = count; }
+
 void *gs_allocate(size_t bytes) {
-    if (bytes > largest_block)
+    if (bytes > largest_block || (until_failure >= 0 && until_failure-- == 0))
         return NULL;
     const int class = class_of(bytes);
     const size_t size = size_of(class);

@@ -14,6 +14,9 @@ void gs_release(void *block, size_t bytes);
 /* Gives cached blocks back to the system, except the very smallest. */
 void gs_empty_cache(void);
 
+/* For tests: lets this many more allocations through, and refuses the next. A negative count refuses none. */
+void gs_fail_allocation(long count);
+
 /* The bytes in use, counting blocks at their rounded-up size. */
 size_t gs_allocated_bytes(void);
 

@@ -79,6 +79,7 @@ static PyObject *mark_changed(PyObject *Py_UNUSED(module), PyObject *object) {
 /* (tensor, a view of it that was just made). The tensor takes the view's layout and its derivatives. */
 static PyObject *take_view(PyObject *Py_UNUSED(module), PyObject *arguments) {
     GsTensor *tensor, *view;
+    gs_await_kernels();
     if (!PyArg_ParseTuple(arguments, "O!O!", gs_tensor_base, &tensor, gs_tensor_base, &view) ||
         !gs_refresh_history(tensor) || !gs_refresh_history(view))
         return NULL;

@@ -101,6 +101,11 @@ static PyObject *seed_of_state(PyObject *Py_UNUSED(module), PyObject *state) {
                                                       : Py_NewRef(Py_None);
 }
 
+static PyObject *fail_allocation(PyObject *Py_UNUSED(module), PyObject *count) {
+    gs_fail_allocation(PyLong_AsLong(count));
+    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+}
+
 #define QUERY(name, expression)                                                                                        \
     static PyObject *name(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) { return expression; }
 QUERY(is_grad_enabled, PyBool_FromLong(!gs_no_grad))
@@ -128,6 +133,7 @@ static PyMethodDef functions[] = {
     {"instruction_set", instruction_set, METH_NOARGS, NULL},
     {"blas_description", blas_description, METH_NOARGS, NULL},
     {"allocated_bytes", allocated_bytes, METH_NOARGS, NULL},
+    {"fail_allocation", fail_allocation, METH_O, NULL},
     {"is_grad_enabled", is_grad_enabled, METH_NOARGS, "Whether ops on this thread record the graph."},
     {"is_inference_mode_enabled", is_inference_mode_enabled, METH_NOARGS, "Whether this thread is in inference_mode."},
     {"get_num_threads", get_num_threads, METH_NOARGS, "The number of threads that large ops use."},

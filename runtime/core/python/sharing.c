@@ -48,6 +48,7 @@ static PyObject *move_storage(PyObject *Py_UNUSED(module), PyObject *arguments) 
     for (Py_ssize_t i = 0; i < PyTuple_Size(tensors); i++)
         if (!as_tensor(PyTuple_GetItem(tensors, i)))
             return NULL;
+    gs_await_kernels();
     GsStorage *root = root_of(source->storage), *home = root_of(target->storage);
     if (home == root || home->bytes < root->bytes || home->read_only || home->on_cuda || root->on_cuda)
         return GS_FAIL_NULL(PyExc_ValueError, "a storage can move only to other host memory that can hold it");

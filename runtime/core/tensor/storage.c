@@ -1,5 +1,8 @@
 #include "tensor/storage.h"
 
+#include <pthread.h>
+#include <sched.h>
+
 #include "cuda/memory.h"
 #include "machine/allocator.h"
 
@@ -128,9 +131,29 @@ void gs_unpin_storages(void) {
     }
 }
 
+static int64_t unlocked_kernels, waiters;
+
+static void forget_other_threads(void) {
+    pins -= unlocked_kernels;
+    unlocked_kernels = waiters = 0;
+}
+
+__attribute__((constructor)) static void watch_for_fork(void) { pthread_atfork(NULL, NULL, forget_other_threads); }
+
+/* While anyone waits, kernels keep the GIL. So an op that comes back from one kernel runs on to its end. */
+void gs_await_kernels(void) {
+    for (waiters++; unlocked_kernels;) {
+        PyThreadState *state = PyEval_SaveThread();
+        sched_yield();
+        PyEval_RestoreThread(state);
+    }
+    waiters--;
+}
+
 PyThreadState *gs_unlock(int64_t work) {
-    if (work < LEAST_UNLOCKED_WORK)
+    if (work < LEAST_UNLOCKED_WORK || waiters)
         return NULL;
+    unlocked_kernels++;
     gs_pin_storages();
     return PyEval_SaveThread();
 }
@@ -139,5 +162,6 @@ void gs_relock(PyThreadState *state) {
     if (!state)
         return;
     PyEval_RestoreThread(state);
+    unlocked_kernels--;
     gs_unpin_storages();
 }

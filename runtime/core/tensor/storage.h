@@ -50,5 +50,7 @@ void gs_unpin_storages(void);
 /* Large kernels run between these two, without the GIL. They must have read all that they need from their tensors. */
 PyThreadState *gs_unlock(int64_t work);
 void gs_relock(PyThreadState *state);
+/* Returns once no other thread is part of the way through an op, so that a tensor's layout can be changed. */
+void gs_await_kernels(void);
 
 #endif

@@ -1,0 +1,82 @@
+"""Resizing or replacing a tensor's data while something else uses it is safe, or is refused."""
+
+import contextlib
+import itertools
+import threading
+
+import pytest
+from child_process import isolated
+from fuzz_ops import ERRORS, OPS, as_argument, samples, tensors_in
+
+import gradsmith as torch
+from gradsmith.nn import functional
+
+CHANGES = {
+    "grow": lambda x: x.resize_(300, 300),
+    "shrink": lambda x: x.resize_(1),
+    "replace": lambda x: setattr(x, "data", torch.ones(2, dtype=torch.float64)),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
+def test_a_view_and_an_array_keep_their_memory(change):
+    x = torch.arange(2000.0)
+    view, array = x[1990:], x.numpy()
+    change(x)
+    others = [torch.zeros(2000) for _ in range(10)]
+    assert view.tolist() == array[1990:].tolist() == [*range(1990, 2000)] and not torch.stack(others).any()
+
+
+@isolated
+def test_no_node_trusts_what_it_saved():
+    replacements = [torch.ones(shape, dtype=torch.float64) for shape in ((), (0,), (1, 1), (40, 3, 2))]
+    replacements += [torch.ones(3, 5), torch.full((3, 5), 2**40)]
+    for op in OPS:
+        print(op.full_name, flush=True)
+        sample = samples(op)[0]
+        for position, replacement in itertools.product(range(4), replacements):
+            arguments = {p.name: as_argument(p.type, sample[p.name]) for p in op.signature.parameters}
+            inputs = tensors_in(arguments.values())
+            with contextlib.suppress(*ERRORS):
+                for x in inputs:
+                    x.requires_grad_(x.is_floating_point())
+                results = tensors_in([getattr(torch._ops, op.name)(**arguments)])
+                total = sum(result.sum() for result in results if result.requires_grad)
+                [*inputs, *results][position].data = replacement
+                torch.autograd.backward(total)
+
+
+@isolated
+def test_another_thread_replaces_the_operand_of_a_long_op():
+    forms = [torch.randn(2, 4, 96, 96), torch.randn(96, 96, 4, 2).permute(3, 2, 1, 0), torch.randn(1, 4, 3, 3)]
+    forms += [torch.randn(2, 4, 96, 96, dtype=torch.float64), torch.randn(5)]
+    x, weight, done = forms[0].clone(), torch.randn(4, 4, 3, 3), threading.Event()
+    uses = [
+        lambda: x * x,
+        lambda: x.sum(1) + x.max(1).values + x.cumsum(2)[:, 0],
+        lambda: torch.cat([x, x, x]),
+        lambda: x @ x,
+        lambda: x.sort(2),
+        lambda: x[x > 0],
+        lambda: x.flip(0).softmax(2),
+        lambda: functional.conv2d(x, weight),
+        lambda: functional.max_pool2d(x, 2),
+        lambda: functional.scaled_dot_product_attention(x, x, x),
+        lambda: torch.linalg.inv(x),
+    ]
+
+    def replace():
+        for form in itertools.takewhile(lambda _: not done.wait(1e-4), itertools.cycle(forms)):
+            x.data = form.clone()
+
+    (thread := threading.Thread(target=replace)).start()
+    finished = 0
+    try:
+        for use in uses * 40:
+            with contextlib.suppress(*ERRORS):
+                use()
+                finished += 1
+    finally:
+        done.set()
+        thread.join()
+    assert finished > 40
