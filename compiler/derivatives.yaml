@@ -3386,7 +3386,7 @@
     places: clamp_max(_as(floor(at), int64), last) + (arange(-1, 3) if mode == "cubic" else arange(2))
     weight: _cubic(at - places, -0.75) if mode == "cubic" else 1 - abs(clamp_max(at, last + 1) - places)
   forward: >
-    index_select(self, dim, clamp_max(_as(centres, int64), last)) if mode == "nearest"
+    index_select(self, dim, clamp_max(_as(_as(centres, float32), int64), last)) if mode == "nearest"
     else _mix(self, dim, clamp(places, 0, last), weight)
 
 # Keys' cubic, whose slope at a distance of 1 is `a`.

@@ -6,10 +6,12 @@ import shutil
 import subprocess
 
 import pytest
+import test_layer_functions
 import test_op_gradients
 import test_op_values
 import variations
 from child_process import run_python
+from layer_cases import LARGE
 from op_table import OPS, PUBLIC, arrays_in, report, samples
 
 import gradsmith
@@ -33,6 +35,8 @@ def check_the_table():
             found += test_op_gradients.compare(op, cases)
         problems += [f"{op.full_name}: {problem}" for problem in found]
     report(problems)
+    for name in LARGE:
+        test_layer_functions.test_results_and_gradients_are_pytorchs(name)
     print(gradsmith._C.instruction_set())
 
 

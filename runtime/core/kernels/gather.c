@@ -26,10 +26,16 @@ typedef struct {
 
 /* The commonest two runs have loops of their own: all within one row of the table, and all with one index. Each loop
  * stops at a stray index, and leaves it to the general one. */
-#define EACH(statement)                                                                                                \
-    for (; in_one_row && k < count && (uint64_t)(at = ((const int64_t *)indices)[k]) < limit; k++) {                   \
+#define WITHIN_ROW(Index, statement)                                                                                   \
+    for (; in_one_row && k < count && (uint64_t)(at = ((const Index *)indices)[k]) < limit; k++) {                     \
         Element *place = table + at, *value = values + k;                                                              \
         statement;                                                                                                     \
+    }
+#define EACH(statement)                                                                                                \
+    if (wide) {                                                                                                        \
+        WITHIN_ROW(int64_t, statement)                                                                                 \
+    } else {                                                                                                           \
+        WITHIN_ROW(int32_t, statement)                                                                                 \
     }                                                                                                                  \
     if (has_one_index && (uint64_t)(at = INDEX_AT(0)) < limit)                                                         \
         for (Element *restrict place = table + at * step, *restrict value = values; k < count; k++, place++, value++)  \
@@ -48,7 +54,7 @@ typedef struct {
         const int64_t by_table = by[TABLE], by_index = by[INDEX], by_value = by[VALUES];                               \
         const uint64_t limit = walk->limit;                                                                            \
         const bool wide = walk->wide, has_one_index = by_index == 0 && by_table == 1 && by_value == 1;                 \
-        const bool in_one_row = wide && by_index == 1 && by_table == 0 && by_value == 1 && step == 1;                  \
+        const bool in_one_row = by_index == 1 && by_table == 0 && by_value == 1 && step == 1;                          \
         int64_t k = 0, at = 0;                                                                                         \
         Element *table = (Element *)walk->data[TABLE] + offsets[TABLE];                                                \
         Element *values = (Element *)walk->data[VALUES] + offsets[VALUES];                                             \

@@ -68,7 +68,8 @@ static bool check(const GsTensor *input, const GsTensor *table) {
     bool valid = input->ndim == 2 && table->ndim == 2 && input->sizes[1] <= INT32_MAX;
     for (int64_t i = 0; valid && i < table->numel; i++)
         valid = (uint64_t)((const int64_t *)table->data)[i] < (uint64_t)input->sizes[1];
-    return valid || GS_REFUSE(PyExc_RuntimeError, "each window must lie within a plane of fewer than 2^31 elements");
+    return valid ||
+           GS_REFUSE(PyExc_RuntimeError, "a window lies wholly in the padding, or a plane has 2^31 elements or more");
 }
 
 /* The indices are as wide as the values, which halves what a float32 graph keeps. */
