@@ -9,7 +9,7 @@ UNSANITIZED := compiler cuda packaging ops/test_instruction_sets.py test_example
 FUZZ_SECONDS ?= 600
 FUZZ_SEED ?= 1000000
 
-.PHONY: demo test test-cpu test-cuda compile-cuda sanitize fuzz lint format bench docs build clean
+.PHONY: demo test test-cpu test-cuda test-isas compile-cuda sanitize fuzz lint format bench docs build clean
 # The installs share one environment and one build folder.
 .NOTPARALLEL:
 
@@ -24,6 +24,14 @@ test-cpu: $(VENV)/.has-test build
 # On the card if there is one, and otherwise on a stand-in for its driver.
 test-cuda: $(VENV)/.has-test build
 	$(BIN)/python tests/cuda/with_device.py $(BIN)/python -m pytest -n 2 tests/cuda tests/autograd/test_everyday_autograd.py $(PYTEST_ARGS)
+
+# `make test` uses the widest instruction set that the machine has. This runs the op tests on each narrower one.
+test-isas: $(VENV)/.has-test build
+	widest=$$($(BIN)/python -c 'import gradsmith; print(gradsmith._C.instruction_set())') && \
+	for isa in baseline avx2; do \
+		[ $$isa != $$widest ] || break; \
+		GRADSMITH_ISA=$$isa $(BIN)/python -m pytest -n 2 tests/ops $(PYTEST_ARGS) || exit; \
+	done
 
 compile-cuda: build
 	$(BIN)/python tests/cuda/compile_all.py

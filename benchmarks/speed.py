@@ -6,6 +6,7 @@ import importlib.util
 import statistics
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from timing import COMPILED, EAGER, JAX, OURS, Comparison, Setting, Step, Worklo
 
 import gradsmith
 
-GROUPS = ("small", "large", "ops", "scaling", "import")
+GROUPS = ("small", "large", "ops", "scaling", "sharing", "import")
 # The least geometric mean, and the least single ratio.
 CPU_TARGETS = {"small": (6.0, 3.0), "large": (1.3, 1.0), "ops": (0.8, 0.8)}
 CUDA_TARGETS = {"small": (2.0, 2.0)}
@@ -163,6 +164,21 @@ class Run:
             cells = [f"{times[name] / small_times[name]:.1f}x" for name in (OURS, EAGER)]
             cells += [f"{megabytes(small_peaks[name])} to {megabytes(peaks[name])}" for name in (OURS, EAGER)]
             print_row(f"{title}, from {size}", *cells)
+
+    def sharing(self) -> None:
+        """Two programs that each use every core should each take twice as long, and no more."""
+        print_heading("Time beside a twin, over time alone", OURS, EAGER)
+        for workload in (each for each in steps.LARGE[:3] if self.is_chosen(each.title)):
+            cells = []
+            for name in (OURS, EAGER):
+                first, second = (Comparison([name], self.options.threads, self.options.device) for _ in range(2))
+                with first, second, ThreadPoolExecutor(2) as threads:
+                    first.load(workload)
+                    second.load(workload)
+                    alone = first.seconds(1, 1.5)[name]
+                    together = threads.map(lambda twin, name=name: twin.seconds(1, 1.5)[name], (first, second))
+                    cells.append(f"{statistics.mean(together) / alone:.1f}x")
+            print_row(workload.title, *cells)
 
     def importing(self) -> None:
         times = import_seconds(3)

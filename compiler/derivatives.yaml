@@ -2049,6 +2049,8 @@
 - name: _overwrite(Tensor self, Tensor source, int[] size, int[] stride, int storage_offset) -> Tensor
   kind: composite
   node: CopySlices
+  require:
+    - {that: len(size) == len(stride), else: a window has a stride for each size}
   let:
     whole: _window(self)
     part: "[storage_offset] + size + stride"

@@ -1,4 +1,4 @@
-"""The other tests run on the machine's best instruction set. These cover the rest, and that loops use vectors."""
+"""Choosing an instruction set, and that its loops use vectors. `make test-isas` runs the op tests on each."""
 
 import platform
 import re
@@ -6,43 +6,14 @@ import shutil
 import subprocess
 
 import pytest
-import test_layer_functions
-import test_op_gradients
-import test_op_values
-import variations
 from child_process import run_python
-from layer_cases import LARGE
-from op_table import OPS, PUBLIC, arrays_in, report, samples
+from op_table import OPS
 
 import gradsmith
-from gradsmith.compiler.declaration import Kind
-
-INSTRUCTION_SETS = ("baseline", "avx2", "avx512")
-NARROWER = INSTRUCTION_SETS[: INSTRUCTION_SETS.index(gradsmith._C.instruction_set())]
 
 
-def check_the_table():
-    """The part of the op tests in which the width of a vector could matter."""
-    problems = []
-    for op in PUBLIC:
-        if op.kind is Kind.VIEW or not arrays_in(samples(op)[0]):
-            continue
-        special = list(variations.special_values(op))
-        found = [*test_op_values.compare(op, [*variations.lengths(op), *special, *variations.extreme_integers(op)])]
-        if op in test_op_gradients.PUBLIC_DIFFERENTIABLE:
-            cases = [special[0], variations.resized(op, samples(op)[0], {5: 37})]
-            cases += [variations.in_dtype(sample, "float32") for sample in samples(op)[:2]]
-            found += test_op_gradients.compare(op, cases)
-        problems += [f"{op.full_name}: {problem}" for problem in found]
-    report(problems)
-    for name in LARGE:
-        test_layer_functions.test_results_and_gradients_are_pytorchs(name)
-    print(gradsmith._C.instruction_set())
-
-
-@pytest.mark.parametrize("name", NARROWER)
-def test_the_op_table_on_a_narrower_instruction_set(name):
-    assert run_python(f"import {__name__} as tests; tests.check_the_table()", GRADSMITH_ISA=name).strip() == name
+def test_a_narrower_instruction_set_can_be_forced():
+    assert run_python("import gradsmith as g; print(g._C.instruction_set())", GRADSMITH_ISA="baseline") == "baseline\n"
 
 
 def test_an_unknown_instruction_set_is_refused_by_name():
