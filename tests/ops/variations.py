@@ -11,6 +11,7 @@ from gradsmith.compiler.declaration import Kind
 from gradsmith.compiler.schema import Type
 
 SPECIAL = (0.0, -0.0, 0.5, -0.5, 1.0, -1.0, 2.0, 2.5, -3.0, 1e-20, 100.0, -100.0, math.inf, -math.inf, math.nan)
+MOST_COMBINATIONS = 60_000
 
 
 def convert(array, dtype):
@@ -117,6 +118,13 @@ def large(op):
         yield resized(op, sample, {3: 263, 5: 269})
 
 
+def combinations(op, values, count):
+    """A vector for each of `count` inputs. Together they hold every combination, or a sample if there are too many."""
+    if len(values) ** count > MOST_COMBINATIONS:
+        return list(generator_for(op).choice(values, (count, MOST_COMBINATIONS)))
+    return [grid.ravel() for grid in np.meshgrid(*[values] * count, indexing="ij")]
+
+
 def special_values(op):
     """For a pointwise op, every combination of them. For others, ties and a few of them among ordinary values."""
     rng = generator_for(op)
@@ -125,7 +133,7 @@ def special_values(op):
         if op.kind is Kind.POINTWISE and not op.declaration.samples:
             if position and sample[names[0]].shape != (3, 5):
                 continue
-            grids = [grid.ravel() for grid in np.meshgrid(*[SPECIAL] * len(names), indexing="ij")]
+            grids = combinations(op, SPECIAL, len(names))
             spread = map_arrays(sample, lambda _, array, grids=grids: np.resize(array, grids[0].shape))
             made = [spread | dict(zip(names, grids, strict=True))]
         else:
@@ -143,6 +151,6 @@ def extreme_integers(op):
     for dtype in ("uint8", "int32", "int64") if op.kind is Kind.POINTWISE and not op.declaration.samples else ():
         info = np.iinfo(dtype)
         values = np.array([info.min + 1, info.max, info.max - 1, info.max // 3, 1, 2, 7, -1, -3], "int64").astype(dtype)
-        grids = [grid.ravel() for grid in np.meshgrid(*[values] * len(names), indexing="ij")]
+        grids = combinations(op, values, len(names))
         spread = map_arrays(usual, lambda _, array, grids=grids: np.resize(array, grids[0].shape))
         yield spread | dict(zip(names, grids, strict=True))
