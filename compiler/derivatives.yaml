@@ -467,6 +467,8 @@
 # The sum of (self + k) ** -power over all k from 0, for self >= 0: ten terms, and Euler and Maclaurin's for the rest.
 - name: _zeta(Tensor self, Tensor power) -> Tensor
   accepts: floating
+  require:
+    - {that: power > 1, else: the sum converges only for a power above 1}
   let:
     s: power
     z: self + 10
