@@ -1193,10 +1193,10 @@
   kind: composite
   let:
     rough: self - mean(self, dim, True)
-    deviation: rough - mean(rough, dim, True) # removes the first mean's rounding, so constant data has no variance
+    slip: mean(rough, dim, True) # the first mean's rounding, without which constant data has no variance
     freedom: maximum(_reduced_count(self.shape, dim) - (1 if correction is None else correction), 0)
-  forward: sum(deviation * deviation, dim, keepdim) / freedom
-  self: reshape(grad, _kept_sizes(self.shape, dim)) * deviation * (2 / freedom)
+  forward: _sum_of_squares(rough - slip, dim, keepdim) / freedom
+  self: _rescale(rough, slip, reshape(grad, _kept_sizes(self.shape, dim)) * (2 / freedom), None)
   domain: {correction: [0, 1]}
 
 - name: var.unbiased(Tensor self, int[]? dim, bool unbiased, bool keepdim=False) -> Tensor
@@ -1371,7 +1371,7 @@
   along: dim
   accepts: floating
   roles: &class_roles {target: index, weight: cast}
-  require: &target_is_a_class
+  require:
     - that: target == ignore_index or (target >= 0 and target < width)
       else: "IndexError: a target is out of bounds: it is not the index of a class"
   let:
@@ -1389,21 +1389,28 @@
     - {self: [4, 3], target: [4, 1], weight: [3], dim: 1, ignore_index: 1, smoothing: 0.2}
   domain: &classes {target: [0, 2], weight: [0.5, 2]}
 
-- name: _nll_loss(Tensor self, Tensor target, Tensor? weight, int dim, int ignore_index) -> (Tensor, Tensor)
-  kind: rowwise
-  along: dim
+# Where to look for each target's score. An ignored one looks at the first.
+- name: _class_places(Tensor target, int classes, int ignore_index) -> Tensor
+  accepts: integral
+  require:
+    - that: target == ignore_index or (target >= 0 and target < classes)
+      else: "IndexError: a target is out of bounds: it is not the index of a class"
+  forward: 0 if target == ignore_index else target
+  samples:
+    - {target: {indices: [4]}, classes: 3, ignore_index: 1}
+  domain: {target: [0, 2]}
+
+- name: _nll_loss(Tensor self, Tensor target, Tensor? weight, int ignore_index) -> (Tensor, Tensor)
   accepts: floating
   roles: *class_roles
-  require: *target_is_a_class
   let:
-    chosen: column == target and target != ignore_index
     class_weight: 1 if weight is None else weight
   forward:
-    - sum(-class_weight * self if chosen else 0)
-    - sum(class_weight if chosen else 0)
+    - -class_weight * self if target != ignore_index else 0
+    - class_weight if target != ignore_index else 0
   weight: non_differentiable
   samples:
-    - {self: [4, 3], target: [4, 1], weight: [3], dim: 1, ignore_index: 1}
+    - {self: [4], target: [4], weight: [4], ignore_index: 1}
   domain: *classes
 
 # Class weights, shaped to broadcast along the class dimension of scores of shape `size`.
@@ -1465,8 +1472,11 @@
   api: functional
   choices: *reductions
   let:
-    weights: None if weight is None else _class_weights(weight, self.shape)
-    rows: _nll_loss(self, _class_indices(target, self.shape), weights, 1 if self.ndim > 1 else 0, ignore_index)
+    dim: 1 if self.ndim > 1 else 0
+    labels: _class_indices(target, self.shape)
+    places: _class_places(_as(labels, int64), self.size(dim), ignore_index)
+    weights: None if weight is None else squeeze(_gather(expand(_class_weights(weight, self.shape), self.shape), dim, places), dim)
+    rows: _nll_loss(squeeze(_gather(self, dim, places), dim), squeeze(labels, dim), weights, ignore_index)
   forward: sum(rows[0]) / sum(rows[1]) if reduction == "mean" else _reduce_loss(rows[0], reduction)
   samples:
     - {self: [5, 3], target: {indices: [5]}, weight: {constant: [3]}, ignore_index: 1}

@@ -36,22 +36,34 @@ static inline uint64_t key_of(const char *data, GsDtype dtype, int64_t at) {
     return dtype == GS_FLOAT32 ? key >> 29 : key;
 }
 
-/* Leaves the `kept` smallest in order at the front. */
-static void insert(Item *items, int64_t length, int64_t kept) {
-    for (int64_t i = 1; i < length; i++) {
-        const Item item = items[i];
-        if (i >= kept && item.key >= items[kept - 1].key)
-            continue;
-        int64_t j = gs_min(i, kept - 1);
-        for (; j > 0 && items[j - 1].key > item.key; j--)
-            items[j] = items[j - 1];
-        items[j] = item;
+/* Puts an item among the `count` sorted ones at the front. */
+static inline void place(Item *items, int64_t count, Item item) {
+    for (; count > 0 && items[count - 1].key > item.key; count--)
+        items[count] = items[count - 1];
+    items[count] = item;
+}
+
+static void insert(Item *items, int64_t length) {
+    for (int64_t i = 1; i < length; i++)
+        place(items, i, items[i]);
+}
+
+/* `items` starts with the lane's first few. Most of the rest are turned away without being stored. */
+static void select_few(Item *items, const Sorting *s, int64_t first, uint64_t flip) {
+    const int64_t count = s->count, length = s->lanes.length, inner = s->lanes.inner;
+    const char *data = s->data;
+    const GsDtype dtype = s->dtype;
+    insert(items, count);
+    for (int64_t i = count; i < length; i++) {
+        const uint64_t key = key_of(data, dtype, first + i * inner) ^ flip;
+        if (key < items[count - 1].key)
+            place(items, count - 1, (Item){key, i});
     }
 }
 
 static void merge(Item *items, Item *spare, int64_t length) {
     if (length <= FEW / 2) {
-        insert(items, length, length);
+        insert(items, length);
         return;
     }
     const int64_t half = length / 2;
@@ -97,11 +109,12 @@ static void run_task(void *context, int64_t task) {
         atomic_store(&s->out_of_memory, true);
     for (int64_t n = task * s->per_task; items && n < gs_min((task + 1) * s->per_task, s->lanes.outer * inner); n++) {
         const int64_t first = n / inner * length * inner + n % inner;
-        for (int64_t i = 0; i < length; i++)
+        const int64_t stored = s->count <= FEW ? s->count : length;
+        for (int64_t i = 0; i < stored; i++)
             items[i] = (Item){key_of(s->data, s->dtype, first + i * inner) ^ flip, i};
         const Item *sorted = items;
         if (s->count <= FEW)
-            insert(items, length, s->count);
+            select_few(items, s, first, flip);
         else if (length < MANY)
             merge(items, items + length, length);
         else
