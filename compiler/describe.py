@@ -50,6 +50,8 @@ def describe(plan: OpPlan) -> Description:
         forward = {
             f"forward[{i}]" if several else "forward": str(formula) for i, formula in enumerate(declaration.forward)
         }
+        if op.may_use_host:
+            forward["on CUDA"] = "goes through the host, for some or all arguments"
     forward |= {
         f"tangent[{i}]" if declaration.tangents[1:] else "tangent": str(f) for i, f in enumerate(declaration.tangents)
     }

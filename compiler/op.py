@@ -178,6 +178,18 @@ class Op:
             return True
         return not self.built_in and any(node.op == "call" and node.value.nonce for node in walk(self.forward))
 
+    @cached_property
+    def may_use_host(self) -> bool:
+        """Whether its forward on CUDA can reach a kernel that goes through the host."""
+        reached = [self]
+        for op in reached:
+            if op.kind is Kind.KERNEL and op.declaration.cuda == "host":
+                return True
+            body = op.composite_body if op.kind is Kind.COMPOSITE else op.cuda_body
+            callees = {node.value.op for node in walk([body] if body else []) if node.op == "call"}
+            reached += callees.difference(reached)
+        return False
+
     # Gradients
 
     @cached_property

@@ -171,3 +171,9 @@ def test_check_finds_each_wrong_formula_and_no_right_one(run, op_file):
 def test_bench_times_every_op_in_both_forms(run):
     rows = [line.split() for line in run("bench", EXAMPLES, "--elements", 2000).splitlines()[3:]]
     assert len(rows) == 13 and all(row[2::2] == ["ms", "ms"] for row in rows)
+
+
+def test_the_op_reference_marks_what_reaches_the_host_through_another_op():
+    sections = (ROOT / "docs" / "ops.md").read_text().split("\n## ")
+    marked = {section.split()[0] for section in sections if "goes through the host" in section}
+    assert {"randperm", "sort", "topk"} <= marked and not {"softmax", "cumsum", "matmul"} & marked
