@@ -1,12 +1,13 @@
 """Compiles a CUDA source when one of its kernels is first launched, for the card that is present."""
 
+import contextlib
 import threading
 from pathlib import Path
 
 from .. import _C, _disk_cache
 from .._folders import cache_folder
 from .._op_module import OpDetails
-from ._card import find_nvcc
+from ._card import OutOfMemoryError, find_nvcc
 
 _CORE = Path(__file__).parent.parent / "core"
 _HEADERS = _CORE / "include"
@@ -34,11 +35,24 @@ class Kernels:
         with self._loading:
             if key not in self._modules:
                 entry = Path(cache_folder(), "cuda", f"{key}.cubin")
-                if (image := _disk_cache.read(entry)) is None:
-                    image = self._compile(unit, source, nvcc, options)
-                    _disk_cache.write(entry, image)
-                self._modules[key] = _C.cuda_load_module(image)
+                self._modules[key] = self._load(entry, unit, source, nvcc, options)
             return _C.cuda_find_function(self._modules[key], symbol)
+
+    def _load(self, entry: Path, unit: str, source: str, nvcc: str, options: list[str]) -> int:
+        if (image := _disk_cache.read(entry)) is not None:
+            with contextlib.suppress(RuntimeError):  # it may be from a toolkit that has since been replaced
+                return _C.cuda_load_module(image)
+        image = self._compile(unit, source, nvcc, options)
+        _disk_cache.write(entry, image)
+        try:
+            return _C.cuda_load_module(image)
+        except OutOfMemoryError:
+            raise
+        except RuntimeError as error:
+            raise RuntimeError(
+                f"the driver did not load '{unit}' ({error}). Check that the major version of {nvcc} is no later "
+                "than the CUDA version that nvidia-smi shows"
+            ) from None
 
     def _compile(self, unit: str, source: str, nvcc: str, options: list[str]) -> bytes:
         import pycuda.compiler
