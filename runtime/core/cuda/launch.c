@@ -1,5 +1,7 @@
 #include "cuda/launch.h"
 
+#include "cuda/memory.h"
+
 /* Below this many elements, a second launch for the last few would cost more than vector loads save. */
 enum { LEAST_SPLIT = 4096, MOST_WARP_COLUMNS = 1024, BLOCKS_PER_MULTIPROCESSOR = 32, MOST_NUMBERS = 33 };
 
@@ -26,8 +28,8 @@ bool gs_cuda_launch(GsCudaKernel *kernel, int type, bool packed, GsCudaExtent gr
     void **function = &kernel->functions[type < 0 ? 0 : type][packed];
     gs_pin_storages();
     const bool ok = (*function || (gs_cuda_check_process() && (*function = find_function(kernel, type, packed)))) &&
-                    GS_DRIVER(launch, *function, grid.x, grid.y, 1, block.x, block.y, 1, 0, gs_cuda_host.stream,
-                              (void *[]){argument}, NULL);
+                    GS_DRIVER_WITH_ROOM(launch, *function, grid.x, grid.y, 1, block.x, block.y, 1, 0,
+                                        gs_cuda_host.stream, (void *[]){argument}, NULL);
     gs_unpin_storages();
     return ok;
 }

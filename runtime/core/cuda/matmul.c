@@ -133,7 +133,8 @@ bool gs_cuda_multiply(GsTensor *result, GsTensor *a, GsTensor *b, bool accumulat
     GsTensor *pinned = gs_detach(b);
     Operand left = {0}, right = {0};
     const bool ok = pinned && open_operand(&left, a) && open_operand(&right, pinned) && (cublas.handle || start()) &&
-                    call_cublas(result, left, right, shape);
+                    (call_cublas(result, left, right, shape) ||
+                     (!accumulate && gs_cuda_make_room() && call_cublas(result, left, right, shape)));
     gs_let_go(pinned);
     gs_let_go(left.tensor);
     gs_let_go(right.tensor);

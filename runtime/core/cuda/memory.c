@@ -41,6 +41,13 @@ bool gs_cuda_empty_cache(void) {
     return true;
 }
 
+bool gs_cuda_make_room(void) {
+    if (!PyErr_ExceptionMatches(gs_cuda.out_of_memory_error))
+        return false;
+    PyErr_Clear();
+    return gs_cuda_empty_cache();
+}
+
 static bool refuse(int64_t bytes) {
     const double mib = 1 << 20;
     size_t free_bytes, total_bytes;

@@ -17,4 +17,9 @@ char *gs_cuda_allocate(int64_t bytes);
 void gs_cuda_release(char *block, int64_t bytes);
 bool gs_cuda_empty_cache(void);
 
+/* For a driver call that takes memory of its own, which the cache may be holding. It tries again with that emptied. */
+#define GS_DRIVER_WITH_ROOM(...) (GS_DRIVER(__VA_ARGS__) || (gs_cuda_make_room() && GS_DRIVER(__VA_ARGS__)))
+/* If the exception is for want of memory, clears it, empties the cache and returns true. */
+bool gs_cuda_make_room(void);
+
 #endif
