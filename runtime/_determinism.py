@@ -1,14 +1,17 @@
-"""Switches by which a script trades exactness for speed. Kernels here make no such trade, so these are only kept."""
+"""Switches by which a script trades exactness for speed. The CPU's kernels make no such trade."""
+
+from . import _C
 
 _settings = {"deterministic": False}
 _precision = ["highest"]
 
 
 def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
-    """CPU kernels give the same bits from run to run, whatever this says."""
+    """Sends CUDA's indexed writes through the host, in a fixed order. Other kernels always give the same bits."""
     if not isinstance(mode, bool):
         raise TypeError(f"use_deterministic_algorithms takes True or False, not {mode!r}")
     _settings["deterministic"] = mode
+    _C.cuda_set_deterministic(mode)
 
 
 def are_deterministic_algorithms_enabled() -> bool:

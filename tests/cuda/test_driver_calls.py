@@ -92,3 +92,34 @@ def test_threads_share_the_card():
     for thread in threads:
         thread.join()
     assert results == {scale: (40 * scale, "cpu") for scale in range(4)}
+
+
+COLLIDING = {
+    "index": lambda x, index: x[index],
+    "gather": lambda x, index: x.gather(0, index),
+    "index_add": lambda x, index: x.index_add(0, index, x),
+    "scatter": lambda x, index: x.scatter(0, index, x),
+    "windows": lambda x, index: x.as_strided((3, 2), (1, 1)),
+}
+
+
+@pytest.mark.parametrize("function", COLLIDING.values(), ids=COLLIDING)
+def test_deterministic_algorithms_leave_colliding_writes_to_the_host(function):
+    def run(device):
+        x = torch.tensor([0.1, 0.2, 0.3, 0.4], device=device, requires_grad=True)
+        y = function(x, torch.tensor([1, 1, 3, 1], device=device))
+        y.backward(y.detach())
+        return y, x.grad
+
+    torch.use_deterministic_algorithms(True)
+    try:
+        found = run("cuda")
+        assert all(each.is_cuda for each in found)
+        assert [each.tolist() for each in found] == [each.tolist() for each in run("cpu")]
+        before = counter("waits")
+        run("cuda")
+        through_host = counter("waits")
+    finally:
+        torch.use_deterministic_algorithms(False)
+    run("cuda")
+    assert before < through_host == counter("waits")

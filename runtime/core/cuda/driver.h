@@ -35,6 +35,7 @@ enum { GS_CUDA_OUT_OF_MEMORY = 2 };
 typedef struct {
     GS_EACH_DRIVER_FUNCTION(GS_MEMBER)
     int card, multiprocessors;
+    bool deterministic; /* kernels whose threads may meet at one element are not to be used */
     /* The front end's. */
     PyObject *find_kernel; /* (an op module's details or None, op or file name, loop type, kernel name) -> address */
     PyObject *find_cublas; /* () -> a dlopen handle */

@@ -56,8 +56,13 @@ static GsValue run_cuda_formula(GsFrame *frame) {
     return result;
 }
 
+static bool needs_host(const GsOp *op) {
+    return op->cuda_form == GS_CUDA_HOST ||
+           (gs_cuda.deterministic && (op == gs_ops.index_put || op == gs_ops.scatter || op == gs_ops.restride));
+}
+
 static GsValue run_kernel(const GsOp *op, const GsValue *arguments, GsTensor *target) {
-    if (op->cuda_form == GS_CUDA_HOST && gs_running_on_cuda())
+    if (gs_running_on_cuda() && needs_host(op))
         return gs_run_through_host(op, arguments);
     if (gs_is_fused(op))
         return gs_run_fused(op, arguments, target);

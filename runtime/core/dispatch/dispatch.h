@@ -54,6 +54,7 @@ GsValue gs_run_through_host(const GsOp *op, const GsValue *arguments);
     X(overwrite, "_overwrite")                                                                                         \
     X(pack, "_pack")                                                                                                   \
     X(restride, "_restride")                                                                                           \
+    X(scatter, "_scatter_")                                                                                            \
     X(view, "view")                                                                                                    \
     X(select, "select")                                                                                                \
     X(slice, "_slice")                                                                                                 \

@@ -21,7 +21,8 @@ static bool is_started(void) { return gs_cuda_started || GS_REFUSE(PyExc_Runtime
 static PyObject *load_module(PyObject *Py_UNUSED(module), PyObject *image) {
     const char *bytes = PyBytes_AsString(image);
     void *loaded;
-    return bytes && is_started() && GS_DRIVER(load_module, &loaded, bytes) ? PyLong_FromVoidPtr(loaded) : NULL;
+    return bytes && is_started() && GS_DRIVER_WITH_ROOM(load_module, &loaded, bytes) ? PyLong_FromVoidPtr(loaded)
+                                                                                     : NULL;
 }
 
 static PyObject *find_function(PyObject *Py_UNUSED(module), PyObject *arguments) {
@@ -29,7 +30,7 @@ static PyObject *find_function(PyObject *Py_UNUSED(module), PyObject *arguments)
     const char *name;
     void *function;
     return PyArg_ParseTuple(arguments, "Ks", &loaded, &name) && is_started() &&
-                   GS_DRIVER(find_function, &function, (void *)(uintptr_t)loaded, name)
+                   GS_DRIVER_WITH_ROOM(find_function, &function, (void *)(uintptr_t)loaded, name)
                ? PyLong_FromVoidPtr(function)
                : NULL;
 }
@@ -40,6 +41,11 @@ static PyObject *synchronize(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(un
 
 static PyObject *empty_cache(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
     return !gs_cuda_started || gs_cuda_empty_cache() ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *set_deterministic(PyObject *Py_UNUSED(module), PyObject *mode) {
+    gs_cuda.deterministic = mode == Py_True;
+    Py_RETURN_NONE;
 }
 
 static PyObject *usage(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
@@ -82,6 +88,7 @@ PyMethodDef gs_cuda_functions[] = {
     {"cuda_find_function", find_function, METH_VARARGS, NULL},
     {"cuda_synchronize", synchronize, METH_NOARGS, NULL},
     {"cuda_empty_cache", empty_cache, METH_NOARGS, NULL},
+    {"cuda_set_deterministic", set_deterministic, METH_O, NULL},
     {"cuda_usage", usage, METH_NOARGS, NULL},
     {"cuda_reset_peaks", reset_peaks, METH_NOARGS, NULL},
     {"cuda_memory_info", memory_info, METH_NOARGS, NULL},
