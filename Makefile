@@ -5,7 +5,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 C_FILES = $(shell find runtime/core tests/cuda -name '*.[ch]' -o -name '*.cuh' -o -name '*.cu' -o -name '*.cpp')
 TYPECHECK := build/typecheck
-UNSANITIZED := compiler cuda packaging ops/test_instruction_sets.py test_examples.py
+UNSANITIZED := compiler cuda packaging user_ops ops/test_instruction_sets.py test_docs.py test_examples.py
 FUZZ_SECONDS ?= 600
 FUZZ_SEED ?= 1000000
 
@@ -36,7 +36,7 @@ test-isas: $(VENV)/.has-test build
 compile-cuda: build
 	$(BIN)/python tests/cuda/compile_all.py
 
-# It leaves out the tests that run none of this build's C, and those of programs that only repeat it at length.
+# It leaves out the tests that build libraries of their own, and the examples, which only repeat the rest at length.
 sanitize: $(VENV)/.has-test build
 	$(BIN)/python tests/hardening/with_sanitizers.py $(BIN)/python -m pytest -n 2 $(addprefix --ignore tests/,$(UNSANITIZED)) $(PYTEST_ARGS)
 

@@ -90,5 +90,6 @@ def test_derived_parameters_and_edge_cases():
     ],
 )
 def test_values_out_of_range_raise(library, mistake):
+    torch.distributions.Distribution.set_default_validate_args(True)  # any use of torch.compile turns it off
     with pytest.raises(ValueError):
         mistake(library, library.distributions)

@@ -215,9 +215,13 @@ def test_a_checkpoint_that_was_unzipped_and_zipped_again_loads(folder):
     assert gradsmith.load(io.BytesIO(file.getvalue())).tolist() == [0, 1, 2]
 
 
-def test_a_checkpoint_without_checksums_loads(monkeypatch):
-    monkeypatch.setattr("torch.utils.serialization.config.save.compute_crc32", False)
-    assert gradsmith.load(saved(torch.arange(3), torch)).tolist() == [0, 1, 2]
+def test_a_checkpoint_without_checksums_loads():
+    torch.serialization.set_crc32_options(False)
+    try:
+        file = saved(torch.arange(3), torch)
+    finally:
+        torch.serialization.set_crc32_options(True)
+    assert gradsmith.load(file).tolist() == [0, 1, 2]
 
 
 SAVE_PAST_A_LIMIT = """
