@@ -35,6 +35,14 @@ class _Slot(NamedTuple):
     tensor: Tensor | None
 
 
+class _Attempt(dict[str, Any]):
+    """The metadata of one `load_state_dict`. It notes what overriding modules load early, so that it can be undone."""
+
+    def __init__(self, assign: bool) -> None:
+        super().__init__(assign_to_params_buffers=assign)
+        self.replaced: dict[str, tuple[_Slot, Tensor]] = {}
+
+
 def own_state(module: Module, keep_vars: bool) -> Iterator[tuple[str, Any]]:
     """The entries of `module` itself, without those of its children."""
     for name, tensor in _persistent_tensors(module):
@@ -48,8 +56,60 @@ def load_state(module: Module, state: Mapping[str, Any], strict: bool, assign: b
         raise TypeError(f"load_state_dict takes a mapping from names to tensors, not {type(state).__name__}")
     state, reported = dict(state), IncompatibleKeys([], [])
     problems: list[str] = []
-    for path, part in module.named_modules(remove_duplicate=False):
-        part._load_from_state_dict(state, f"{path}." if path else "", {}, strict, *reported, problems)
+    attempt = _Attempt(assign)
+    try:
+        for path, part in module.named_modules(remove_duplicate=False):
+            if not getattr(part._load_from_state_dict, "is_default", False):
+                part._load_from_state_dict(state, f"{path}." if path else "", attempt, strict, *reported, problems)
+        keys, matched = _checked(module, state, strict, assign, reported, problems)
+    except BaseException:
+        for slot, old in reversed(attempt.replaced.values()):
+            _store(slot, old, assign)
+        raise
+    for key, slot in matched.items():
+        if key not in attempt.replaced:
+            _store(slot, state[key], assign)
+    return keys
+
+
+def load_own_state(
+    module: Module,
+    state_dict: Mapping[str, Any],
+    prefix: str,
+    local_metadata: Mapping[str, Any],
+    strict: bool,
+    missing_keys: list[str],
+    unexpected_keys: list[str],
+    error_msgs: list[str],
+) -> None:
+    """Load the entries of this module alone. A subclass may edit the dict before it, and read what was loaded after."""
+    assign = local_metadata.get("assign_to_params_buffers", False)
+    slots = dict(_own_slots(module, prefix))
+    misfits = {key: _misfit(key, slot, state_dict[key], assign) for key, slot in slots.items() if key in state_dict}
+    fitting = {key: slots[key] for key, misfit in misfits.items() if not misfit}
+    if isinstance(local_metadata, _Attempt):
+        # `load_state` reports on every key, and sets extra state once nothing can fail.
+        for key, slot in fitting.items():
+            if slot.tensor is not None:
+                local_metadata.replaced.setdefault(key, (slot, slot.tensor if assign else slot.tensor.detach().clone()))
+                _store(slot, state_dict[key], assign)
+        return
+    for key, slot in fitting.items():
+        _store(slot, state_dict[key], assign)
+    error_msgs += filter(None, misfits.values())
+    if strict:
+        missing_keys += (key for key in slots if key not in state_dict)
+        children = tuple(f"{prefix}{name}." for name in module._modules)
+        others = (key for key in state_dict if key.startswith(prefix) and key not in slots)
+        unexpected_keys += (key for key in others if not key.startswith(children))
+
+
+vars(load_own_state)["is_default"] = True
+
+
+def _checked(
+    module: Module, state: dict[str, Any], strict: bool, assign: bool, reported: IncompatibleKeys, problems: list[str]
+) -> tuple[IncompatibleKeys, dict[str, _Slot]]:
     slots = dict(_slots(module))
     keys = IncompatibleKeys([key for key in slots if key not in state], [key for key in state if key not in slots])
     matched = {key: slot for key, slot in slots.items() if key in state}
@@ -64,11 +124,7 @@ def load_state(module: Module, state: Mapping[str, Any], strict: bool, assign: b
     if problems:
         heading = f"the state dict does not fit this {type(module).__name__}, so nothing was loaded:"
         raise RuntimeError("\n  ".join([heading, *problems]))
-
-    with no_grad():
-        for key, slot in matched.items():
-            _store(slot, state[key], assign)
-    return keys
+    return keys, matched
 
 
 def _persistent_tensors(module: Module) -> Iterator[tuple[str, Tensor]]:
@@ -79,11 +135,14 @@ def _persistent_tensors(module: Module) -> Iterator[tuple[str, Tensor]]:
 
 def _slots(root: Module) -> Iterator[tuple[str, _Slot]]:
     for path, module in root.named_modules(remove_duplicate=False):
-        prefix = f"{path}." if path else ""
-        for name, tensor in _persistent_tensors(module):
-            yield prefix + name, _Slot(module, name, tensor)
-        if hasattr(module, "set_extra_state"):
-            yield prefix + _EXTRA_STATE, _Slot(module, _EXTRA_STATE, None)
+        yield from _own_slots(module, f"{path}." if path else "")
+
+
+def _own_slots(module: Module, prefix: str) -> Iterator[tuple[str, _Slot]]:
+    for name, tensor in _persistent_tensors(module):
+        yield prefix + name, _Slot(module, name, tensor)
+    if hasattr(module, "set_extra_state"):
+        yield prefix + _EXTRA_STATE, _Slot(module, _EXTRA_STATE, None)
 
 
 def _misfit(key: str, slot: _Slot, value: Any, assign: bool) -> str | None:
@@ -101,6 +160,7 @@ def _misfit(key: str, slot: _Slot, value: Any, assign: bool) -> str | None:
     return None
 
 
+@no_grad()
 def _store(slot: _Slot, value: Any, assign: bool) -> None:
     if slot.tensor is None:
         slot.owner.set_extra_state(value)

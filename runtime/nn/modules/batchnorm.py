@@ -65,6 +65,7 @@ class _NormBase(Module):
         # Many published weights are older than the count.
         if self.num_batches_tracked is not None:
             state_dict.setdefault(f"{prefix}num_batches_tracked", self.num_batches_tracked)
+        super()._load_from_state_dict(state_dict, prefix, *rest)
 
     def extra_repr(self) -> str:
         settings = f"{describe(self, 'eps momentum affine')}, bias={self.bias is not None}"

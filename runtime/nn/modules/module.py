@@ -14,7 +14,7 @@ from gradsmith._tensor import Tensor
 from gradsmith.nn.modules._conversion import convert_in_place, converter
 from gradsmith.nn.modules._forward_hooks import Hook, add_hook, call_with_hooks
 from gradsmith.nn.modules._members import Members, distinct, join_path
-from gradsmith.nn.modules._state_dict import IncompatibleKeys, load_state, own_state
+from gradsmith.nn.modules._state_dict import IncompatibleKeys, load_own_state, load_state, own_state
 from gradsmith.nn.parameter import Buffer, Parameter
 
 __all__ = ["Module"]
@@ -403,8 +403,7 @@ class Module:
     ) -> dict[str, Any]:
         """Parameters and persistent buffers by dotted path. The values are detached, but share the module's storage."""
         state: dict[str, Any] = OrderedDict() if destination is None else destination
-        for name, value in own_state(self, keep_vars):
-            state[prefix + name] = value
+        self._save_to_state_dict(state, prefix, keep_vars)
         for name, child in self._modules.items():
             if child is not None:
                 child.state_dict(destination=state, prefix=f"{prefix}{name}.", keep_vars=keep_vars)
@@ -420,8 +419,11 @@ class Module:
         """
         return load_state(self, state_dict, strict, assign)
 
-    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
-        """A subclass may rename, add or drop its keys here. This runs before the check, and copies nothing itself."""
+    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
+        for name, value in own_state(self, keep_vars):
+            destination[prefix + name] = value
+
+    _load_from_state_dict: Callable[..., None] = load_own_state
 
     # Printing
 
