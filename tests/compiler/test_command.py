@@ -101,7 +101,9 @@ def test_check_passes_every_built_in_op_with_forward_mode(run):
     lines = {line.split()[1].rstrip(":"): line for line in run("check").splitlines()}
     for op in built_ins().ops.values():
         if op.has_node and not op.is_random:
-            assert "first derivatives" in lines[op.full_name] or op.declaration.surrogate
+            # tests/ops/test_surrogates.py takes finite differences of these three, where they are true slopes.
+            excused = op.name in ("_from_lower", "_cholesky_solve", "_shared_among_equals")
+            assert "first derivatives" in lines[op.full_name] or excused
             assert "forward mode" in lines[op.full_name]
 
 

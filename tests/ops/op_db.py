@@ -127,7 +127,8 @@ def _widened(value, rounding):
 def _is_as_accurate(ours, theirs, exact, nudged):
     """Where float32 cancels, PyTorch's own result is off by more than its tolerance, and float64 has to judge.
 
-    Our error may then be four times PyTorch's, or four times what one rounding of the inputs does to the result.
+    Our error may then be four times PyTorch's, or four times what one rounding of the inputs does to the result,
+    but never more than 1e-4 of the largest element.
     """
     rtol, atol = TOLERANCES["float32"]
     for tensors in zip(*map(_tensors_in, (ours, theirs, exact, nudged)), strict=True):
@@ -136,7 +137,8 @@ def _is_as_accurate(ours, theirs, exact, nudged):
             if (a.dtype, a.shape) != (b.dtype, truth.shape) or a.dtype.kind != "f":
                 return False
             unavoidable = max(abs(b - truth).max(), abs(moved - truth).max())
-            if not abs(a - truth).max() <= max(4 * unavoidable, atol + rtol * abs(truth).max()):
+            largest = abs(truth).max()
+            if not abs(a - truth).max() <= min(max(4 * unavoidable, atol + rtol * largest), atol + 1e-4 * largest):
                 return False
     return True
 
