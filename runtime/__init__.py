@@ -11,6 +11,7 @@ if _TYPE_CHECKING:
     from . import distributed as distributed
     from . import distributions as distributions
     from . import func as func
+    from . import jit as jit
     from . import multiprocessing as multiprocessing
     from . import nn as nn
     from . import optim as optim

@@ -11,6 +11,7 @@ _LAZY_MODULES = (
     "distributed",
     "distributions",
     "func",
+    "jit",
     "multiprocessing",
     "nn",
     "optim",

@@ -1,6 +1,8 @@
 """Random number generators. The same seed gives the same stream as PyTorch's CPU generator."""
 
+import contextlib
 import os
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Self
 
 from . import _C
@@ -80,3 +82,15 @@ def get_rng_state() -> "Tensor":
 
 def set_rng_state(new_state: "Tensor") -> None:
     default_generator.set_state(new_state)
+
+
+@contextlib.contextmanager
+def fork_rng(devices: Iterable[object] | None = None, enabled: bool = True) -> Iterator[None]:
+    """Puts the default generators back on leaving. The card's is left out if `devices` is empty."""
+    generators = [default_generator, _cuda_generator] if devices is None or list(devices) else [default_generator]
+    states = [(generator, generator.get_state()) for generator in generators if enabled]
+    try:
+        yield
+    finally:
+        for generator, state in states:
+            generator.set_state(state)

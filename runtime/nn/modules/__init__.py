@@ -1,5 +1,6 @@
 """The layers, one family a file, under the module paths that PyTorch uses."""
 
+from gradsmith.nn.modules import utils as utils
 from gradsmith.nn.modules.activation import (
     CELU,
     ELU,
@@ -43,6 +44,7 @@ from gradsmith.nn.modules.loss import (
     BCEWithLogitsLoss,
     CosineEmbeddingLoss,
     CrossEntropyLoss,
+    CTCLoss,
     GaussianNLLLoss,
     HingeEmbeddingLoss,
     HuberLoss,
@@ -132,6 +134,7 @@ __all__ = [
     "BatchNorm2d",
     "BatchNorm3d",
     "Bilinear",
+    "CTCLoss",
     "CircularPad1d",
     "CircularPad2d",
     "CircularPad3d",
