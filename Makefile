@@ -38,7 +38,7 @@ compile-cuda: build
 
 # It leaves out the tests that build libraries of their own, and the examples, which only repeat the rest at length.
 sanitize: $(VENV)/.has-test build
-	$(BIN)/python tests/hardening/with_sanitizers.py $(BIN)/python -m pytest -n 2 $(addprefix --ignore tests/,$(UNSANITIZED)) $(PYTEST_ARGS)
+	$(BIN)/python tests/hardening/with_sanitizers.py $(BIN)/python -m pytest -n 2 -m "not own_allocator" $(addprefix --ignore tests/,$(UNSANITIZED)) $(PYTEST_ARGS)
 
 fuzz: $(VENV)/.has-test build
 	for fuzzer in op_files checkpoints ops; do \

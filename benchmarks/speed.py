@@ -155,13 +155,13 @@ class Run:
     def scaling(self) -> None:
         print_heading("Ten times the", "Time", "PyTorch's", "Peak memory", "PyTorch's")
         for title, build, size in (each for each in SCALED if self.is_chosen(each[0])):
-            figures = []
-            for factor in (1, 10):
-                with self.compare() as comparison:
-                    comparison.load(Workload(title, functools.partial(sized, build, size * factor)))
-                    figures.append((comparison.seconds(3, 0.2), comparison.peak_bytes()))
-            (small_times, small_peaks), (times, peaks) = figures
-            cells = [f"{times[name] / small_times[name]:.1f}x" for name in (OURS, EAGER)]
+            with self.compare() as small, self.compare() as large:
+                small.load(Workload(title, functools.partial(sized, build, size)))
+                large.load(Workload(title, functools.partial(sized, build, 10 * size)))
+                turns = [(small.seconds(1, 0.1), large.seconds(1, 0.1)) for _ in range((self.options.rounds + 1) // 2)]
+                small_peaks, peaks = small.peak_bytes(), large.peak_bytes()
+            growth = ([after[name] / before[name] for before, after in turns] for name in (OURS, EAGER))
+            cells = [f"{statistics.median(each):.1f}x" for each in growth]
             cells += [f"{megabytes(small_peaks[name])} to {megabytes(peaks[name])}" for name in (OURS, EAGER)]
             print_row(f"{title}, from {size}", *cells)
 

@@ -19,8 +19,9 @@ LIB = os.environ.get("LIB", "gradsmith")
 
 CHILD_SECONDS = 60
 CHILD_PROGRAM = """
-import importlib, inspect, resource, sys
-resource.setrlimit(resource.RLIMIT_AS, (6 * 10**9, 6 * 10**9))
+import importlib, inspect, os, resource, sys
+if "ASAN_OPTIONS" not in os.environ:  # the sanitizer reserves terabytes, and has a limit of its own
+    resource.setrlimit(resource.RLIMIT_AS, (6 * 10**9, 6 * 10**9))
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 inspect.unwrap(getattr(importlib.import_module(sys.argv[1]), sys.argv[2]))()
 """

@@ -8,6 +8,7 @@ import pytest
 BENCHMARK = Path(__file__).parents[2] / "benchmarks" / "graph_memory.py"
 
 
+@pytest.mark.own_allocator
 @pytest.mark.parametrize("step", ["y + 1", "y.sin()", "y.tanh()"])
 def test_a_node_and_what_it_saves_take_at_most_600_bytes(step):
     command = [sys.executable, BENCHMARK, "--measure", "gradsmith", step, "--lengths", "200000"]

@@ -94,4 +94,5 @@ def test_safetensors_torch_makes_gradsmiths_tensors(tmp_path):
 def test_the_users_own_sitecustomize_still_runs(tmp_path):
     (tmp_path / "site").mkdir()
     (tmp_path / "site" / "sitecustomize.py").write_text("import builtins; builtins.greeting = 'hello'")
-    assert output_of(tmp_path, "print(greeting)", PYTHONPATH=str(tmp_path / "site")) == "hello\n"
+    path = os.pathsep.join(filter(None, [str(tmp_path / "site"), os.environ.get("PYTHONPATH")]))
+    assert output_of(tmp_path, "print(greeting)", PYTHONPATH=path) == "hello\n"

@@ -99,6 +99,7 @@ def test_absurd_allocations_raise_an_exception():
 
 
 @pytest.mark.parametrize("size", [1000, 3_000_000])
+@pytest.mark.own_allocator
 def test_a_freed_block_is_reused_and_a_live_one_is_not(size):
     view = torch.empty(size)[1:]
     address = view.data_ptr() - 4
