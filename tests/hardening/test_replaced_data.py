@@ -2,6 +2,8 @@
 
 import contextlib
 import itertools
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -80,3 +82,24 @@ def test_another_thread_replaces_the_operand_of_a_long_op():
         done.set()
         thread.join()
     assert finished > 40
+
+
+def test_replacing_data_at_exit_does_not_wait_for_a_daemon_thread():
+    program = """
+import sys, threading, gradsmith
+
+class Restorer:
+    def __del__(self, x=gradsmith.ones(2), y=gradsmith.zeros(2), write=sys.stdout.write):
+        x.data = y
+        write("restored")
+
+def work(x=gradsmith.ones(300, 300)):
+    while True:
+        x @ x
+        started.set()
+
+sys.restorer, started = Restorer(), threading.Event()
+threading.Thread(target=work, daemon=True).start()
+started.wait()
+"""
+    assert subprocess.check_output([sys.executable, "-uc", program], text=True, timeout=60) == "restored"

@@ -140,9 +140,10 @@ static void forget_other_threads(void) {
 
 __attribute__((constructor)) static void watch_for_fork(void) { pthread_atfork(NULL, NULL, forget_other_threads); }
 
-/* While anyone waits, kernels keep the GIL. So an op that comes back from one kernel runs on to its end. */
+/* While anyone waits, kernels keep the GIL. So an op that comes back from one kernel runs on to its end.
+ * Once Python is shutting down, a daemon thread never comes back. */
 void gs_await_kernels(void) {
-    for (waiters++; unlocked_kernels;) {
+    for (waiters++; unlocked_kernels && Py_IsInitialized();) {
         PyThreadState *state = PyEval_SaveThread();
         sched_yield();
         PyEval_RestoreThread(state);
