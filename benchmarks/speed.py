@@ -211,7 +211,8 @@ def main() -> None:
     run = Run(options)
     for group in options.groups:
         getattr(run, "importing" if group == "import" else group)()
-    print("\nEvery result that is not random agrees with PyTorch's.")
+    if set(options.groups) - {"sharing", "import"}:
+        print("\nEvery result that is not random agrees with PyTorch's.")
     if options.chart:
         import chart
 

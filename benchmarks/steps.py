@@ -17,6 +17,8 @@ def training_step(optimizer: Any, loss_of: Callable[[], Any]) -> Step:
         optimizer.step()
         return [loss]
 
+    # Adam's steps hardly depend on a gradient's scale, so the losses alone would not show a wrong one.
+    step.weights = [weight for group in optimizer.param_groups for weight in group["params"] if weight.ndim > 1]
     return step
 
 

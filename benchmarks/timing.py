@@ -55,7 +55,7 @@ class Workload:
 
 
 class Comparison:
-    """A worker process for each contender, all with the same number of threads."""
+    """A worker process for each contender, all with the same number of threads, except JAX, which takes all."""
 
     def __init__(self, contenders: Sequence[str], threads: int, device: str) -> None:
         context = multiprocessing.get_context("spawn")
@@ -79,10 +79,11 @@ class Comparison:
         """Builds the workload, and raises AssertionError unless all agree after a few steps from the same seed."""
         results = self._ask(_load, workload, checked)
         for name, found in results.items():
-            for actual, expected in zip(found, results.get(EAGER, found), strict=True):
+            # JAX's step keeps its gradients to itself.
+            for (actual, share), (expected, _) in zip(found, results.get(EAGER, found), strict=name != JAX):
                 # A long sum's rounding error goes with the largest elements.
-                allowed = 1e-4 * float(np.abs(expected).max(initial=0))
-                np.testing.assert_allclose(actual, expected, 1e-4, allowed, err_msg=f"{workload.title}, in {name}")
+                allowed = share * float(np.abs(expected).max(initial=0))
+                np.testing.assert_allclose(actual, expected, 1e-4, allowed, False, f"{workload.title}, in {name}")
 
     def seconds(self, rounds: int, turn: float, afresh: bool = False) -> dict[str, float]:
         """The time of one step. Eager models start each turn `afresh`: a converged one's gradients can be denormal."""
@@ -148,13 +149,23 @@ def _build(workload: Workload) -> Step:
     return _Worker.step
 
 
-def _load(workload: Workload, checked: bool) -> list[np.ndarray]:
+def _load(workload: Workload, checked: bool) -> list[tuple[np.ndarray, float]]:
+    """Each result, and how far it may be off, as a share of its largest element."""
     step = _build(workload)
-    for _ in range(_CHECKED_STEPS - 1):
+    step()
+    gradients = [weight.grad for weight in getattr(step, "weights", ())]
+    for _ in range(_CHECKED_STEPS - 2):
         step()
+    results = [*step(), *gradients]
+    # One ReLU or pooling choice that rounds the other way moves a weight's gradient by a few parts in a thousand.
+    shares = [1e-4] * (len(results) - len(gradients)) + [1e-2] * len(gradients)
     # A regular sample of a large result is enough, and keeps the copy out of the peak memory.
-    arrays = (np.asarray(each if _Worker.contender == JAX else each.detach().cpu().numpy()) for each in step())
-    return [array.flat[:: 1 + 2 * (array.size // 20_000)] for array in arrays if checked]
+    arrays = (np.asarray(each if _Worker.contender == JAX else each.detach().cpu().numpy()) for each in results)
+    return [
+        (array.flat[:: 1 + 2 * (array.size // 20_000)], share)
+        for array, share in zip(arrays, shares, strict=True)
+        if checked
+    ]
 
 
 def _time_turn(seconds: float, afresh: bool) -> float:

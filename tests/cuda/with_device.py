@@ -75,6 +75,9 @@ def build_driver(toolkit):
     run(*library, SOURCE / "cublas.cpp", f"-L{lib}", "-lcuda", "-o", lib / "libcublas.so.13")
     for name in ("language.h", "kernel_abi.h"):
         shutil.copy(SOURCE / name, BUILD / "include")
+    (BUILD / "include" / "blank").mkdir()  # listing a file's kernels is quicker without the system's headers
+    for name in ("math.h", "stdbool.h", "stddef.h", "stdint.h"):
+        (BUILD / "include" / "blank" / name).touch()
     (BUILD / "include" / "flags").write_text(KERNEL_FLAGS)
     run("g++", *KERNEL_FLAGS.split(), "-w", "-x", "c++-header", BUILD / "include" / "language.h")
     shutil.copy(SOURCE / "nvcc", BUILD / "bin")
