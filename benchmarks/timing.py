@@ -77,13 +77,18 @@ class Comparison:
 
     def load(self, workload: Workload, checked: bool = True) -> None:
         """Builds the workload, and raises AssertionError unless all agree after a few steps from the same seed."""
-        results = self._ask(_load, workload, checked)
-        for name, found in results.items():
-            # JAX's step keeps its gradients to itself.
-            for (actual, share), (expected, _) in zip(found, results.get(EAGER, found), strict=name != JAX):
+        answers = self._ask(_load, workload, checked)
+        for name, (results, gradients) in answers.items():
+            where = f"{workload.title}, in {name}"
+            expected_results, expected_gradients = answers.get(EAGER, answers[name])
+            for actual, expected in zip(results, expected_results, strict=True):
                 # A long sum's rounding error goes with the largest elements.
-                allowed = share * float(np.abs(expected).max(initial=0))
-                np.testing.assert_allclose(actual, expected, 1e-4, allowed, False, f"{workload.title}, in {name}")
+                allowed = 1e-4 * float(np.abs(expected).max(initial=0))
+                np.testing.assert_allclose(actual, expected, 1e-4, allowed, equal_nan=False, err_msg=where)
+            # One ReLU or pooling choice that rounds the other way moves a few elements of a weight's gradient by 1%.
+            # JAX's step keeps its gradients to itself.
+            for actual, expected in zip(gradients, expected_gradients, strict=name != JAX):
+                assert np.linalg.norm(actual - expected) <= 0.01 * np.linalg.norm(expected), f"a gradient of {where}"
 
     def seconds(self, rounds: int, turn: float, afresh: bool = False) -> dict[str, float]:
         """The time of one step. Eager models start each turn `afresh`: a converged one's gradients can be denormal."""
@@ -149,23 +154,20 @@ def _build(workload: Workload) -> Step:
     return _Worker.step
 
 
-def _load(workload: Workload, checked: bool) -> list[tuple[np.ndarray, float]]:
-    """Each result, and how far it may be off, as a share of its largest element."""
+def _sample(tensor: Any) -> np.ndarray:
+    """A regular sample of a large result is enough, and keeps the copy out of the peak memory."""
+    array = np.asarray(tensor if _Worker.contender == JAX else tensor.detach().cpu().numpy())
+    return array.flat[:: 1 + 2 * (array.size // 20_000)]
+
+
+def _load(workload: Workload, checked: bool) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """The last step's results, and the first one's gradients."""
     step = _build(workload)
     step()
-    gradients = [weight.grad for weight in getattr(step, "weights", ())]
-    for _ in range(_CHECKED_STEPS - 2):
-        step()
-    results = [*step(), *gradients]
-    # One ReLU or pooling choice that rounds the other way moves a weight's gradient by a few parts in a thousand.
-    shares = [1e-4] * (len(results) - len(gradients)) + [1e-2] * len(gradients)
-    # A regular sample of a large result is enough, and keeps the copy out of the peak memory.
-    arrays = (np.asarray(each if _Worker.contender == JAX else each.detach().cpu().numpy()) for each in results)
-    return [
-        (array.flat[:: 1 + 2 * (array.size // 20_000)], share)
-        for array, share in zip(arrays, shares, strict=True)
-        if checked
-    ]
+    gradients = [_sample(weight.grad) for weight in getattr(step, "weights", ())]
+    for _ in range(_CHECKED_STEPS - 1):
+        results = step()
+    return [_sample(result) for result in results if checked], gradients
 
 
 def _time_turn(seconds: float, afresh: bool) -> float:
