@@ -9,7 +9,7 @@ UNSANITIZED := compiler cuda packaging user_ops ops/test_instruction_sets.py tes
 FUZZ_SECONDS ?= 600
 FUZZ_SEED ?= 1000000
 
-.PHONY: demo test test-cpu test-cuda test-isas compile-cuda sanitize fuzz lint format bench docs build clean
+.PHONY: demo test test-cpu test-cuda test-packaging test-isas compile-cuda sanitize fuzz lint format bench docs build clean
 # The installs share one environment and one build folder.
 .NOTPARALLEL:
 
@@ -19,7 +19,10 @@ demo: build
 test: test-cpu test-cuda
 
 test-cpu: $(VENV)/.has-test build
-	$(BIN)/python -m pytest -n 2 --ignore tests/cuda $(PYTEST_ARGS)
+	$(BIN)/python -m pytest -n 2 --ignore tests/cuda --ignore tests/packaging $(PYTEST_ARGS)
+
+test-packaging: $(VENV)/.has-test build
+	$(BIN)/python -m pytest -n 2 tests/packaging $(PYTEST_ARGS)
 
 # On the card if there is one, and otherwise on a stand-in for its driver.
 test-cuda: $(VENV)/.has-test build
