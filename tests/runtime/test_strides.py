@@ -1,5 +1,7 @@
 """Views have PyTorch's strides, and the shared loops read any strides at any size."""
 
+import math
+
 import numpy as np
 import pytest
 import torch
@@ -156,6 +158,29 @@ def test_as_strided_stays_inside_the_storage():
     for arguments in (([5], [1]), ([2], [4]), ([2], [-1]), ([1], [1], 6), ([2, 2], [2**62, 2**62])):
         with pytest.raises(RuntimeError):
             x.as_strided(*arguments)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_window_of_an_overlapping_base_has_pytorchs_gradient(seed):
+    rng = np.random.default_rng(seed)
+    sizes, strides = rng.integers(1, 5, 3).tolist(), rng.integers(0, 4, 3).tolist()
+
+    def program(library):
+        base = library.ones(40, dtype=library.float64).as_strided(sizes, strides, 1).requires_grad_()
+        window = base.as_strided([38], [1], 0)
+        return library.autograd.grad((window * library.arange(38)).sum(), base)
+
+    assert_agree(program)
+
+
+def test_a_window_costs_its_span_however_many_elements_overlap_in_it():
+    whole, hole = [0, 90, 1], [3, *[2] * 40, *[2] * 40]
+    cleared = gradsmith._ops._restride(gradsmith.ones(90), whole, whole, whole, hole)
+    assert cleared.tolist() == [float(i not in range(3, 84, 2)) for i in range(90)]
+    shared = gradsmith._ops._restride(gradsmith.ones(90, dtype=gradsmith.float64), whole, whole, hole)
+    assert shared[3:84:2].tolist() == [1 / math.comb(40, k) for k in range(41)]
+    with pytest.raises(RuntimeError, match="not a window"):
+        gradsmith._ops._restride(gradsmith.ones(90), whole, whole, whole, [0, 2**40, 2**40, 0, 0])
 
 
 def test_offsets_reach_beyond_32_bits():

@@ -27,6 +27,9 @@ static bool read_window(Window *window, GsValue list) {
     bool valid = list.count % 2 == 1 && list.count / 2 <= GS_MAX_DIMS;
     for (int i = 0; valid && i < list.count; i++)
         valid = list.integers[i] >= 0;
+    int64_t extent = 1;
+    for (int d = 0; valid && d < list.count / 2; d++)
+        valid = !__builtin_mul_overflow(extent, gs_max(list.integers[1 + d], 1), &extent);
     if (valid) {
         *window = (Window){list.count / 2, list.integers[0], 0, list.integers + 1, list.integers + 1 + list.count / 2};
         window->span = gs_span(window->ndim, window->sizes, window->strides);
@@ -50,40 +53,69 @@ static void combine(GsTensor *flat, int64_t index, double addend, double divisor
     gs_write_number(ELEMENT(flat, index), flat->dtype, gs_float((old + addend) / divisor));
 }
 
-/* Adds `values`, or ones, into `flat` through a window whose elements may coincide. */
+/* Adds `values` into `flat` through a window whose elements may coincide. */
 static bool scatter_add(GsTensor *flat, int64_t start, const Window *window, GsTensor *values) {
-    int64_t count = 1;
-    for (int d = 0; d < window->ndim; d++)
-        count *= window->sizes[d];
     int64_t *offsets = gs_list_offsets(window->ndim, window->sizes, window->strides);
-    GsTensor *ordered = offsets && values ? gs_contiguous(values, GS_FLOAT64) : NULL;
-    const bool ok = offsets && (ordered || !values);
-    for (int64_t i = 0; ok && i < count; i++)
-        combine(flat, window->offset - start + offsets[i], ordered ? ((double *)ordered->data)[i] : 1, 1);
+    GsTensor *ordered = offsets ? gs_contiguous(values, GS_FLOAT64) : NULL;
+    const bool ok = ordered != NULL;
+    for (int64_t i = 0; ok && i < ordered->numel; i++)
+        combine(flat, window->offset - start + offsets[i], ((double *)ordered->data)[i], 1);
     PyMem_Free(offsets);
     gs_let_go(ordered);
     return ok;
 }
 
-/* Elements of the base that share a location share its gradient equally. */
-static bool share_out(GsTensor *flat, int64_t start, const Window *base) {
-    if (gs_on_cuda(flat)) { /* such a base is rare enough to go through the host */
+/* How many of a window's elements lie at each location of its span. The time this takes follows the span, which is
+ * memory that exists; the number of elements can be anything. */
+static GsTensor *count_visits(const Window *window) {
+    GsTensor *visits = gs_zeros_on(false, GS_INT64, 1, &window->span);
+    if (!visits)
+        return NULL;
+    int64_t *counts = (int64_t *)visits->data;
+    counts[0] = 1;
+    for (int d = 0; d < window->ndim; d++) {
+        const int64_t size = window->sizes[d], stride = window->strides[d];
+        if (!stride) {
+            for (int64_t i = 0; i < window->span; i++)
+                counts[i] *= size;
+        } else if (size > 1) { /* a moving sum of `size` terms, as the difference of two running sums */
+            for (int64_t i = stride; i < window->span; i++)
+                counts[i] += counts[i - stride];
+            for (int64_t i = window->span - 1; i - stride >= (size - 1) * stride; i--)
+                counts[i] -= counts[i - size * stride];
+        }
+    }
+    return visits;
+}
+
+/* For a window whose elements may coincide: clears its locations, or shares each one's gradient equally among them. */
+typedef enum { CLEAR, SHARE_OUT } Visit;
+static bool visit(GsTensor *flat, int64_t start, const Window *window, Visit what) {
+    if (gs_on_cuda(flat)) { /* such a window is rare enough to go through the host */
         GsTensor *near = gs_clone_to(false, flat, flat->dtype);
-        const bool ok = near && share_out(near, start, base) && gs_copy(flat, near);
+        const bool ok = near && visit(near, start, window, what) && gs_copy(flat, near);
         gs_let_go(near);
         return ok;
     }
-    GsTensor *counts = gs_zeros_on(false, GS_FLOAT64, 1, flat->sizes);
-    const bool ok = counts && scatter_add(counts, start, base, NULL);
-    for (int64_t i = 0; ok && i < flat->numel; i++)
-        if (((double *)counts->data)[i] > 1)
-            combine(flat, i, 0, ((double *)counts->data)[i]);
-    gs_let_go(counts);
-    return ok;
+    GsTensor *visits = count_visits(window);
+    if (!visits)
+        return false;
+    for (int64_t i = 0; i < window->span; i++) {
+        const int64_t count = ((int64_t *)visits->data)[i], index = window->offset - start + i;
+        if (count && what == CLEAR)
+            gs_write_number(ELEMENT(flat, index), flat->dtype, gs_int(0));
+        else if (count > 1)
+            combine(flat, index, 0, count);
+    }
+    gs_let_go(visits);
+    return true;
 }
 
+/* With no `values`, it writes zeros. */
 static bool write_window(GsTensor *flat, int64_t start, const Window *window, GsTensor *values) {
-    const bool adds = values && repeats(window);
+    const bool adds = repeats(window);
+    if (adds && !values)
+        return visit(flat, start, window, CLEAR);
     if (adds && !gs_on_cuda(flat))
         return scatter_add(flat, start, window, values);
     GsTensor *view = open_window(flat, start, window);
@@ -113,7 +145,7 @@ GS_KERNEL(restride) {
     GsTensor *flat = covered ? gs_empty(self->dtype, 1, &length) : gs_zeros(self->dtype, 1, &length);
     const bool ok = flat && write_window(flat, start, &windows[SOURCE], self) &&
                     (count == 3 || write_window(flat, start, &windows[HOLE], NULL)) &&
-                    (!repeats(&windows[BASE]) || share_out(flat, start, &windows[BASE]));
+                    (!repeats(&windows[BASE]) || visit(flat, start, &windows[BASE], SHARE_OUT));
     GsTensor *result = ok ? open_window(flat, start, &windows[TARGET]) : NULL;
     if (result && (result->numel != length || repeats(&windows[TARGET])))
         GS_REPLACE(result, gs_clone(result, result->dtype));
