@@ -24,6 +24,7 @@ from .expr import (
     const,
     walk,
 )
+from .extents import Extents
 from .guards import Guard
 from .library import built_in_call, reduction_call
 from .schema import Type
@@ -70,7 +71,7 @@ def _finish(lowering: "_Lowering", frame: Frame, per_row: Sequence[bool]) -> lis
             )
             results.append(built_in_call("squeeze.dim", kept, frame.dim))
         else:
-            results.append(value if root in lowering.whole else lowering.spread(root, value))
+            results.append(value if root in lowering.extents.whole else lowering.spread(root, value))
     return results
 
 
@@ -89,13 +90,7 @@ class _Lowering:
         self.roots = [root for root, _ in roots]
         self._order = list(walk(self.roots))
         self._plain: dict[Expr, Expr] = {}
-        self.whole: set[Expr] = set()
-        self._tensors: set[Expr] = set()
-        self._maybe_numbers: set[Expr] = set()
-        for node in self._order:
-            if self._may_be_number(node):
-                self._maybe_numbers.add(node)
-            self._note_extent(node)
+        self.extents = Extents(self._order)
         self._guards = self._find_guards(roots)
         self.done: dict[Expr, Expr] = {}
         for node in self._order:
@@ -103,31 +98,6 @@ class _Lowering:
                 self.done[node] = self._unmasked(node)
             else:
                 self.done[node] = self._lower(node, [self._masked(node, argument) for argument in node.args])
-
-    def _may_be_number(self, node: Expr) -> bool:
-        """A condition that turns out a number, as `flag or x > 0` can, picks one branch and broadcasts nothing."""
-        maybe = [argument in self._maybe_numbers for argument in node.args]
-        if node.op == "symbol":
-            return node.is_uniform or node.category is Category.BOOL
-        if node.op == "where":
-            return maybe[0] and any(maybe[1:])
-        return any(maybe) if node.op in ("and", "or") else all(maybe) and not node.mixes_row
-
-    def _note_extent(self, node: Expr) -> None:
-        """Finds the nodes that are sure to be tensors, and those that are sure to have the whole shape."""
-        for known, leaf in ((self._tensors, True), (self.whole, node.level is Level.ELEMENT)):
-            if node.op == "symbol":
-                sure = node.value.role in ("grad", "result") and leaf
-            elif node.mixes_row:
-                sure = leaf
-            elif node.op == "where" and node.args[0] in self._maybe_numbers:
-                sure = known.issuperset(node.args[1:])
-            elif node.op in ("and", "or") and node in self._maybe_numbers:
-                sure = False
-            else:
-                sure = not known.isdisjoint(node.args)
-            if sure:
-                known.add(node)
 
     def _is_elementwise(self, node: Expr) -> bool:
         if self._frame is not None:
@@ -180,7 +150,8 @@ class _Lowering:
     def as_tensor(self, node: Expr, value: Expr) -> Expr:
         return (
             value
-            if node in self._tensors or (node.category is Category.BOOL and node not in self._maybe_numbers)
+            if node in self.extents.tensors
+            or (node.category is Category.BOOL and node not in self.extents.maybe_numbers)
             else self._cast(value)
         )
 
@@ -209,7 +180,7 @@ class _Lowering:
             node.op == "where"
             and not node.args[0].is_uniform
             and node.category is not Category.BOOL
-            and self._tensors.isdisjoint(node.args[1:])
+            and self.extents.tensors.isdisjoint(node.args[1:])
         ):
             args[1] = self._cast(args[1])  # two numbers would give the default dtype
         if node.op == "reduce":
