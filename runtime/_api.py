@@ -12,12 +12,6 @@ from ._C import (
 )
 from ._compile import compile
 from ._creation import (
-    BoolTensor,
-    ByteTensor,
-    DoubleTensor,
-    FloatTensor,
-    IntTensor,
-    LongTensor,
     as_tensor,
     frombuffer,
     is_complex,
@@ -38,6 +32,7 @@ from ._dtypes import bfloat16, dtype, finfo, float16, float32, float64, iinfo, i
 from ._dtypes import boolean as bool
 from ._fuse import fuse
 from ._inspection import graph, trace, why_no_grad
+from ._legacy_types import BoolTensor, ByteTensor, DoubleTensor, FloatTensor, IntTensor, LongTensor
 from ._memory import UntypedStorage, layout, strided
 from ._numpy import from_numpy
 from ._printing import set_printoptions

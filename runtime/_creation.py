@@ -3,11 +3,11 @@
 import warnings
 from typing import Any, TypeGuard
 
-from . import _C, _cuda_array, _dtypes
+from . import _C, _cuda_array
 from ._device import device, open_device
 from ._dtypes import dtype
 from ._numpy import copy_of_array, from_numpy, is_shareable
-from ._tensor import LEGACY_TYPES, Tensor, check_legacy_device, from_legacy_arguments
+from ._tensor import Tensor
 
 
 def tensor(
@@ -77,28 +77,3 @@ def frombuffer(buffer: Any, *, dtype: dtype, count: int = -1, offset: int = 0, r
 
 def numel(input: Tensor) -> int:
     return Tensor.numel(input)
-
-
-class _LegacyType(type):
-    """`FloatTensor` and its like: constructors that also answer `isinstance`."""
-
-    dtype: dtype
-
-    def __call__(cls, *args: Any, device: device | str | None = None) -> Tensor:
-        check_legacy_device(device)
-        return from_legacy_arguments(args, cls.dtype)
-
-    def __instancecheck__(cls, instance: object) -> bool:
-        return isinstance(instance, Tensor) and instance.dtype is cls.dtype and not instance.is_cuda
-
-
-def _legacy_type(kind: dtype) -> _LegacyType:
-    return _LegacyType(LEGACY_TYPES[kind].removeprefix("torch."), (), {"dtype": kind, "__module__": "gradsmith"})
-
-
-BoolTensor = _legacy_type(_dtypes.boolean)
-ByteTensor = _legacy_type(_dtypes.uint8)
-IntTensor = _legacy_type(_dtypes.int32)
-LongTensor = _legacy_type(_dtypes.int64)
-FloatTensor = _legacy_type(_dtypes.float32)
-DoubleTensor = _legacy_type(_dtypes.float64)

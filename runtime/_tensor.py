@@ -13,46 +13,11 @@ from ._device import CPU, device_of, open_device
 from ._device import device as _device
 from ._dtypes import dtype as _dtype
 from ._hooks import RemovableHandle, register
+from ._legacy_types import LEGACY_TYPES, check_legacy_device, from_legacy_arguments
 from ._numpy import copy_of_array, from_numpy, to_numpy
-from ._size import Size
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
-
-LEGACY_TYPES = {
-    _dtypes.boolean: "torch.BoolTensor",
-    _dtypes.uint8: "torch.ByteTensor",
-    _dtypes.int32: "torch.IntTensor",
-    _dtypes.int64: "torch.LongTensor",
-    _dtypes.float32: "torch.FloatTensor",
-    _dtypes.float64: "torch.DoubleTensor",
-}
-
-
-def from_legacy_arguments(args: tuple[Any, ...], dtype: _dtype) -> Tensor:
-    """`Tensor(2, 3)` takes sizes, and `Tensor([2, 3])` takes data."""
-    if (
-        len(args) != 1
-        or isinstance(args[0], Size)
-        or (hasattr(args[0], "__index__") and not hasattr(args[0], "__len__"))
-    ):
-        return _ops.empty(*(args or (0,)), dtype=dtype)
-    if isinstance(args[0], Tensor):
-        if args[0].dtype is not dtype:
-            raise TypeError(f"expected a tensor of dtype {dtype}, but got {args[0].dtype}; convert it with to()")
-        return _ops.alias(args[0])
-    if not hasattr(args[0], "__len__"):
-        raise TypeError(f"the data must be a sequence (got {type(args[0]).__name__}); use tensor() for one number")
-    return (
-        copy_of_array(args[0], dtype)
-        if hasattr(args[0], "__array_interface__")
-        else _C.tensor_from_data(args[0], dtype)
-    )
-
-
-def check_legacy_device(device: _device | str | None) -> None:
-    if open_device(device):
-        raise RuntimeError("legacy constructor expects device type: cpu but device type: cuda was passed; use tensor()")
 
 
 def _converter(dtype: _dtype) -> Callable[..., Tensor]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import builtins
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Self
@@ -11,16 +10,14 @@ import gradsmith
 from gradsmith._absences import mark_absences
 from gradsmith._hooks import RemovableHandle
 from gradsmith._tensor import Tensor
+from gradsmith.nn.modules._assignment import TABLES, assign_member, check_member, table_of
 from gradsmith.nn.modules._conversion import convert_in_place, converter
 from gradsmith.nn.modules._forward_hooks import Hook, add_hook, call_with_hooks
 from gradsmith.nn.modules._members import Members, distinct, join_path
 from gradsmith.nn.modules._state_dict import IncompatibleKeys, load_own_state, load_state, own_state
-from gradsmith.nn.parameter import Buffer, Parameter
+from gradsmith.nn.parameter import Parameter
 
 __all__ = ["Module"]
-
-
-_TABLES = ("_parameters", "_buffers", "_modules")
 
 
 class Module:
@@ -46,7 +43,7 @@ class Module:
 
     def __init__(self) -> None:
         vars(self).update(
-            {table: Members(self) for table in _TABLES},
+            {table: Members(self) for table in TABLES},
             training=True,
             _non_persistent_buffers_set=set(),
             _forward_hooks=OrderedDict(),
@@ -107,14 +104,14 @@ class Module:
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
         """Add a parameter. None reserves the name, as for a bias that is switched off."""
-        self._check_member("_parameters", name, param, Parameter)
+        check_member(self, "_parameters", name, param, Parameter)
         if param is not None and param.grad_fn is not None:
             raise ValueError(f"parameter {name!r} must be a leaf, but it was computed by {param.grad_fn.name()}")
         self._parameters[name] = param
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         """Add a tensor that follows `to` but is not learned. Only a `persistent` one is in `state_dict`."""
-        self._check_member("_buffers", name, tensor, Tensor)
+        check_member(self, "_buffers", name, tensor, Tensor)
         self._buffers[name] = tensor
         if persistent:
             self._non_persistent_buffers_set.discard(name)
@@ -123,59 +120,17 @@ class Module:
 
     def add_module(self, name: str, module: Module | None) -> None:
         """Add a child."""
-        self._check_member("_modules", name, module, Module)
+        check_member(self, "_modules", name, module, Module)
         self._modules[name] = module
 
     register_module = add_module
 
-    def _check_member(self, table: str, name: str, member: object, kind: builtins.type) -> None:
-        if table not in vars(self):
-            raise AttributeError(f"{type(self).__name__} must call super().__init__() before it sets {name!r}")
-        if not isinstance(name, str):
-            raise TypeError(f"a member's name must be a string, not {type(name).__name__}")
-        if not name or "." in name:
-            raise KeyError(f"{name!r} cannot name a member, because names are joined with dots into paths")
-        if name not in vars(self)[table] and hasattr(self, name):
-            raise KeyError(f"{type(self).__name__} already has an attribute {name!r}")
-        if member is not None and not isinstance(member, kind):
-            raise TypeError(f"{name!r} must be a {kind.__name__} or None, not {type(member).__name__}")
-
-    def _table_of(self, name: str) -> str | None:
-        attributes = vars(self)
-        return next((table for table in _TABLES if name in attributes.get(table, ())), None)
-
     def __setattr__(self, name: str, value: Any) -> None:
-        attributes, current = vars(self), self._table_of(name)
-        table = current
-        if isinstance(value, Parameter):
-            table = "_parameters"
-        elif isinstance(value, Buffer) and current in (None, "_buffers"):
-            table = "_buffers"
-        elif isinstance(value, Module) and current != "_parameters":
-            table = "_modules"
-        if table != current and name in attributes:
-            delattr(self, name)
-
-        if table == "_parameters":
-            self.register_parameter(name, value)
-        elif table == "_buffers":
-            persistent = name not in attributes.get("_non_persistent_buffers_set", ())
-            self.register_buffer(name, value, value.persistent if isinstance(value, Buffer) else persistent)
-        elif table == "_modules" and table in attributes and isinstance(value, Module):
-            # Unlike add_module, an assignment may shadow a default on the class, such as `head = None`.
-            self._modules[name] = value
-        elif table == "_modules":
-            self.add_module(name, value)
-        elif name in _TABLES:
-            entries = dict(value)
-            for stale in attributes.get(name, ()):
-                del attributes[stale]
-            attributes[name] = Members(self, entries)
-        else:
+        if not assign_member(self, name, value, isinstance(value, Module)):
             super().__setattr__(name, value)
 
     def __delattr__(self, name: str) -> None:
-        table = self._table_of(name)
+        table = table_of(self, name)
         if table is None:
             super().__delattr__(name)
         else:
@@ -191,12 +146,12 @@ class Module:
 
     def __getstate__(self) -> dict[str, Any]:
         """Members are stored in plain tables only, as PyTorch expects of a module that it opens."""
-        attributes = ((name, value) for name, value in vars(self).items() if self._table_of(name) is None)
-        return {name: dict(value) if name in _TABLES else value for name, value in attributes}
+        attributes = ((name, value) for name, value in vars(self).items() if table_of(self, name) is None)
+        return {name: dict(value) if name in TABLES else value for name, value in attributes}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        for table in _TABLES:
+        for table in TABLES:
             if table in state:
                 vars(self)[table] = Members(self, state[table])
 
