@@ -24,29 +24,32 @@ def cnn(torch: Any) -> tuple[Any, Callable[[], tuple[Any, Any]]]:
     return model, lambda: (torch.rand(IMAGES, 1, 28, 28), torch.randint(10, (IMAGES,)))
 
 
-def gpt(torch: Any) -> tuple[Any, Callable[[], tuple[Any, Any]]]:
-    """Four blocks of four heads, as in examples/char_gpt.py, and a source of random batches."""
-    nn = torch.nn
+def transformer_block(torch: Any, width: int, heads: int) -> Any:
+    nn, functional = torch.nn, torch.nn.functional
 
     class Block(nn.Module):
         def __init__(self) -> None:
             super().__init__()
-            self.heads, self.out = (
-                nn.Sequential(nn.LayerNorm(WIDTH), nn.Linear(WIDTH, 3 * WIDTH)),
-                nn.Linear(WIDTH, WIDTH),
-            )
-            self.mlp = nn.Sequential(
-                nn.LayerNorm(WIDTH), nn.Linear(WIDTH, 4 * WIDTH), nn.GELU(), nn.Linear(4 * WIDTH, WIDTH)
+            self.project = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
+            self.mix = nn.Linear(width, width)
+            self.feed = nn.Sequential(
+                nn.LayerNorm(width), nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width)
             )
 
         def forward(self, x: Any) -> Any:
-            heads = self.heads(x).unflatten(-1, (3, 4, -1)).permute(2, 0, 3, 1, 4)
-            x = x + self.out(
-                nn.functional.scaled_dot_product_attention(*heads, is_causal=True).transpose(1, 2).flatten(2)
-            )
-            return x + self.mlp(x)
+            batch, length, _ = x.shape
+            parts = (part.view(batch, length, heads, -1).transpose(1, 2) for part in self.project(x).split(width, 2))
+            attended = functional.scaled_dot_product_attention(*parts, is_causal=True)
+            x = x + self.mix(attended.transpose(1, 2).reshape(x.shape))
+            return x + self.feed(x)
 
-    blocks = [Block() for _ in range(4)]
+    return Block()
+
+
+def gpt(torch: Any) -> tuple[Any, Callable[[], tuple[Any, Any]]]:
+    """Four blocks of four heads, as in examples/char_gpt.py, and a source of random batches."""
+    nn = torch.nn
+    blocks = [transformer_block(torch, WIDTH, 4) for _ in range(4)]
     model = nn.Sequential(
         nn.Embedding(ALPHABET, WIDTH), *blocks, nn.LayerNorm(WIDTH), nn.Linear(WIDTH, ALPHABET), nn.Flatten(0, 1)
     )

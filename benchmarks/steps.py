@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax_steps
+from models import transformer_block
 from timing import Setting, Step, Workload
 
 ROWS, WIDTH = 4096, 1024
@@ -108,28 +109,14 @@ def cnn(on: Setting, batch: int = 64) -> Step:
 
 
 def gpt(on: Setting, length: int = 128, batch: int = 8, width: int = 128, heads: int = 4, tokens: int = 512) -> Step:
-    nn, functional = on.torch.nn, on.torch.nn.functional
-
-    class Block(nn.Module):
-        def __init__(self) -> None:
-            super().__init__()
-            self.project = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
-            self.mix = nn.Linear(width, width)
-            self.feed = nn.Sequential(
-                nn.LayerNorm(width), nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width)
-            )
-
-        def forward(self, x: Any) -> Any:
-            parts = (part.view(batch, length, heads, -1).transpose(1, 2) for part in self.project(x).split(width, 2))
-            attended = functional.scaled_dot_product_attention(*parts, is_causal=True)
-            x = x + self.mix(attended.transpose(1, 2).reshape(x.shape))
-            return x + self.feed(x)
+    nn = on.torch.nn
 
     class Model(nn.Module):
         def __init__(self) -> None:
             super().__init__()
             self.embed, self.positions = nn.Embedding(tokens, width), nn.Parameter(on.torch.randn(length, width))
-            self.body = nn.Sequential(*(Block() for _ in range(4)), nn.LayerNorm(width), nn.Linear(width, tokens))
+            blocks = [transformer_block(on.torch, width, heads) for _ in range(4)]
+            self.body = nn.Sequential(*blocks, nn.LayerNorm(width), nn.Linear(width, tokens))
 
         def forward(self, text: Any) -> Any:
             return self.body(self.embed(text) + self.positions).flatten(0, 1)

@@ -38,3 +38,8 @@ def leaves_like(model: Any, tree: Any, what: str) -> list[Any]:
     if isinstance(model, dict | tuple | list) or isinstance(tree, dict | tuple | list):
         raise RuntimeError(f"Expected {what} to have the same structure of tuples, lists and dicts")
     return [tree]
+
+
+def as_tuple(values: Any) -> tuple[Any, ...]:
+    """The items of a tuple or a list, or any other value alone."""
+    return tuple(values) if isinstance(values, tuple | list) else (values,)

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from .._interpreter import Backend, Evaluation
+from .._tree import as_tuple
 
 
 class TorchBackend(Backend):
@@ -15,10 +16,6 @@ class TorchBackend(Backend):
             with torch.no_grad():
                 return value.clone()
         return super().detach(value)
-
-
-def as_tuple(results: Any) -> tuple[Any, ...]:
-    return tuple(results) if isinstance(results, tuple | list) else (results,)
 
 
 def with_tensors(template: Sequence[Any], tensors: Sequence[Any]) -> list[Any]:

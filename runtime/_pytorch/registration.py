@@ -7,8 +7,9 @@ from typing import Any
 import torch
 
 from .._interpreter import Backend, Evaluation, broadcast_shape, promoted_dtype
+from .._tree import as_tuple
 from . import kernels
-from .by_ops import as_tuple, with_tensors, without_tensors
+from .by_ops import with_tensors, without_tensors
 
 
 def parameter_list(form: Mapping[str, Any]) -> str:

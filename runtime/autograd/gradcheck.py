@@ -7,6 +7,8 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from gradsmith._tree import as_tuple
+
 from .. import _dtypes, _ops
 from .._tensor import Tensor
 from ..random import Generator
@@ -25,10 +27,6 @@ class GradcheckError(RuntimeError):
     """A derivative is wrong."""
 
 
-def _as_tuple(values: Any) -> tuple[Any, ...]:
-    return tuple(values) if isinstance(values, tuple | list) else (values,)
-
-
 def _is_floating(value: object) -> bool:
     return isinstance(value, Tensor) and value.dtype.is_floating_point
 
@@ -39,7 +37,7 @@ def _positions(tensor: Tensor) -> Iterator[tuple[int, ...]]:
 
 class _Problem:
     def __init__(self, func: Callable[..., Any], inputs: Any) -> None:
-        self.func, self.arguments = func, _as_tuple(inputs)
+        self.func, self.arguments = func, as_tuple(inputs)
         self.places = [i for i, value in enumerate(self.arguments) if isinstance(value, Tensor) and value.requires_grad]
         self.inputs: list[Tensor] = [self.arguments[place] for place in self.places]
         if not self.inputs:
@@ -58,7 +56,7 @@ class _Problem:
         self.checked = self.checked or [i for i, output in enumerate(self.outputs) if _is_floating(output)]
 
     def evaluate(self, arguments: Sequence[Any]) -> tuple[Any, ...]:
-        return _as_tuple(self.func(*arguments))
+        return as_tuple(self.func(*arguments))
 
     def blank_jacobians(self) -> _Jacobians:
         return [
@@ -232,11 +230,11 @@ def gradgradcheck(
     masked: bool = False,
 ) -> bool:
     """`gradcheck` of the gradient of `func`, with respect to both `inputs` and `grad_outputs`."""
-    arguments = _as_tuple(inputs)
+    arguments = as_tuple(inputs)
     places = [i for i, value in enumerate(arguments) if isinstance(value, Tensor) and value.requires_grad]
 
     def differentiable_outputs(values: Sequence[Any]) -> list[Tensor]:
-        return [output for output in _as_tuple(func(*values)) if isinstance(output, Tensor) and output.requires_grad]
+        return [output for output in as_tuple(func(*values)) if isinstance(output, Tensor) and output.requires_grad]
 
     def gradients(*values: Any) -> tuple[Tensor, ...]:
         given, seeds = values[: len(arguments)], values[len(arguments) :]
@@ -252,7 +250,7 @@ def gradgradcheck(
         grad_outputs = [_random_gradient(output, generator, gen_non_contig_grad_outputs) for output in outputs]
     return gradcheck(
         gradients,
-        (*arguments, *_as_tuple(grad_outputs)),
+        (*arguments, *as_tuple(grad_outputs)),
         eps=eps,
         atol=atol,
         rtol=rtol,
