@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from . import _C
 from ._device import device, device_of, open_device
@@ -20,9 +20,21 @@ _PYTORCH_DEFAULT_SEED = 67280421310721
 class Generator:
     """A stream of random numbers, for the `generator=` argument of random ops."""
 
+    # It is only ever written in place, because an op on another thread may be holding its address.
+    _state: bytearray
+    _on_cuda = False
+
+    def __new__(cls, *args: object, **kwargs: object) -> Self:
+        generator = super().__new__(cls)
+        generator._state = _C.seeded_state(_PYTORCH_DEFAULT_SEED)
+        return generator
+
     def __init__(self, device: device | str | None = None) -> None:
         self._on_cuda = open_device(device)
-        self._state = _C.seeded_state(_PYTORCH_DEFAULT_SEED)
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        self._restore(bytearray(attributes["_state"]))
+        vars(self).update(attributes, _state=self._state)
 
     @property
     def device(self) -> device:
@@ -31,7 +43,7 @@ class Generator:
     def manual_seed(self, seed: int) -> Self:
         if not -(2**63) <= seed < 2**64:
             raise ValueError(f"Overflow when unpacking the seed {seed}: it must fit in 64 bits")
-        self._state = _C.seeded_state(seed)
+        self._state[:] = _C.seeded_state(seed)
         return self
 
     def seed(self) -> int:
@@ -47,11 +59,13 @@ class Generator:
     def set_state(self, new_state: "Tensor") -> Self:
         if not isinstance(new_state, _C.TensorBase) or new_state.dtype is not uint8:
             raise TypeError("a generator's state must be a uint8 tensor, as get_state() gives")
-        state = bytearray(new_state.flatten().tolist())
+        self._restore(bytearray(new_state.flatten().tolist()))
+        return self
+
+    def _restore(self, state: bytearray) -> None:
         if _C.seed_of_state(state) is None:
             raise RuntimeError("this is not the state of a gradsmith generator")
-        self._state = state
-        return self
+        self._state[:] = state
 
 
 default_generator = Generator()

@@ -1,6 +1,7 @@
 """The same seed gives PyTorch's numbers, and leaves the stream where PyTorch leaves it."""
 
 import copy
+import pickle
 
 import pytest
 from agreement import assert_agree
@@ -66,3 +67,19 @@ def test_a_damaged_state_is_refused():
     for damaged in (state[:-1], gradsmith.full_like(state, 255)):
         with pytest.raises(RuntimeError):
             gradsmith.Generator().set_state(damaged)
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, lambda g: pickle.loads(pickle.dumps(g))])
+def test_a_copied_generator_repeats_the_stream_on_its_own(duplicate):
+    generator = gradsmith.Generator().manual_seed(5)
+    twin = duplicate(generator)
+    assert gradsmith.rand(3, generator=generator).equal(gradsmith.rand(3, generator=twin))
+
+
+def test_a_damaged_generator_is_refused():
+    generator = gradsmith.Generator()
+    generator._state[:] = b"\xff" * len(generator._state)
+    with pytest.raises(RuntimeError, match="not the state"):
+        pickle.loads(pickle.dumps(generator))
+    with pytest.raises(RuntimeError, match="damaged"):
+        gradsmith.rand(3, generator=generator)

@@ -20,14 +20,16 @@ static PyObject *choose_generator(GsValue given) {
     return on_cuda ? given.object : NULL;
 }
 
-/* The state lives in a bytearray, which the Generator holds and never resizes. */
+/* The state lives in a bytearray, which the Generator holds, and never replaces or resizes. */
 GsGenerator *gs_generator_of(GsValue generator) {
     PyObject *chosen = choose_generator(generator), *state = chosen ? PyObject_GetAttrString(chosen, "_state") : NULL;
     const bool valid =
         state && PyByteArray_Check(state) && PyByteArray_Size(state) == sizeof(GsGenerator) && Py_REFCNT(state) > 1;
     GsGenerator *result = valid ? (GsGenerator *)PyByteArray_AsString(state) : NULL;
     gs_let_go(state);
-    return result || !state ? result : GS_FAIL_NULL(PyExc_RuntimeError, "the generator's state is damaged");
+    return !state || (result && gs_generator_valid(result))
+               ? result
+               : GS_FAIL_NULL(PyExc_RuntimeError, "the generator's state is damaged");
 }
 
 /* The generator gives only a key, from which the card makes all of the samples. */

@@ -47,7 +47,7 @@ void gs_generator_seed(GsGenerator *generator, uint64_t seed) {
 bool gs_generator_valid(const GsGenerator *generator) {
     /* A state of zeros never leaves zero. Only the top bit of the first word takes part in the recurrence. */
     uint32_t bits = generator->words[0] >> 31;
-    for (int i = 1; i < WORDS; i++)
+    for (int i = 1; !bits && i < WORDS; i++)
         bits |= generator->words[i];
     return bits && generator->position <= WORDS && generator->has_spare_normal <= 1 &&
            isfinite(generator->spare_normal);
