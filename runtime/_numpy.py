@@ -26,6 +26,7 @@ def from_numpy(ndarray: "NDArray[Any]", /) -> "Tensor":
 
     if not isinstance(ndarray, numpy.ndarray):
         raise TypeError(f"expected np.ndarray (got {type(ndarray).__name__})")
+    ndarray = numpy.asarray(ndarray)  # a subclass may report any shape
     if not ndarray.dtype.isnative:
         raise ValueError("the array's byte order is not the machine's; convert it with astype()")
     if (dtype := DTYPES.get(ndarray.dtype.str)) is None:

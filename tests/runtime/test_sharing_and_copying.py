@@ -118,3 +118,10 @@ def test_deepcopy_keeps_gradients_and_sharing_and_refuses_a_history():
     assert (new_base.tolist(), base.tolist(), new_leaf.grad.tolist()) == ([0, 0, 1, 1], [0] * 4, [3, 3])
     with pytest.raises(RuntimeError, match="leaves"):
         copy.deepcopy(leaf * 2)
+
+
+def test_from_numpy_reads_the_array_and_not_what_a_subclass_says_of_it():
+    class Padded(np.ndarray):
+        shape = (10**8,)
+
+    assert gradsmith.from_numpy(np.ones(3).view(Padded)).tolist() == [1, 1, 1]
