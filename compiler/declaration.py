@@ -326,7 +326,7 @@ class _Fields:
         """Going through the host is always right, so it is what an entry gets by saying nothing."""
         if (node := self._fields.get("cuda")) is None:
             return "host" if self._signature.results[0].type.holds_tensors else "query"
-        return node.value if isinstance(node, Text) and node.value in ("kernel", "host") else "formula"
+        return node.value if isinstance(node, Text) and node.value in ("kernel", "atomic", "host") else "formula"
 
     def _keyed_by_input(self, node: Node, what: str) -> dict[str, Node]:
         mapping = _mapping(node, what)

@@ -2051,7 +2051,7 @@
 
 - name: _restride(Tensor self, int[] source, int[] target, int[] base, int[]? hole=None) -> Tensor
   kind: kernel
-  cuda: kernel
+  cuda: atomic
   node: AsStridedBackwardBackward0
   self: _restride(grad, target, source, base, hole)
   samples:
@@ -2177,7 +2177,7 @@
 
 - name: _index_put_(Tensor(a!) self, Tensor[] indices, Tensor values, bool accumulate) -> Tensor(a!)
   kind: kernel
-  cuda: kernel
+  cuda: atomic
   self: grad if accumulate else _index_put_(clone(grad), indices, zeros([], dtype=grad.dtype), False)
   values: _index(grad, indices)
   indices: non_differentiable
@@ -2372,7 +2372,7 @@
 
 - name: _scatter_(Tensor(a!) self, int dim, Tensor index, Tensor src, str reduce, bool is_lookup=False) -> Tensor(a!)
   kind: kernel
-  cuda: kernel
+  cuda: atomic
   choices: {reduce: [set, sum]}
   let:
     blanks: expand(zeros([], dtype=grad.dtype), index.shape)

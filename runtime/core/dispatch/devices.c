@@ -4,8 +4,8 @@
 #include "forward/forward.h"
 
 typedef struct {
-    const GsTensor *on_cuda, *on_host; /* one of each, if there is any; numbers count as neither */
-    const GsTensor *held_on_host;      /* one that may not be moved */
+    bool on_cuda, on_host; /* whether any argument is there; numbers count as neither */
+    bool held_on_host;     /* whether any there may not be moved */
     bool any_to_move;
 } Survey;
 
@@ -25,12 +25,12 @@ static Survey survey(const GsOp *op, const GsValue *arguments, bool in_place) {
         for (int k = gs_tensors_in(&arguments[i], &tensors) - 1; k >= 0; k--) {
             const GsTensor *tensor = tensors[k];
             if (tensor && gs_on_cuda(tensor)) {
-                found.on_cuda = tensor;
+                found.on_cuda = true;
             } else if (tensor) {
                 const bool moves = may_move(op, i, in_place, tensor);
                 found.any_to_move |= moves;
-                found.on_host = tensor->is_number && moves ? found.on_host : tensor;
-                found.held_on_host = moves ? found.held_on_host : tensor;
+                found.on_host |= !(tensor->is_number && moves);
+                found.held_on_host |= !moves;
             }
         }
     }
@@ -66,21 +66,21 @@ static GsTensor *to_cuda_with_history(GsTensor *tensor) {
     return GS_CALL(convert, gs_lend(tensor), gs_dtype(tensor->dtype), gs_flag(true));
 }
 
-static void drop_all(GsValue *values, int count) {
-    while (count > 0)
-        gs_drop(values[--count]);
+/* Fills `moved`, which the caller drops even after a failure. */
+static bool move_arguments(const GsOp *op, const GsValue *arguments, Mover move, GsValue *moved) {
+    bool ok = true;
+    for (int i = 0; i < op->parameter_count; i++) {
+        moved[i] = ok ? gs_keep(arguments[i]) : gs_none();
+        ok = ok && move_each(&moved[i], move);
+    }
+    return ok;
 }
 
 static GsValue call_moved(GsCaller call, const GsOp *op, const GsValue *arguments) {
     GsValue moved[GS_MAX_PARAMETERS];
-    int count = 0;
-    bool ok = true;
-    for (; ok && count < op->parameter_count; count++) {
-        moved[count] = gs_keep(arguments[count]);
-        ok = move_each(&moved[count], op->kind == GS_COMPOSITE ? number_to_cuda : to_cuda_with_history);
-    }
-    const GsValue result = ok ? call(op, moved) : gs_failure();
-    drop_all(moved, count);
+    const Mover move = op->kind == GS_COMPOSITE ? number_to_cuda : to_cuda_with_history;
+    const GsValue result = move_arguments(op, arguments, move, moved) ? call(op, moved) : gs_failure();
+    gs_drop_all(moved, op->parameter_count);
     return result;
 }
 
@@ -104,17 +104,12 @@ GsValue gs_call_placed(GsCaller call, const GsOp *op, const GsValue *arguments, 
 
 GsValue gs_run_through_host(const GsOp *op, const GsValue *arguments) {
     GsValue copies[GS_MAX_PARAMETERS];
-    int count = 0;
-    bool ok = true;
-    for (; ok && count < op->parameter_count; count++) {
-        copies[count] = gs_keep(arguments[count]);
-        ok = move_each(&copies[count], to_host);
-    }
+    bool ok = move_arguments(op, arguments, to_host, copies);
     const GsPlace outer = gs_place;
     gs_place = GS_PLACE_HOST_FOR_CUDA;
     GsValue result = ok ? op->kernel(copies) : gs_failure();
     gs_place = outer;
-    for (int i = 0; i < count && !gs_failed(result); i++) {
+    for (int i = 0; i < op->parameter_count && !gs_failed(result); i++) {
         if (!op->parameters[i].written || arguments[i].kind != GS_TENSOR)
             continue;
         ok = ok && gs_copy(arguments[i].tensor, copies[i].tensor);
@@ -123,7 +118,7 @@ GsValue gs_run_through_host(const GsOp *op, const GsValue *arguments) {
             if (results[k] == copies[i].tensor)
                 GS_REPLACE(((GsTensor **)results)[k], gs_retain(arguments[i].tensor));
     }
-    drop_all(copies, count);
+    gs_drop_all(copies, op->parameter_count);
     if (ok && move_each(&result, to_cuda))
         return result;
     gs_drop(result);

@@ -57,8 +57,7 @@ static GsValue run_cuda_formula(GsFrame *frame) {
 }
 
 static bool needs_host(const GsOp *op) {
-    return op->cuda_form == GS_CUDA_HOST ||
-           (gs_cuda.deterministic && (op == gs_ops.index_put || op == gs_ops.scatter || op == gs_ops.restride));
+    return op->cuda_form == GS_CUDA_HOST || (op->cuda_form == GS_CUDA_ATOMIC && gs_cuda.deterministic);
 }
 
 static GsValue run_kernel(const GsOp *op, const GsValue *arguments, GsTensor *target) {

@@ -87,7 +87,7 @@ uint64_t gs_absent_arguments(const GsOp *op, const GsValue *arguments);
 /* Checks a text against its parameter's choices, and points it at the op's own copy. */
 bool gs_choose(const GsParameter *parameter, GsValue *text);
 
-/* Generated loops (fused.c, reduction.c) */
+/* Generated loops (fused.c, launch.c, reduction.c) */
 
 /* Set while another framework is the caller. Results are then contiguous, whatever the inputs' layout. */
 extern _Thread_local bool gs_is_guest;

@@ -32,6 +32,11 @@ static inline void gs_drop(GsValue value) {
         gs_drop_slowly(value);
 }
 
+static inline void gs_drop_all(const GsValue *values, int count) {
+    for (int i = 0; i < count; i++)
+        gs_drop(values[i]);
+}
+
 /* An owned copy of any value. */
 GsValue gs_keep(GsValue value);
 

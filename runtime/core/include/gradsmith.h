@@ -165,9 +165,9 @@ typedef struct {
     GsFormula holds; /* NULL where the fused loop tests it */
 } GsRequirement;
 
-/* How a `kernel` op runs on CUDA tensors: its C sees to it, it only asks about them, it goes through the host, or
- * `forward` stands in for it. */
-typedef enum { GS_CUDA_KERNEL, GS_CUDA_QUERY, GS_CUDA_HOST, GS_CUDA_FORMULA } GsCudaForm;
+/* How a `kernel` op runs on CUDA tensors: its C sees to it, it only asks about them, it goes through the host,
+ * `forward` stands in for it, or its C sees to it with additions in no fixed order. */
+typedef enum { GS_CUDA_KERNEL, GS_CUDA_QUERY, GS_CUDA_HOST, GS_CUDA_FORMULA, GS_CUDA_ATOMIC } GsCudaForm;
 
 struct GsOp {
     const char *name, *signature;

@@ -62,11 +62,6 @@ static Match place_keywords(Call *call, const GsOp *op, PyObject **objects, Mism
     return MATCHED;
 }
 
-static void drop_all(GsValue *values, int count) {
-    for (int i = 0; i < count; i++)
-        gs_drop(values[i]);
-}
-
 static bool is_positional(const GsOp *op, int index) {
     return index < op->parameter_count && !op->parameters[index].keyword_only;
 }
@@ -115,7 +110,7 @@ static Match match(Call *call, const GsOp *op, bool lenient, GsValue *values, Mi
         }
         if (status != MATCHED) {
             *why = (Mismatch){objects[i] ? WRONG_TYPE : MISSING, parameter->name, i, objects[i]};
-            drop_all(values, i + 1);
+            gs_drop_all(values, i + 1);
         }
     }
     return status;
@@ -249,7 +244,7 @@ static PyObject *run(const Call *call, const GsOp *op, GsValue *values) {
     }
     if (gs_failed(result))
         gs_name_the_call(call->function, op, values);
-    drop_all(values, op->parameter_count);
+    gs_drop_all(values, op->parameter_count);
     if (result.kind == GS_TENSOR)
         return (PyObject *)result.tensor;
     PyObject *object = gs_to_python(result);
