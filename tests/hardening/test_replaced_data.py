@@ -1,7 +1,10 @@
 """Resizing or replacing a tensor's data while something else uses it is safe, or is refused."""
 
 import contextlib
+import gc
 import itertools
+import os
+import signal
 import subprocess
 import sys
 import threading
@@ -46,6 +49,78 @@ def test_no_node_trusts_what_it_saved():
                 total = sum(result.sum() for result in results if result.requires_grad)
                 [*inputs, *results][position].data = replacement
                 torch.autograd.backward(total)
+
+
+@isolated
+def test_a_finaliser_replaces_an_operand_at_any_collection():
+    class Replacer:
+        def __init__(self, x, shape):
+            self.x, self.data, self.cycle = x, torch.ones(shape), self
+
+        def __del__(self):
+            self.x.data = self.data
+
+    cases = [(op, samples(op)[0]) for op in OPS]
+    gc.freeze()
+    for (op, sample), threshold, shape in itertools.product(cases, range(1, 9), [(), (1, 1, 1), (40, 50, 60)]):
+        print(op.full_name, threshold, shape, flush=True)
+        arguments = {p.name: as_argument(p.type, sample[p.name]) for p in op.signature.parameters}
+        function = getattr(torch._ops, op.name)
+        with contextlib.suppress(*ERRORS):
+            x = tensors_in(arguments.values())[0]
+            x.requires_grad_(x.is_floating_point())
+            gc.collect(0)
+            Replacer(x, shape)
+            gc.set_threshold(threshold)
+            function(**arguments)
+        gc.set_threshold(700)
+
+
+@isolated
+def test_a_finaliser_runs_backward_while_its_gradient_is_replaced():
+    x = torch.ones(3, requires_grad=True)
+
+    class Gradient(torch.Tensor):
+        def __del__(self):
+            x.sum().backward()
+
+    x.grad = Gradient(torch.ones(3))
+    (x * x).sum().backward(create_graph=True)
+    assert x.grad.tolist() == [4, 4, 4]
+
+
+def test_a_view_outside_its_base_refuses_to_record_a_change():
+    x, shrunk, part = torch.ones(3, requires_grad=True), torch.zeros(6), torch.zeros(6)[2:4].detach()
+    views = [shrunk[2:5], part.as_strided([3], [1], 0), part.as_strided([3], [1])]
+    shrunk.resize_(2)
+    for view in views:
+        with pytest.raises(RuntimeError, match="outside its base"):
+            view.add_(x)
+        assert view.add_(1).tolist()[-1] >= 1
+
+
+@isolated
+def test_a_child_that_is_forked_during_another_threads_backward_can_run_its_own():
+    weight, done = torch.zeros(2000, 2000, requires_grad=True), threading.Event()
+    ones = torch.ones_like(weight)
+    weight.backward(ones)
+
+    def train():
+        while not done.is_set():
+            weight.backward(ones)
+
+    (thread := threading.Thread(target=train)).start()
+    try:
+        for _ in range(5):
+            if not (child := os.fork()):
+                signal.alarm(20)
+                weight.grad, weight.data = None, ones
+                weight.backward(ones)
+                os._exit(not weight.grad.equal(ones))
+            assert os.waitpid(child, 0)[1] == 0
+    finally:
+        done.set()
+        thread.join()
 
 
 @isolated

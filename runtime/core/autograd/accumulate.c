@@ -1,6 +1,7 @@
 /* Adds gradients together, in place where nothing else can see it. */
 #include "autograd/node.h"
 
+#include <pthread.h>
 #include <sched.h>
 
 #include "forward/forward.h"
@@ -69,17 +70,39 @@ static bool accumulate(GsTensor *variable, GsTensor *grad) {
     return ok;
 }
 
-/* A large add lets go of the GIL, so passes on different threads take turns here. */
+/* A large add lets go of the GIL, so passes on different threads take turns at a variable. */
+typedef struct Turn {
+    const GsTensor *variable;
+    pthread_t thread;
+    struct Turn *next;
+} Turn;
+
+static Turn *turns;
+
+static void forget_turns(void) { turns = NULL; }
+__attribute__((constructor)) static void watch_for_fork(void) { pthread_atfork(NULL, NULL, forget_turns); }
+
+static bool is_taken(const GsTensor *variable) {
+    for (const Turn *turn = turns; turn; turn = turn->next)
+        if (turn->variable == variable && !pthread_equal(turn->thread, pthread_self()))
+            return true;
+    return false;
+}
+
 bool gs_accumulate_grad(GsTensor *variable, GsTensor *grad) {
-    while (variable->accumulating) {
+    while (is_taken(variable)) {
         PyThreadState *state = PyEval_SaveThread();
         sched_yield();
         PyEval_RestoreThread(state);
         if (PyErr_CheckSignals() < 0)
             return false;
     }
-    variable->accumulating = true;
+    Turn turn = {variable, pthread_self(), turns}, **link = &turns;
+    turns = &turn;
     const bool ok = accumulate(variable, grad);
-    variable->accumulating = false;
+    while (*link && *link != &turn)
+        link = &(*link)->next;
+    if (*link)
+        *link = turn.next;
     return ok;
 }

@@ -71,6 +71,10 @@ bool gs_rebuild_history(GsTensor *view) {
     return false;
 }
 
+static const char *end_of(const GsTensor *tensor) {
+    return tensor->data + gs_span(tensor->ndim, tensor->sizes, tensor->strides) * gs_itemsize(tensor->dtype);
+}
+
 bool gs_check_rewritable(const GsTensor *target) {
     const GsTensor *base = target->base;
     if (base && target->view_origin == GS_VIEW_NO_GRAD)
@@ -98,6 +102,10 @@ bool gs_check_rewritable(const GsTensor *target) {
         return GS_REFUSE(
             PyExc_RuntimeError,
             "more than one element of this view's base refers to a single memory location; clone() it first");
+    if (gs_follows_base(target) && target->numel && (target->data < base->data || end_of(target) > end_of(base)))
+        return GS_REFUSE(PyExc_RuntimeError,
+                         "This view reaches outside its base, as after resize_ or as_strided, so an in-place change to "
+                         "it cannot be recorded there. Use the out-of-place op, or clone it first.");
     return true;
 }
 

@@ -8,7 +8,7 @@ static GsLinks no_links;
 uint64_t gs_last_sequence;
 
 GsNode *gs_new_node(PyTypeObject *type, int edge_count, int saved_count) {
-    GsNode *node = type ? (GsNode *)PyType_GenericAlloc(type, 0) : NULL;
+    GsNode *node = type ? (GsNode *)gs_new_object(type) : NULL;
     if (!node)
         return NULL;
     node->sequence = ++gs_last_sequence;

@@ -1,5 +1,7 @@
 #include "cuda/launch.h"
 
+#include "tensor/pauses.h"
+
 #include "cuda/memory.h"
 
 /* Below this many elements, a second launch for the last few would cost more than vector loads save. */
@@ -11,13 +13,14 @@ typedef struct {
     GsNumber room_for_numbers[MOST_NUMBERS];
 } Argument;
 
-/* The compiler runs Python, which may let other threads replace the data that the launch points into. */
 static void *find_function(const GsCudaKernel *kernel, int type, bool packed) {
     static const char *const suffixes[] = {"_f32", "_f64", "_i32", "_i64"};
     char name[64];
     snprintf(name, sizeof name, "%s%s%s", kernel->name, type < 0 ? "" : suffixes[type], packed ? "_packed" : "");
+    gs_pause_op();
     PyObject *address = PyObject_CallFunction(gs_cuda.find_kernel, "Osis", kernel->module ? kernel->module : Py_None,
                                               kernel->unit, type, name);
+    gs_resume_op();
     void *function = address ? PyLong_AsVoidPtr(address) : NULL;
     Py_XDECREF(address);
     return function;
@@ -26,12 +29,9 @@ static void *find_function(const GsCudaKernel *kernel, int type, bool packed) {
 bool gs_cuda_launch(GsCudaKernel *kernel, int type, bool packed, GsCudaExtent grid, GsCudaExtent block,
                     void *argument) {
     void **function = &kernel->functions[type < 0 ? 0 : type][packed];
-    gs_pin_storages();
-    const bool ok = (*function || (gs_cuda_check_process() && (*function = find_function(kernel, type, packed)))) &&
-                    GS_DRIVER_WITH_ROOM(launch, *function, grid.x, grid.y, 1, block.x, block.y, 1, 0,
-                                        gs_cuda_host.stream, (void *[]){argument}, NULL);
-    gs_unpin_storages();
-    return ok;
+    return (*function || (gs_cuda_check_process() && (*function = find_function(kernel, type, packed)))) &&
+           GS_DRIVER_WITH_ROOM(launch, *function, grid.x, grid.y, 1, block.x, block.y, 1, 0, gs_cuda_host.stream,
+                               (void *[]){argument}, NULL);
 }
 
 GsCudaExtent gs_cuda_grid(int64_t blocks) {
@@ -130,7 +130,6 @@ bool gs_cuda_iterate(const GsCudaLoop *loop, GsIteration *it) {
     for (int d = 0; d < it->ndim - ndim; d++)
         places *= it->sizes[d];
     bool ok = true;
-    gs_pin_storages();
     for (int64_t place = 0; ok && place < places; place++) {
         Argument argument;
         describe(&argument, loop, it, ndim, place);
@@ -138,7 +137,6 @@ bool gs_cuda_iterate(const GsCudaLoop *loop, GsIteration *it) {
     }
     if (loop->reports)
         gs_cuda_expect_fault();
-    gs_unpin_storages();
     return ok;
 }
 

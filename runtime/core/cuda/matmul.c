@@ -36,7 +36,9 @@ static bool find_functions(void) {
                      {&cublas.product[1], "cublasDgemm_v2"},
                      {&cublas.products[0], "cublasSgemmStridedBatched"},
                      {&cublas.products[1], "cublasDgemmStridedBatched"}};
+    gs_pause_op();
     PyObject *address = PyObject_CallNoArgs(gs_cuda.find_cublas);
+    gs_resume_op();
     void *library = address ? PyLong_AsVoidPtr(address) : NULL;
     gs_let_go(address);
     for (size_t i = 0; library && i < sizeof functions / sizeof *functions; i++)

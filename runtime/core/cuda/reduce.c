@@ -137,10 +137,8 @@ bool gs_cuda_reduce(GsCudaKernel *kernel, const GsReduction *reduction, int numb
                                    .absent = reduction->absent}};
     memcpy(argument.numbers, reduction->numbers, (number_count + 1) * sizeof(GsNumber));
     GsTensor *gathered = NULL;
-    gs_pin_storages();
     bool ok = describe(&argument.stage, reduction) || (gathered = gather_terms(&argument.stage, reduction));
     ok = ok && (!argument.stage.results.count || run_stages(kernel, reduction->compute, &argument));
-    gs_unpin_storages();
     gs_let_go(gathered);
     return ok;
 }

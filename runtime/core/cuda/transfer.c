@@ -7,7 +7,7 @@ static bool move_bytes(GsTensor *target, const GsTensor *source) {
         return gs_cuda_download(target->data, source->data, bytes);
     /* The driver has taken its copy of pageable memory by the time it returns. Another library's may be pinned. */
     return GS_DRIVER(upload, target->data, source->data, bytes, gs_cuda_host.stream) &&
-           (!gs_is_foreign(source->storage) || GS_DRIVER(wait_for_stream, gs_cuda_host.stream));
+           (gs_storage_root(source->storage)->source != GS_FOREIGN || GS_DRIVER(wait_for_stream, gs_cuda_host.stream));
 }
 
 bool gs_cuda_transfer(GsTensor *target, const GsTensor *source) {

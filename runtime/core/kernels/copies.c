@@ -100,11 +100,6 @@ static GsValue join(GsValue list, int64_t dim, bool stack) {
             continue;
         GsTensor *place = gs_restride(result, tensor->ndim, tensor->sizes, strides, position * result->strides[dim]);
         position += stack ? 1 : tensor->sizes[dim];
-        /* A large copy lets other threads run, and they could have replaced a later tensor's data. */
-        if (place && (tensor->ndim != shape.ndim - stack ||
-                      place->data + gs_span(place->ndim, place->sizes, strides) * gs_itemsize(dtype) >
-                          result->data + result->storage->bytes))
-            GS_REPLACE(place, GS_FAIL_NULL(PyExc_RuntimeError, "a tensor changed its shape while it was being joined"));
         if (!place || !gs_copy(place, tensor))
             GS_REPLACE(result, NULL);
         gs_let_go(place);

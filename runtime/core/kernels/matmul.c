@@ -55,14 +55,8 @@ static GsValue multiply(GsTensor *a, GsTensor *b, const GsTensor *addend, int nd
     GsTensor *result = gs_empty(wide, ndim, sizes);
     a = result && (!addend || gs_copy(result, addend)) ? widened(a, wide) : NULL;
     b = a ? widened(b, wide) : NULL;
-    /* The copies above may have let another thread replace an operand's data. */
-    bool ok = b && check_operands(a, b, NULL, ndim);
-    if (ok &&
-        (a->dtype != wide || gs_on_cuda(a) != gs_on_cuda(result) || gs_on_cuda(b) != gs_on_cuda(result) ||
-         a->sizes[0] != sizes[0] || a->sizes[ndim - 2] != sizes[ndim - 2] || b->sizes[ndim - 1] != sizes[ndim - 1]))
-        ok = GS_REFUSE(PyExc_RuntimeError, "an operand changed during the product");
-    ok = ok && (gs_on_cuda(result) ? gs_cuda_multiply(result, a, b, addend != NULL)
-                                   : multiply_into(result, a, b, addend != NULL));
+    const bool ok = b && (gs_on_cuda(result) ? gs_cuda_multiply(result, a, b, addend != NULL)
+                                             : multiply_into(result, a, b, addend != NULL));
     if (!ok || wide != dtype)
         GS_REPLACE(result, ok ? gs_clone(result, dtype) : NULL);
     gs_let_go(a);

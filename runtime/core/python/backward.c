@@ -39,6 +39,34 @@ static GsTensor *root_gradient(const GsTensor *root, GsEdge edge, PyObject *give
     return gs_conform(gs_retain((GsTensor *)given), gs_form(&edge.node->outputs[edge.index]), edge.node);
 }
 
+static _Thread_local int open_passes;
+static _Thread_local PyObject *callbacks; /* a list, or NULL */
+
+/* Leaving the outermost pass runs what was left for its end, unless it has failed. */
+static bool leave_pass(bool ok) {
+    if (--open_passes || !callbacks)
+        return ok;
+    PyObject *due = callbacks;
+    callbacks = NULL;
+    for (Py_ssize_t i = 0; ok && i < PyList_Size(due); i++) {
+        PyObject *result = PyObject_CallNoArgs(PyList_GetItem(due, i));
+        ok = result != NULL;
+        gs_let_go(result);
+    }
+    gs_let_go(due);
+    return ok;
+}
+
+/* Has a function called, once, when this thread's outermost pass has succeeded. Returns whether it is newly added. */
+PyObject *gs_after_backward(PyObject *Py_UNUSED(module), PyObject *callback) {
+    if (!open_passes)
+        return GS_FAIL_NULL(PyExc_RuntimeError, "no backward pass is running on this thread");
+    if (!callbacks && !(callbacks = PyList_New(0)))
+        return NULL;
+    const int known = PySequence_Contains(callbacks, callback);
+    return known < 0 || (!known && PyList_Append(callbacks, callback) < 0) ? NULL : PyBool_FromLong(!known);
+}
+
 /* (outputs, their gradients, inputs, retain_graph, create_graph, capture). Returns the inputs' gradients if `capture`.
  */
 PyObject *gs_run_backward(PyObject *Py_UNUSED(module), PyObject *const *arguments, Py_ssize_t count) {
@@ -72,8 +100,8 @@ PyObject *gs_run_backward(PyObject *Py_UNUSED(module), PyObject *const *argument
                                 arguments[3] == Py_True,
                                 arguments[4] == Py_True,
                                 0};
-    gs_enter_pass();
-    ok = gs_leave_pass(ok && gs_backward(&request));
+    open_passes++;
+    ok = leave_pass(ok && gs_backward(&request));
     for (Py_ssize_t i = 0; i < roots + inputs; i++)
         gs_let_go(edges[i].node);
     PyMem_Free(edges);

@@ -68,19 +68,13 @@ bool gs_set_requires_grad(GsTensor *tensor, bool requires_grad);
 
 /* Module-level functions */
 
-extern PyMethodDef gs_graph_functions[], gs_cuda_functions[];
+extern PyMethodDef gs_graph_functions[], gs_sharing_functions[], gs_cuda_functions[];
 PyObject *gs_tensor_from_data(PyObject *module, PyObject *arguments);
 PyObject *gs_wrap_memory(PyObject *module, PyObject *arguments);
 PyObject *gs_tensor_to_list(PyObject *self, PyObject *unused);
 PyObject *gs_run_backward(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
+PyObject *gs_after_backward(PyObject *module, PyObject *callback);
 
 #define GS_CFUNCTION(function) ((PyCFunction)(void (*)(void))(function))
-
-/* sharing.c */
-
-extern PyMethodDef gs_sharing_functions[];
-/* Around each backward pass. Leaving the outermost one runs what was left for its end, unless it has failed. */
-void gs_enter_pass(void);
-bool gs_leave_pass(bool ok);
 
 #endif

@@ -62,13 +62,8 @@ static PyObject *set_history(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return gs_set_history(tensor, node, index) ? Py_NewRef(Py_None) : NULL;
 }
 
-static GsTensor *as_tensor(PyObject *object) {
-    return gs_is_tensor(object) ? (GsTensor *)object
-                                : GS_FAIL_NULL(PyExc_TypeError, "expected a Tensor, not %s", gs_show_type(object).text);
-}
-
 static PyObject *mark_changed(PyObject *Py_UNUSED(module), PyObject *object) {
-    const GsTensor *tensor = as_tensor(object);
+    const GsTensor *tensor = gs_as_tensor(object);
     if (!tensor)
         return NULL;
     tensor->storage->version++;
@@ -79,16 +74,16 @@ static PyObject *mark_changed(PyObject *Py_UNUSED(module), PyObject *object) {
 /* (tensor, a view of it that was just made). The tensor takes the view's layout and its derivatives. */
 static PyObject *take_view(PyObject *Py_UNUSED(module), PyObject *arguments) {
     GsTensor *tensor, *view;
-    gs_await_kernels();
     if (!PyArg_ParseTuple(arguments, "O!O!", gs_tensor_base, &tensor, gs_tensor_base, &view) ||
-        !gs_refresh_history(tensor) || !gs_refresh_history(view))
+        !gs_refresh_history(tensor) || !gs_refresh_history(view) || (gs_open_levels && !gs_settle_tangents(view)) ||
+        !gs_await_ops())
         return NULL;
     if (view == tensor || view->storage != tensor->storage || view->dtype != tensor->dtype)
         return GS_FAIL_NULL(PyExc_RuntimeError, "a tensor can only take the layout of a view of its own memory");
     if (gs_no_grad && tensor->grad_fn)
         return GS_FAIL_NULL(PyExc_RuntimeError, "under no_grad, a new shape would no longer fit the tensor's history");
     if ((!gs_no_grad && gs_requires_grad(tensor) && !gs_check_rewritable(tensor)) ||
-        (gs_open_levels && !gs_settle_tangents(view)) || !gs_set_shape(tensor, view->ndim, view->sizes, view->strides))
+        !gs_set_shape(tensor, view->ndim, view->sizes, view->strides))
         return NULL;
     tensor->data = view->data;
     tensor->accumulator = NULL;
@@ -113,7 +108,7 @@ static PyObject *check_version(PyObject *Py_UNUSED(module), PyObject *arguments)
 
 /* tensor -> (the Node that its gradient goes to or None, which output of it) */
 static PyObject *gradient_edge(PyObject *Py_UNUSED(module), PyObject *object) {
-    GsTensor *tensor = as_tensor(object);
+    GsTensor *tensor = gs_as_tensor(object);
     GsEdge edge;
     if (!tensor || !gs_refresh_history(tensor) || !gs_edge_to(tensor, &edge))
         return NULL;
@@ -127,7 +122,7 @@ static PyObject *table_of(PyObject *Py_UNUSED(module), PyObject *arguments) {
         return NULL;
     if (PyObject_TypeCheck(owner, gs_node_base))
         return Py_XNewRef(gs_hooks_of_kind(&((GsNode *)owner)->hooks, kind));
-    return as_tensor(owner) ? Py_XNewRef(gs_hooks_of_kind(&((GsTensor *)owner)->hooks, kind)) : NULL;
+    return gs_as_tensor(owner) ? Py_XNewRef(gs_hooks_of_kind(&((GsTensor *)owner)->hooks, kind)) : NULL;
 }
 
 /* (event, callable or None) */

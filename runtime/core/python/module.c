@@ -6,6 +6,7 @@
 #include "machine/gemm.h"
 #include "machine/generator.h"
 #include "machine/isa.h"
+#include "machine/resources.h"
 #include "machine/threads.h"
 
 GsFrontEnd gs_python;
@@ -111,6 +112,7 @@ static PyObject *fail_allocation(PyObject *Py_UNUSED(module), PyObject *count) {
 QUERY(is_grad_enabled, PyBool_FromLong(!gs_no_grad))
 QUERY(is_inference_mode_enabled, PyBool_FromLong(in_inference_mode))
 QUERY(get_num_threads, PyLong_FromLong(gs_thread_count()))
+QUERY(usable_cpus, PyLong_FromLong(gs_usable_cpus()))
 QUERY(get_default_dtype, Py_NewRef(gs_python.dtypes[gs_default_dtype]))
 QUERY(instruction_set, PyUnicode_FromString(gs_isa_name()))
 QUERY(blas_description, PyUnicode_FromString(gs_blas_description()))
@@ -126,10 +128,12 @@ static PyMethodDef functions[] = {
     {"tensor_from_data", gs_tensor_from_data, METH_VARARGS, NULL},
     {"wrap_memory", gs_wrap_memory, METH_VARARGS, NULL},
     {"run_backward", GS_CFUNCTION(gs_run_backward), METH_FASTCALL, NULL},
+    {"after_backward", gs_after_backward, METH_O, NULL},
     {"swap_grad_mode", set_grad_enabled, METH_O, NULL},
     {"swap_inference_mode", swap_inference_mode, METH_O, NULL},
     {"seeded_state", seeded_state, METH_O, NULL},
     {"seed_of_state", seed_of_state, METH_O, NULL},
+    {"usable_cpus", usable_cpus, METH_NOARGS, NULL},
     {"instruction_set", instruction_set, METH_NOARGS, NULL},
     {"blas_description", blas_description, METH_NOARGS, NULL},
     {"allocated_bytes", allocated_bytes, METH_NOARGS, NULL},

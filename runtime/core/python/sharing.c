@@ -1,22 +1,14 @@
-/* What work across processes needs from the core: moving a storage, and a call at the end of a backward pass. */
+/* Moves a storage, with all its tensors, into memory that other processes share. */
 #include "python/binding.h"
 
 #include <string.h>
 
-#include "machine/resources.h"
-
-static GsStorage *root_of(GsStorage *storage) { return storage->source == GS_SHARED ? storage->parent : storage; }
-
-static GsTensor *as_tensor(PyObject *object) {
-    return object && gs_is_tensor(object) ? (GsTensor *)object : GS_FAIL_NULL(PyExc_TypeError, "expected a tensor");
-}
-
 /* Whether any tensor but this one and its base is on its memory. */
 static PyObject *has_aliases(PyObject *Py_UNUSED(module), PyObject *object) {
-    const GsTensor *tensor = as_tensor(object);
+    const GsTensor *tensor = gs_as_tensor(object);
     if (!tensor)
         return NULL;
-    GsStorage *storage = tensor->storage, *root = root_of(storage);
+    GsStorage *storage = tensor->storage, *root = gs_storage_root(storage);
     const int known = 1 + (tensor->base && tensor->base->storage == storage);
     return PyBool_FromLong(storage->references > known || (root != storage && root->references > 1));
 }
@@ -46,10 +38,11 @@ static PyObject *move_storage(PyObject *Py_UNUSED(module), PyObject *arguments) 
                           &tensors))
         return NULL;
     for (Py_ssize_t i = 0; i < PyTuple_Size(tensors); i++)
-        if (!as_tensor(PyTuple_GetItem(tensors, i)))
+        if (!gs_as_tensor(PyTuple_GetItem(tensors, i)))
             return NULL;
-    gs_await_kernels();
-    GsStorage *root = root_of(source->storage), *home = root_of(target->storage);
+    if (!gs_await_ops())
+        return NULL;
+    GsStorage *root = gs_storage_root(source->storage), *home = gs_storage_root(target->storage);
     if (home == root || home->bytes < root->bytes || home->read_only || home->on_cuda || root->on_cuda)
         return GS_FAIL_NULL(PyExc_ValueError, "a storage can move only to other host memory that can hold it");
     memmove(home->data, root->data, root->bytes);
@@ -57,8 +50,8 @@ static PyObject *move_storage(PyObject *Py_UNUSED(module), PyObject *arguments) 
     bool ok = true;
     for (Py_ssize_t i = 0; ok && i < PyTuple_Size(tensors); i++) {
         GsStorage *old = ((GsTensor *)PyTuple_GetItem(tensors, i))->storage;
-        GsStorage *storage = root_of(old) == root ? gs_storage_share(home) : NULL;
-        ok = storage || root_of(old) != root;
+        GsStorage *storage = gs_storage_root(old) == root ? gs_storage_share(home) : NULL;
+        ok = storage || gs_storage_root(old) != root;
         if (storage) {
             old->references++;
             move_together(tensors, i, old, storage);
@@ -70,43 +63,8 @@ static PyObject *move_storage(PyObject *Py_UNUSED(module), PyObject *arguments) 
     return ok ? Py_NewRef(Py_None) : NULL;
 }
 
-static _Thread_local int open_passes;
-static _Thread_local PyObject *callbacks; /* a list, or NULL */
-
-void gs_enter_pass(void) { open_passes++; }
-
-bool gs_leave_pass(bool ok) {
-    if (--open_passes || !callbacks)
-        return ok;
-    PyObject *due = callbacks;
-    callbacks = NULL;
-    for (Py_ssize_t i = 0; ok && i < PyList_Size(due); i++) {
-        PyObject *result = PyObject_CallNoArgs(PyList_GetItem(due, i));
-        ok = result != NULL;
-        gs_let_go(result);
-    }
-    gs_let_go(due);
-    return ok;
-}
-
-/* Has a function called, once, when this thread's outermost pass has succeeded. Returns whether it is newly added. */
-static PyObject *after_backward(PyObject *Py_UNUSED(module), PyObject *callback) {
-    if (!open_passes)
-        return GS_FAIL_NULL(PyExc_RuntimeError, "no backward pass is running on this thread");
-    if (!callbacks && !(callbacks = PyList_New(0)))
-        return NULL;
-    const int known = PySequence_Contains(callbacks, callback);
-    return known < 0 || (!known && PyList_Append(callbacks, callback) < 0) ? NULL : PyBool_FromLong(!known);
-}
-
-static PyObject *usable_cpus(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
-    return PyLong_FromLong(gs_usable_cpus());
-}
-
 PyMethodDef gs_sharing_functions[] = {
     {"has_aliases", has_aliases, METH_O, NULL},
     {"move_storage", move_storage, METH_VARARGS, NULL},
-    {"after_backward", after_backward, METH_O, NULL},
-    {"usable_cpus", usable_cpus, METH_NOARGS, NULL},
     {NULL, NULL, 0, NULL},
 };

@@ -95,8 +95,7 @@ static int set_data(PyObject *self, PyObject *value, void *Py_UNUSED(closure)) {
         return GS_REFUSE(PyExc_TypeError, "a Tensor's data has to be a tensor, not %s",
                          value ? gs_show_type(value).text : "deleted") -
                1;
-    gs_await_kernels();
-    if (!gs_refresh_history(tensor))
+    if (!gs_refresh_history(tensor) || !gs_await_ops())
         return -1;
     if (gs_requires_grad(tensor) && !gs_is_floating(data->dtype))
         return GS_REFUSE(PyExc_RuntimeError,

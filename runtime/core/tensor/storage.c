@@ -1,13 +1,11 @@
 #include "tensor/storage.h"
 
-#include <pthread.h>
-#include <sched.h>
-
 #include "cuda/memory.h"
 #include "machine/allocator.h"
+#include "tensor/pauses.h"
 
 /* A small tensor's elements follow its header, in one block. */
-enum { HEADER_BYTES = GS_VECTOR_BYTES, MOST_INLINE_BYTES = 960, LEAST_UNLOCKED_WORK = 32768 };
+enum { HEADER_BYTES = GS_VECTOR_BYTES, MOST_INLINE_BYTES = 960 };
 _Static_assert(sizeof(GsStorage) <= HEADER_BYTES, "the header must leave the elements aligned");
 
 static int64_t inline_bytes(int64_t bytes) { return bytes <= MOST_INLINE_BYTES ? bytes : 0; }
@@ -22,7 +20,9 @@ static GsStorage *new_header(int64_t extra) {
 
 /* The memory of the framework whose guest this thread is. */
 static GsStorage *borrow_on_cuda(int64_t bytes) {
+    gs_pause_op();
     PyObject *answer = PyObject_CallFunction(gs_cuda_host.allocate, "L", (long long)bytes), *owner;
+    gs_resume_op();
     unsigned long long address;
     GsStorage *storage = answer && PyArg_ParseTuple(answer, "OK", &owner, &address)
                              ? gs_storage_foreign(true, (char *)(uintptr_t)address, bytes, owner)
@@ -78,7 +78,7 @@ GsStorage *gs_storage_share(GsStorage *original) {
         storage->read_only = original->read_only;
         storage->on_cuda = original->on_cuda;
         storage->source = GS_SHARED;
-        storage->parent = original->source == GS_SHARED ? original->parent : original;
+        storage->parent = gs_storage_root(original);
         storage->parent->references++;
     }
     return storage;
@@ -97,72 +97,4 @@ void gs_storage_free(GsStorage *storage) {
     else
         extra = storage->bytes;
     gs_release(storage, HEADER_BYTES + extra);
-}
-
-typedef struct Retired {
-    GsStorage *storage;
-    struct Retired *next;
-} Retired;
-
-static int64_t pins;
-static Retired *retired;
-
-void gs_storage_retire(GsStorage *storage) {
-    if (!pins) {
-        gs_storage_release(storage);
-        return;
-    }
-    Retired *entry = PyMem_Malloc(sizeof *entry);
-    if (!entry)
-        return; /* a leak is the safe way to fail */
-    *entry = (Retired){storage, retired};
-    retired = entry;
-}
-
-void gs_pin_storages(void) { pins++; }
-
-void gs_unpin_storages(void) {
-    pins--;
-    while (retired && !pins) {
-        const Retired entry = *retired;
-        PyMem_Free(retired);
-        retired = entry.next;
-        gs_storage_release(entry.storage);
-    }
-}
-
-static int64_t unlocked_kernels, waiters;
-
-static void forget_other_threads(void) {
-    pins -= unlocked_kernels;
-    unlocked_kernels = waiters = 0;
-}
-
-__attribute__((constructor)) static void watch_for_fork(void) { pthread_atfork(NULL, NULL, forget_other_threads); }
-
-/* While anyone waits, kernels keep the GIL. So an op that comes back from one kernel runs on to its end.
- * Once Python is shutting down, a daemon thread never comes back. */
-void gs_await_kernels(void) {
-    for (waiters++; unlocked_kernels && Py_IsInitialized();) {
-        PyThreadState *state = PyEval_SaveThread();
-        sched_yield();
-        PyEval_RestoreThread(state);
-    }
-    waiters--;
-}
-
-PyThreadState *gs_unlock(int64_t work) {
-    if (work < LEAST_UNLOCKED_WORK || waiters)
-        return NULL;
-    unlocked_kernels++;
-    gs_pin_storages();
-    return PyEval_SaveThread();
-}
-
-void gs_relock(PyThreadState *state) {
-    if (!state)
-        return;
-    PyEval_RestoreThread(state);
-    unlocked_kernels--;
-    gs_unpin_storages();
 }

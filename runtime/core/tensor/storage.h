@@ -22,8 +22,9 @@ typedef struct GsStorage {
 /* Until it is set, no tensor is on CUDA, and nothing needs to ask. (cuda/driver.c) */
 extern bool gs_cuda_started;
 
-static inline bool gs_is_foreign(const GsStorage *storage) {
-    return (storage->source == GS_SHARED ? storage->parent : storage)->source == GS_FOREIGN;
+/* The storage that owns the memory. It is borrowed. */
+static inline GsStorage *gs_storage_root(GsStorage *storage) {
+    return storage->source == GS_SHARED ? storage->parent : storage;
 }
 
 /* Each returns a new reference, or NULL with an exception. */
@@ -38,19 +39,5 @@ static inline void gs_storage_release(GsStorage *storage) {
     if (--storage->references == 0)
         gs_storage_free(storage);
 }
-
-/* Releases a storage that a live tensor has let go of. A kernel on another thread may still be using it through that
- * tensor, so this waits until none is running. */
-void gs_storage_retire(GsStorage *storage);
-
-/* Between these two, no retired storage is released. */
-void gs_pin_storages(void);
-void gs_unpin_storages(void);
-
-/* Large kernels run between these two, without the GIL. They must have read all that they need from their tensors. */
-PyThreadState *gs_unlock(int64_t work);
-void gs_relock(PyThreadState *state);
-/* Returns once no other thread is part of the way through an op, so that a tensor's layout can be changed. */
-void gs_await_kernels(void);
 
 #endif

@@ -47,7 +47,7 @@ bool gs_set_shape(GsTensor *tensor, int ndim, const int64_t *sizes, const int64_
 }
 
 static GsTensor *new_tensor(PyTypeObject *type, GsDtype dtype, int ndim, const int64_t *sizes, const int64_t *strides) {
-    GsTensor *tensor = (GsTensor *)PyType_GenericAlloc(type, 0);
+    GsTensor *tensor = (GsTensor *)gs_new_object(type);
     if (!tensor)
         return NULL;
     tensor->dtype = dtype;

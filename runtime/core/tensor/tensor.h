@@ -6,7 +6,7 @@
 #define GS_TENSOR_H
 
 #include "loops/iterator.h"
-#include "tensor/storage.h"
+#include "tensor/pauses.h"
 
 typedef struct GsNode GsNode;
 
@@ -26,7 +26,6 @@ struct GsTensor {
     bool is_number : 1;  /* it stands for a Python number, and promotes as one */
     bool wants_grad : 1; /* requires_grad, as set on a leaf */
     bool retains_grad : 1;
-    bool accumulating : 1; /* a thread is adding into .grad */
     int32_t output_index;
     GsNode *grad_fn;     /* may be out of date in a view: read it through gs_refresh_history */
     GsNode *accumulator; /* borrowed; the Node clears it when it goes */
@@ -49,6 +48,11 @@ extern GsDtype gs_default_dtype;
 
 static inline bool gs_is_tensor(PyObject *object) {
     return Py_TYPE(object) == gs_tensor_class || PyType_IsSubtype(Py_TYPE(object), gs_tensor_base);
+}
+/* The object itself, still borrowed, or NULL with a TypeError. */
+static inline GsTensor *gs_as_tensor(PyObject *object) {
+    return gs_is_tensor(object) ? (GsTensor *)object
+                                : GS_FAIL_NULL(PyExc_TypeError, "expected a Tensor, not %s", gs_show_type(object).text);
 }
 static inline GsTensor *gs_retain(GsTensor *tensor) {
     Py_XINCREF((PyObject *)tensor);
