@@ -1,7 +1,9 @@
 """What gradsmith does to the process: its imports, its threads and its memory."""
 
+import itertools
 import os
 import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -47,6 +49,25 @@ def test_python_threads_compute_at_once():
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(work, range(8))) == [(12_000 * scale,) * 2 for scale in range(8)]
+
+
+@isolated
+def test_an_op_raises_before_the_threads_stack_runs_out():
+    x = torch.randn(2, 4, 32, 32, requires_grad=True)
+    mask, total = x > 0, (x * x).sum()
+    uses = [lambda: (x.mT * x).sum(1), lambda: x[mask], lambda: x.detach().mT.add_(1), lambda: x.mT @ x]
+    uses += [lambda: total.grad_fn(torch.ones(())), lambda: torch.autograd.grad(x.mT.softmax(1).std(), x)]
+
+    def descend(use):
+        use()
+        return list(map(descend, [use]))  # through C, so that each level takes some of the stack
+
+    for kibibytes, use in itertools.product((64, 128, 256, 320), uses):
+        threading.stack_size(kibibytes * 1024)
+        with ThreadPoolExecutor(1) as pool, pytest.raises(RecursionError, match="thread's stack"):
+            pool.submit(descend, use).result()
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(lambda: (x * 0 + 1).sum().item()).result() == x.numel()
 
 
 @isolated

@@ -112,6 +112,8 @@ bool gs_apply(GsNode *node, GsTensor *const *grads, const bool *wanted, GsTensor
         any |= grads[i] && node->outputs[i].differentiable;
     if (!any && !node->is_function)
         return true;
+    if (!gs_check_stack())
+        return false;
     if (!node->op && !node->is_function)
         return apply_accumulate(node->variable, grads[0]);
     if (!(node->op ? apply_op(node, grads, wanted, results) : gs_apply_function(node, grads, wanted != NULL, results)))

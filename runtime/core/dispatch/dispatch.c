@@ -3,9 +3,22 @@
 #include "autograd/node.h"
 #include "autograd/watch.h"
 #include "forward/forward.h"
+#include "machine/resources.h"
 
 _Thread_local bool gs_no_grad;
 GsCoreOps gs_ops;
+
+bool gs_check_stack(void) {
+    enum { NEEDED_KIB = 200 };
+    static _Thread_local uintptr_t end;
+    if (!end)
+        end = gs_stack_end();
+    return (uintptr_t)__builtin_frame_address(0) - end >= NEEDED_KIB * 1024 ||
+           GS_REFUSE(PyExc_RecursionError,
+                     "an op needs %d KiB of the thread's stack, and less is left; recurse less deeply, or raise "
+                     "threading.stack_size()",
+                     NEEDED_KIB);
+}
 
 static bool check_requirements(GsFrame *frame) {
     for (int i = 0; i < frame->op->requirement_count; i++) {
@@ -167,6 +180,8 @@ static GsValue call_here(const GsOp *op, const GsValue *arguments) {
 }
 
 GsValue gs_call(const GsOp *op, const GsValue *arguments) {
+    if (!gs_check_stack())
+        return gs_failure();
     if (gs_call_is_watched())
         return gs_call_watched(op, arguments, false);
     return gs_cuda_started ? gs_call_placed(call_here, op, arguments, false) : call_here(op, arguments);
@@ -197,6 +212,8 @@ static GsValue call_and_copy(const GsOp *op, const GsValue *arguments) {
 }
 
 GsValue gs_call_in_place(const GsOp *op, const GsValue *arguments) {
+    if (!gs_check_stack())
+        return gs_failure();
     if (gs_call_is_watched())
         return gs_call_watched(op, arguments, true);
     if (arguments[0].kind != GS_TENSOR)

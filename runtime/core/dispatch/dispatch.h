@@ -27,6 +27,9 @@ static inline int gs_query_slot(const GsOp *op) { return op->parameter_count + 2
 
 extern _Thread_local bool gs_no_grad;
 
+/* Raises unless the thread's stack has room for an op, whose loops keep their buffers there. */
+bool gs_check_stack(void);
+
 GsValue gs_call(const GsOp *op, const GsValue *arguments);
 /* Leaves the result in the first argument, and returns that. */
 GsValue gs_call_in_place(const GsOp *op, const GsValue *arguments);

@@ -5,6 +5,7 @@
 
 #include <limits.h>
 #include <math.h>
+#include <pthread.h>
 #include <sched.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -98,4 +99,15 @@ size_t gs_usable_memory(void) {
 size_t gs_total_memory(void) {
     struct sysinfo machine;
     return sysinfo(&machine) == 0 ? ((size_t)machine.totalram + machine.totalswap) * machine.mem_unit : SIZE_MAX / 4;
+}
+
+uintptr_t gs_stack_end(void) {
+    pthread_attr_t attributes;
+    void *end = NULL;
+    size_t size;
+    if (pthread_getattr_np(pthread_self(), &attributes) == 0) {
+        pthread_attr_getstack(&attributes, &end, &size);
+        pthread_attr_destroy(&attributes);
+    }
+    return end ? (uintptr_t)end : 1;
 }

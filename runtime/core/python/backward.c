@@ -72,6 +72,8 @@ PyObject *gs_after_backward(PyObject *Py_UNUSED(module), PyObject *callback) {
 PyObject *gs_run_backward(PyObject *Py_UNUSED(module), PyObject *const *arguments, Py_ssize_t count) {
     if (count != 6 || !PyTuple_Check(arguments[0]) || !PyTuple_Check(arguments[1]) || !PyTuple_Check(arguments[2]))
         return GS_FAIL_NULL(PyExc_TypeError, "run_backward takes three tuples and three flags");
+    if (!gs_check_stack())
+        return NULL;
     const Py_ssize_t roots = PyTuple_Size(arguments[0]), inputs = PyTuple_Size(arguments[2]);
     if (PyTuple_Size(arguments[1]) != roots)
         return GS_FAIL_NULL(PyExc_RuntimeError, "got %zd tensors and %zd gradients", roots, PyTuple_Size(arguments[1]));

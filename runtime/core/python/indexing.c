@@ -148,7 +148,8 @@ static bool select_from(Selection *selection, GsTensor *tensor, PyObject *index)
     const Py_ssize_t count = many ? PySequence_Size(index) : 1;
     PyObject *items[MOST_ITEMS];
     int ready = 0, used = 0, ellipses = 0;
-    bool ok = count >= 0 && (count <= MOST_ITEMS || GS_REFUSE(PyExc_IndexError, "too many indices: %zd", count));
+    bool ok = count >= 0 && gs_check_stack() &&
+              (count <= MOST_ITEMS || GS_REFUSE(PyExc_IndexError, "too many indices: %zd", count));
     while (ok && ready < count) {
         PyObject *given = many ? PySequence_GetItem(index, ready) : Py_NewRef(index);
         PyObject *item = items[ready++] = given ? normalise(given) : NULL;
