@@ -12,6 +12,7 @@ import mmap
 import os
 import threading
 import weakref
+from multiprocessing.context import get_spawning_popen
 from multiprocessing.reduction import DupFd, ForkingPickler
 from typing import Any
 
@@ -26,8 +27,11 @@ _libc.mmap.restype = ctypes.c_ssize_t
 _libc.mmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long)
 _libc.munmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t)
 
+_RAISE_THE_LIMIT = "; each shared tensor takes a file descriptor, so raise `ulimit -n`"
+
 _by_address: weakref.WeakValueDictionary[int, _Segment] = weakref.WeakValueDictionary()
 _by_file: weakref.WeakValueDictionary[int, _Segment] = weakref.WeakValueDictionary()
+_promised: weakref.WeakKeyDictionary[object, list[_Segment]] = weakref.WeakKeyDictionary()
 _moving = threading.RLock()  # a queue pickles on a thread of its own
 
 
@@ -48,6 +52,9 @@ class _Segment:
         return _C.wrap_memory(self, self.address, kind, [self.size // kind.itemsize], [1], False)
 
     def __reduce__(self) -> tuple[Any, ...]:
+        # A new process is handed its descriptors only after the pickling, which a temporary tensor would not outlive.
+        if (starting := get_spawning_popen()) is not None:
+            _promised.setdefault(starting, []).append(self)
         return _receive_segment, (DupFd(self.descriptor),)
 
 
@@ -60,9 +67,10 @@ def _receive_segment(sent: Any) -> _Segment:
     try:
         descriptor = sent.detach()
     except (FileNotFoundError, ConnectionError, EOFError) as error:
-        raise RuntimeError(
-            "a tensor's sender has ended too soon: it must stay alive until the tensor is received"
-        ) from error
+        error.add_note("A tensor's sender has ended too soon: it must stay alive until the tensor is received.")
+        raise
+    except RuntimeError as error:  # the message came without its descriptor
+        raise RuntimeError(f"cannot receive a shared tensor: {error}{_RAISE_THE_LIMIT}") from error
     os.set_inheritable(descriptor, False)
     if (known := _by_file.get(os.fstat(descriptor).st_ino)) is None:
         return _Segment(descriptor)
@@ -78,7 +86,7 @@ def _new_segment(size: int) -> _Segment:
     except OSError as error:
         if descriptor >= 0:
             os.close(descriptor)
-        hint = "; each shared tensor takes one, so raise `ulimit -n`" if error.errno == errno.EMFILE else ""
+        hint = _RAISE_THE_LIMIT if error.errno == errno.EMFILE else ""
         raise RuntimeError(f"cannot get {size} bytes of shared memory: {error.strerror}{hint}") from error
     return _Segment(descriptor)
 
@@ -104,17 +112,30 @@ def _tensors_to_move(tensor: Tensor) -> tuple[Tensor, ...]:
     """A storage keeps no list of its tensors, which every op would pay for, so in the rare case they are sought."""
     if not _C.has_aliases(tensor):
         return (tensor,) if tensor._base is None else (tensor, tensor._base)
-    found = [each for each in gc.get_objects() if issubclass(type(each), Tensor | _Exported)]
+    found = _instances_of({_Exported, *_with_subclasses(Tensor)})
     # An array's address cannot change, so the tensor that keeps its memory alive stays behind.
     staying = {id(each.tensor) for each in found if isinstance(each, _Exported)}
     return (tensor, *(each for each in found if isinstance(each, Tensor) and id(each) not in staying))
 
 
+def _with_subclasses(kind: type[Tensor]) -> list[type]:
+    return [kind, *(each for subclass in kind.__subclasses__() for each in _with_subclasses(subclass))]
+
+
+def _instances_of(kinds: set[type]) -> list[Any]:
+    found = gc.get_referrers(*kinds)
+    # The collector does not list what `gc.freeze` has set aside. Every tensor is younger than this tuple.
+    if not any(each is Tensor.__mro__ for each in found):
+        gc.unfreeze()
+        found = gc.get_referrers(*kinds)
+        gc.freeze()
+    return [each for each in found if type(each) in kinds]
+
+
 def send_shared(kind: type[Tensor]) -> None:
     """From now on, `multiprocessing` sends tensors of this class and its subclasses as shared memory."""
-    ForkingPickler.register(kind, _reduce)
-    for subclass in kind.__subclasses__():
-        send_shared(subclass)
+    for each in _with_subclasses(kind):
+        ForkingPickler.register(each, _reduce)
 
 
 def _reduce(tensor: Tensor) -> Any:

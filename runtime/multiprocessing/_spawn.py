@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import ctypes
 import multiprocessing
+import os
 import signal
 import sys
+import threading
 import time
 import traceback
 from collections.abc import Callable
@@ -98,8 +100,25 @@ def _exited(index: int, process: Any) -> ProcessExitedException:
     return failure
 
 
-def _run(function: Callable[..., object], index: int, arguments: tuple[Any, ...], report: Connection) -> None:
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)  # so that a killed parent leaves no workers behind
+def _end_with_parent(kernel_can_tell: bool) -> None:
+    """So that a killed parent leaves no workers behind."""
+    parent: Any = multiprocessing.parent_process()
+
+    def follow() -> None:
+        parent.join()
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    if kernel_can_tell:
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+    if not kernel_can_tell or os.getppid() != parent.pid:
+        threading.Thread(target=follow, daemon=True).start()
+
+
+def _run(
+    function: Callable[..., object], index: int, arguments: tuple[Any, ...], report: Connection, from_main_thread: bool
+) -> None:
+    # To the kernel, a parent is the thread that forked, which may end long before its process does.
+    _end_with_parent(from_main_thread)
     try:
         function(index, *arguments)
     except KeyboardInterrupt:
@@ -122,11 +141,12 @@ def start_processes(
     """Run `fn(index, *args)` in `nprocs` processes. If one fails, the rest are stopped and the failure is raised."""
     methods: Any = multiprocessing.get_context(start_method)
     processes, reports = [], []
+    from_main_thread = threading.current_thread() is threading.main_thread()
     try:
         for index in range(nprocs):
             reading, writing = methods.Pipe(duplex=False)
             with writing:
-                process = methods.Process(target=_run, args=(fn, index, args, writing), daemon=daemon)
+                process = methods.Process(target=_run, args=(fn, index, args, writing, from_main_thread), daemon=daemon)
                 process.start()
             processes.append(process)
             reports.append(reading)

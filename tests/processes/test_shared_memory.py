@@ -5,6 +5,7 @@ import gc
 import os
 import pickle
 import resource
+import threading
 from multiprocessing.reduction import ForkingPickler
 
 import pytest
@@ -42,6 +43,16 @@ def test_every_alias_moves_and_autograd_does_not_notice():
     assert array.tolist() == [[0, 1, 2], [3, 4, 5]]
     with pytest.raises(RuntimeError, match="inplace"):
         loss.backward()
+
+
+def test_aliases_move_even_if_the_collector_has_set_them_aside():
+    weight = torch.nn.Parameter(torch.ones(2))
+    gc.freeze()
+    try:
+        weight.data.share_memory_()
+        assert weight.is_shared() and gc.get_freeze_count()
+    finally:
+        gc.unfreeze()
 
 
 def test_sharing_a_lone_view_shares_its_base():
@@ -103,6 +114,21 @@ def test_a_failed_worker_stops_the_rest_and_leaves_nothing_behind(how, error, me
     # The memory is a file that is in no folder, so there is nothing that could outlive its processes.
     with open("/proc/self/maps") as maps:
         assert all(line.endswith("(deleted)\n") for line in maps if "memfd:gradsmith" in line)
+
+
+def test_a_worker_gets_temporary_tensors_and_outlives_the_thread_that_started_it():
+    total, started, contexts = torch.zeros(()).share_memory_(), mp.get_context("spawn").Barrier(2), []
+
+    def start():
+        contexts.append(mp.spawn(workers.add_up, (workers.MadeWhenSent(), total, started), join=False))
+        started.wait(60)
+
+    (thread := threading.Thread(target=start)).start()
+    thread.join()
+    started.wait(60)
+    while not contexts[0].join():
+        pass
+    assert total == 6
 
 
 class Tagged(torch.Tensor):

@@ -39,3 +39,14 @@ def fail(index, how, shared):
     shared.add_(1)
     torch.ones(1000).share_memory_()
     {"raise": lambda: {}["absent"], "exit": lambda: os._exit(3), "kill": lambda: os.kill(os.getpid(), 9)}[how]()
+
+
+class MadeWhenSent:
+    def __reduce__(self):
+        return list, ([torch.arange(4.0)],)
+
+
+def add_up(index, tensors, total, started):
+    for _ in range(2):
+        started.wait(60)
+    total += tensors[0].sum()
