@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import numbers
 import pickle
 from typing import Any
 
@@ -51,7 +52,7 @@ class _Staged:
 
 
 def _check_rank(world: World, name: str, rank: object) -> None:
-    if not isinstance(rank, int) or not 0 <= rank < world.size:
+    if not isinstance(rank, numbers.Integral) or not 0 <= int(rank) < world.size:
         raise ValueError(f"{name} must be a rank from 0 to {world.size - 1}, not {rank!r}")
 
 
@@ -63,11 +64,17 @@ def _operation(world: World, op: ReduceOp, dtype: gradsmith.dtype) -> Any:
     return getattr(world.mpi, (_ON_BOOLS if dtype is gradsmith.bool else _ON_NUMBERS).get(op.name, op.name))
 
 
-def _reduce(tensor: Tensor, dst: int | None, op: ReduceOp, world: World, async_op: bool) -> Work | None:
+def _reduce(tensor: Tensor, dst: int | None, op: ReduceOp, world: World, async_op: bool, title: str = "") -> Work:
     receives = dst in (None, world.rank)
     staged = _Staged(tensor, receives)
     operation, communicator = _operation(world, op, tensor.dtype), world.communicator
-    buffers = (world.mpi.IN_PLACE, staged.array) if receives else (staged.array, None)
+    array, marked = staged.array, None
+    if op in (ReduceOp.MIN, ReduceOp.MAX) and tensor.is_floating_point():
+        # MPI's comparisons keep a NaN on some ranks and lose it on others, so a second row says where there is one.
+        marks = staged.host.isnan().to(tensor.dtype) * (1 if op is ReduceOp.MAX else -1)
+        marked = gradsmith.stack([staged.host, marks]).contiguous()
+        array = marked.view(-1).numpy()
+    buffers = (world.mpi.IN_PLACE, array) if receives else (array, None)
 
     def launch() -> Any:
         return (
@@ -80,18 +87,25 @@ def _reduce(tensor: Tensor, dst: int | None, op: ReduceOp, world: World, async_o
         if receives:
             if op is ReduceOp.AVG:
                 staged.host.div_(world.size)
+            if marked is not None:
+                staged.host.copy_(marked[0]).masked_fill_(marked[1] != 0, gradsmith.nan)
             staged.store()
 
     call = f"all_reduce({staged.form}, {op.name})" if dst is None else f"reduce({staged.form}, {op.name}, dst={dst})"
-    work = world.start(call, launch, finish, async_op)
-    return work if async_op else None
+    return world.start(f"{call} of {title}" if title else call, launch, finish, async_op)
+
+
+def start_sum(tensor: Tensor, title: str) -> Work:
+    """An asynchronous `all_reduce` that pairs only with those of the same title."""
+    return _reduce(tensor, None, ReduceOp.SUM, world_of(None), True, title)
 
 
 def all_reduce(
     tensor: Tensor, op: ReduceOp = ReduceOp.SUM, group: World | None = None, async_op: bool = False
 ) -> Work | None:
     """Replace the tensor, on every rank, with the combination of all the ranks' tensors."""
-    return _reduce(tensor, None, op, world_of(group), async_op)
+    work = _reduce(tensor, None, op, world_of(group), async_op)
+    return work if async_op else None
 
 
 def reduce(
@@ -99,7 +113,8 @@ def reduce(
 ) -> Work | None:
     """`all_reduce`, with the result on rank `dst` alone."""
     _check_rank(world := world_of(group), "dst", dst)
-    return _reduce(tensor, dst, op, world, async_op)
+    work = _reduce(tensor, dst, op, world, async_op)
+    return work if async_op else None
 
 
 def broadcast(tensor: Tensor, src: int, group: World | None = None, async_op: bool = False) -> Work | None:

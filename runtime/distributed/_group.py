@@ -56,6 +56,8 @@ def init_process_group(
         raise NotImplementedError(f"gradsmith's ranks meet through mpiexec; leave out init_method={init_method!r}")
     if not isinstance(timeout, datetime.timedelta | None):
         raise TypeError(f"timeout must be a datetime.timedelta, not {type(timeout).__name__}")
+    if timeout is not None and timeout.total_seconds() <= 0:
+        raise ValueError(f"timeout must be positive, not {timeout}")
     world = World(name, (timeout or _DEFAULT_TIMEOUT).total_seconds())
     for variable, given, actual in (("WORLD_SIZE", world_size, world.size), ("RANK", rank, world.rank)):
         if (claimed := int(os.environ.get(variable, actual)) if given == -1 else given) != actual:

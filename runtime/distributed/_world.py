@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import os
 import signal
@@ -12,9 +13,10 @@ from typing import Any
 
 import gradsmith
 from gradsmith import _C
+from gradsmith.distributed import _lookout
 
 _FAREWELL = 1  # a message's tag
-_CALL_BYTES = 128
+_CALL_BYTES = 192
 _SPIN_SECONDS, _NAP_SECONDS = 0.05, 0.0005
 
 
@@ -27,14 +29,18 @@ class World:
 
     def __init__(self, backend: str, timeout: float) -> None:
         try:
-            from mpi4py import MPI
+            with contextlib.nullcontext() if "mpi4py.MPI" in sys.modules else _lookout.watching(timeout):
+                from mpi4py import MPI
         except (ImportError, RuntimeError) as error:
             raise ImportError("gradsmith.distributed needs MPI: pip install 'gradsmith[mpi]'") from error
         self.mpi, self.backend, self.timeout, self.process = MPI, backend, timeout, os.getpid()
         self.rank, self.size = MPI.COMM_WORLD.Get_rank(), MPI.COMM_WORLD.Get_size()
         self._started = 0
         self._departed: dict[int, int] = {}  # how many collectives each rank that has left took part in
-        self._unfinished: list[Work] = []  # MPI writes into their buffers, so these must outlive any interest in them
+        # MPI writes into the buffers of both, so they must outlive any interest in them.
+        self._unfinished: collections.deque[Work] = collections.deque()
+        self._failed: list[Work] = []
+        self._given_up = ""  # a call that the others may yet go on with, which would pair with this rank's next
         end_the_job_on_errors()
         self.communicator, request = MPI.COMM_WORLD.Idup()
         deadline = time.monotonic() + timeout
@@ -57,10 +63,18 @@ class World:
         """`call` describes the collective, `launch` makes its request, and `finish` runs once that is complete."""
         if os.getpid() != self.process:
             raise DistError("a process that a rank has forked cannot take part in collectives")
+        if self._given_up:
+            raise DistError(f"rank {self.rank} gave up waiting in {self._given_up}, so it is out of step for good")
+        # Nobody need wait for an asynchronous call: a later blocking one completes it.
+        while self._unfinished and (not async_op or self._unfinished[0]._has_succeeded()):
+            self._unfinished[0].wait()
         self._started += 1
         work = Work(self, self._started, call, finish)
         self._unfinished.append(work)
         if not async_op:
+            self._given_up = call
+            self.await_request(work._comparison, self._started, call, self.timeout)
+            self._given_up = ""
             work._compare_calls()  # before any data moves, so that a mismatch changes nothing
         work._launch, work._request = launch, launch()
         if not async_op:
@@ -73,13 +87,16 @@ class World:
             if (waited := time.monotonic() - started) < _SPIN_SECONDS:
                 os.sched_yield()
                 continue
-            while (message := self.communicator.improbe(tag=_FAREWELL)) is not None:
-                self._departed.update(message.recv())
-            if gone := [rank for rank, count in self._departed.items() if count < number]:
-                raise DistError(f"rank {gone[0]} has left the job, while rank {self.rank} waits for it in {call}")
-            if waited > timeout:
-                raise DistError(f"rank {self.rank} waited {timeout:g} s for the others in {call}")
+            self.check_patience(number, call, waited, timeout)
             time.sleep(_NAP_SECONDS)
+
+    def check_patience(self, number: int, call: str, waited: float, timeout: float) -> None:
+        while (message := self.communicator.improbe(tag=_FAREWELL)) is not None:
+            self._departed.update(message.recv())
+        if gone := [rank for rank, count in self._departed.items() if count < number]:
+            raise DistError(f"rank {gone[0]} has left the job, while rank {self.rank} waits for it in {call}")
+        if waited > timeout:
+            raise DistError(f"rank {self.rank} waited {timeout:g} s for the others in {call}")
 
     def leave(self) -> None:
         """Tells the others, so that one who waits for this rank raises."""
@@ -103,31 +120,42 @@ class Work:
         self._comparison = world.communicator.Iallgather(self._mine, self._all)
         self._launch: object = None
         self._request: Any = None
+        self._is_done, self._began = False, time.monotonic()
 
-    def _compare_calls(self, timeout: float | None = None) -> None:
+    def _compare_calls(self) -> None:
         world = self._world
-        world.await_request(self._comparison, self._number, self._call, timeout or world.timeout)
         if self._all != self._mine * world.size:
-            calls = [self._all[at : at + _CALL_BYTES].decode().rstrip() for at in range(0, len(self._all), _CALL_BYTES)]
+            if self in world._unfinished:
+                world._unfinished.remove(self)
+                world._failed.append(self)
+            places = range(0, len(self._all), _CALL_BYTES)
+            calls = [self._all[at : at + _CALL_BYTES].decode(errors="replace").rstrip() for at in places]
             other = next(rank for rank, call in enumerate(calls) if call != calls[0])
             raise DistError(f"the ranks disagree: rank 0 is in {calls[0]}, and rank {other} is in {calls[other]}")
 
+    def _has_succeeded(self) -> bool:
+        return bool(self._comparison.Test() and self._all == self._mine * self._world.size and self._request.Test())
+
     def is_completed(self) -> bool:
-        """Asking also lets MPI get on with it."""
-        return bool(
-            self._comparison.Test()
-            and self._all == self._mine * self._world.size
-            and self._request.Test()
-            and self.wait()
-        )
+        """Asking also lets MPI get on with it. If it never can complete, this raises as `wait` would."""
+        if self._is_done or self._has_succeeded():
+            return self.wait()
+        if self._comparison.Test():
+            self._compare_calls()
+        else:
+            self._world.check_patience(self._number, self._call, time.monotonic() - self._began, self._world.timeout)
+        return False
 
     def wait(self, timeout: Any = None) -> bool:
         """Block until the result is there. `timeout` is a timedelta."""
-        if self in self._world._unfinished:
-            seconds = (timeout and timeout.total_seconds()) or self._world.timeout
-            self._compare_calls(seconds)
-            self._world.await_request(self._request, self._number, self._call, seconds)
-            self._world._unfinished.remove(self)
+        if not self._is_done:
+            world = self._world
+            seconds = (timeout and timeout.total_seconds()) or world.timeout
+            world.await_request(self._comparison, self._number, self._call, seconds)
+            self._compare_calls()
+            world.await_request(self._request, self._number, self._call, seconds)
+            world._unfinished.remove(self)
+            self._is_done = True
             self._finish()
         return True
 
@@ -156,5 +184,5 @@ def end_the_job_on_errors() -> None:
         sys.excepthook = report_and_abort
 
 
-if "PMI_SIZE" in os.environ:
+if _lookout.launcher() is not None:
     end_the_job_on_errors()
