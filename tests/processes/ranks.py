@@ -1,10 +1,14 @@
 """Programs that the tests run as two ranks: `mpiexec -n 2 python ranks.py NAME`."""
 
 import copy
+import dataclasses
 import datetime
+import gc
 import os
 import signal
+import subprocess
 import sys
+import weakref
 
 import pytest
 
@@ -39,7 +43,16 @@ def collectives(rank):
     dist.broadcast_object_list(notes := [{"from": rank}], 1)
     assert (words, notes) == (["ab", "abab"], [{"from": 1}])
     dist.all_reduce(torch.empty(0))
+    dist.all_reduce(grid[:, 1], dist.ReduceOp.SUM, async_op=True)
     dist.barrier()
+    assert grid[:, 1].tolist() == [4, 4], "a blocking call completes those before it"
+    for op, last in ((dist.ReduceOp.MAX, 1), (dist.ReduceOp.MIN, 0)):
+        dist.all_reduce(values := torch.tensor([[torch.nan, 1, 0], [1, torch.nan, 1]])[rank], op)
+        assert_close(values, torch.tensor([torch.nan, torch.nan, last]), equal_nan=True)
+    work = dist.all_reduce(torch.ones(1), dist.ReduceOp.MAX if rank else dist.ReduceOp.SUM, async_op=True)
+    with pytest.raises(dist.DistError, match="disagree"):
+        while not work.is_completed():
+            pass
 
     saved = torch.ones(2)
     loss = (torch.ones(2, requires_grad=True) * saved).sum()
@@ -149,6 +162,119 @@ def unused_parameters_buffers_and_overlap(rank):
         DistributedDataParallel(nn.Linear(2, 2, bias=rank == 1))
 
 
+class Scales(nn.Module):
+    """Adds up its input times each weight that is named, so those weights' gradients are the input."""
+
+    def __init__(self):
+        super().__init__()
+        self.a, self.b = nn.Parameter(torch.ones(())), nn.Parameter(torch.ones(()))
+
+    def forward(self, x, names="ab", wrap=lambda total: total):
+        return wrap(sum(x * getattr(self, name) for name in names))
+
+
+def gradients_of(*models):
+    return [None if p.grad is None else p.grad.item() for model in models for p in model.parameters()]
+
+
+def freezing_between_forward_and_backward(rank):
+    model, x = DistributedDataParallel(Scales(), find_unused_parameters=True), torch.tensor(rank + 1.0)
+    with model.no_sync():
+        model(x, "b").backward()
+    loss = model(x, "a")
+    model.requires_grad_(False)(x)
+    model.requires_grad_(True)
+    loss.backward()
+    assert gradients_of(model) == [1.5, 1.5]
+
+    model = DistributedDataParallel(Scales())
+    (model.module.b if rank else model.module.a).requires_grad_(False)
+    with pytest.raises(dist.DistError, match=r"rank 0 .* from b.* rank 1 .* from a"):
+        model(x).backward()
+
+
+def several_models_in_one_pass(rank):
+    first, second = (DistributedDataParallel(Scales(), find_unused_parameters=True) for _ in range(2))
+    x = torch.tensor(rank + 1.0)
+    (first(x, "ab" if rank else "a") + second(x * 100, "a" if rank else "ab")).backward()
+    assert gradients_of(first, second) == [1.5, 1, 150, 50]
+
+    models = [DistributedDataParallel(Scales()) for _ in range(2)]
+    with pytest.raises(dist.DistError, match="disagree"):
+        models[rank](x).backward()
+    views = [DistributedDataParallel(first.module, gradient_as_bucket_view=True) for _ in range(2)]
+    with pytest.raises(RuntimeError, match="only one DistributedDataParallel"):
+        (views[0](x) + views[1](x)).backward()
+
+
+@dataclasses.dataclass
+class Output:
+    total: torch.Tensor
+
+
+class WithoutGradient(torch.autograd.Function):
+    forward = staticmethod(lambda context, x: x.clone())
+    backward = staticmethod(lambda context, grad: None)
+
+
+def outputs_hooks_and_graphs(rank):
+    model, x = DistributedDataParallel(Scales()), torch.tensor(rank + 1.0)
+    for output in [model(x, wrap=Output) for _ in range(2)]:
+        output.total.backward()
+    assert gradients_of(model) == [3, 3]
+
+    model.zero_grad()
+    model(x, "a", lambda total: total + WithoutGradient.apply(model.module.b)).backward()
+    assert gradients_of(model) == [1.5, 0]
+
+    model.zero_grad()
+    model(x).square().backward(create_graph=True)  # the mean of 2 (a + b) x^2, which is 5 (a + b)
+    assert gradients_of(model) == [10, 10]
+    penalty = model.module.a.grad.square()
+    model.zero_grad()
+    penalty.backward()
+    assert gradients_of(model) == [100, 100]
+
+    model.zero_grad()
+    model.module.a.register_post_accumulate_grad_hook(lambda p: setattr(p, "grad", p.grad.clamp(max=1)))
+    model(x).backward()
+    assert gradients_of(model) == [1, 1.5]
+
+    inner, reducer = model.module, weakref.ref(model._reducer)
+    del model, output, penalty
+    gc.collect()
+    assert reducer() is None
+
+    def twice(total):
+        for _ in range(2):
+            total = checkpoint(inner, total, "b", use_reentrant=True)
+        return total
+
+    model = DistributedDataParallel(inner, static_graph=True, bucket_cap_mb=0)
+    for _ in range(3):
+        model.zero_grad()
+        model(x, "b", twice).backward()
+        assert gradients_of(model) == [None, 4.5]
+
+
+def state_that_stays_a_ranks_own(rank):
+    inner = Scales()
+    inner.b.data.fill_(rank)
+    inner._ddp_params_and_buffers_to_ignore = ["b"]
+    DistributedDataParallel(inner)(torch.tensor(rank + 1.0)).backward()
+    assert (inner.b.item(), gradients_of(inner)) == (rank, [1.5, rank + 1])
+    for option, seen in (("broadcast_buffers", 2 * rank), ("forward_sync_buffers", rank)):
+        model = DistributedDataParallel(Branches(rank), **{option: False})
+        model(rank), model(0)
+        assert model.module.seen == seen
+
+
+def a_subprocess_is_no_rank(rank):
+    if rank:
+        done = subprocess.run([sys.executable, "-c", "import gradsmith.distributed; 1 / 0"], capture_output=True)
+        assert done.returncode == 1 and b"job ends" not in done.stderr
+
+
 def raises(rank):
     1 / (1 - rank)
     dist.barrier()
@@ -166,10 +292,21 @@ def falls_silent(rank):
     signal.pause() if rank else dist.barrier(async_op=True).wait(datetime.timedelta(seconds=0.3))
 
 
+def gives_up(rank):
+    dist.group.WORLD.timeout = 0.1
+    with pytest.raises(dist.DistError, match=r"waited 0\.1 s"):
+        signal.pause() if rank else dist.barrier()
+    dist.barrier()
+
+
 if __name__ == "__main__":
     if sys.argv[1] == "raises_before_joining" and os.environ["PMI_RANK"] == "1":
         raise KeyError("too soon")
-    dist.init_process_group()
+    if sys.argv[1] == "leaves_before_joining" and os.environ["PMI_RANK"] == "1":
+        sys.exit(0)
+    if sys.argv[1] == "never_joins" and os.environ["PMI_RANK"] == "1":
+        signal.pause()
+    dist.init_process_group(timeout=datetime.timedelta(seconds=0.1) if sys.argv[1] == "never_joins" else None)
     for program in sys.argv[1:]:
         globals()[program](dist.get_rank())
     print("finished", dist.get_rank())

@@ -14,10 +14,15 @@ RANKS = Path(__file__).with_name("ranks.py")
 
 
 @pytest.mark.parametrize(
-    "program", ["collectives", "same_weights_as_one_process", "unused_parameters_buffers_and_overlap"]
+    "programs",
+    [
+        "collectives a_subprocess_is_no_rank",
+        "same_weights_as_one_process outputs_hooks_and_graphs state_that_stays_a_ranks_own",
+        "unused_parameters_buffers_and_overlap freezing_between_forward_and_backward several_models_in_one_pass",
+    ],
 )
-def test_two_ranks(program):
-    done = run_ranks(RANKS, program)
+def test_two_ranks(programs):
+    done = run_ranks(RANKS, *programs.split())
     assert (done.returncode, done.stdout.count("finished")) == (0, 2), done.stdout
 
 
@@ -26,8 +31,11 @@ def test_two_ranks(program):
     [
         ("raises", "rank 1 raised ZeroDivisionError"),
         ("raises_before_joining", "too soon"),
+        ("leaves_before_joining", "a rank has exited, while rank 0 waits for it in init_process_group"),
+        ("never_joins", "rank 0 waited 0.1 s for the others to call init_process_group"),
         ("is_killed", "signal 9"),
         ("leaves", "rank 1 has left the job, while rank 0 waits for it in all_reduce"),
+        ("gives_up", "rank 0 gave up waiting in barrier"),
         ("falls_silent", "rank 0 waited 0.3 s for the others in barrier"),
     ],
 )
