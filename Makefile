@@ -89,6 +89,6 @@ $(BIN)/pip:
 
 # One stamp for each extra. Every install includes the examples' extra, which the tests and benchmarks use too.
 $(VENV)/.has-%: setup.cfg setup.py pyproject.toml | $(BIN)/pip
-	@echo "Installing gradsmith with its '$*' extra into $(VENV); the first build takes two or three minutes."
+	@echo "Installing gradsmith with its '$*' extra into $(VENV). This can take two or three minutes."
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[examples,$*]'
 	@touch $(VENV)/.has-examples $@
