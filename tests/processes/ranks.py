@@ -217,6 +217,25 @@ class WithoutGradient(torch.autograd.Function):
     backward = staticmethod(lambda context, grad: None)
 
 
+def a_rank_that_skips_every_layer(rank):
+    class Skippable(nn.Linear):
+        def forward(self, x, skip):
+            return x * 1 if skip else super().forward(x)
+
+    x = torch.full((1,), rank + 2.0, requires_grad=True)
+    model = DistributedDataParallel(Skippable(1, 1, bias=False), find_unused_parameters=True)
+    for skip, expected in ((rank == 1, 1), (False, 2.5)):
+        model.zero_grad()
+        model(x, skip).backward()
+        assert model.module.weight.grad.item() == expected
+    if rank:  # a pass that is for the input alone stays a rank's own
+        torch.autograd.grad(model(x, False), x)
+        model(x, False).backward(inputs=x)
+    dist.barrier()
+    with pytest.raises(RuntimeError, match="no gradient for weight"):
+        DistributedDataParallel(Skippable(1, 1, bias=False))(x, rank == 1).backward()
+
+
 def outputs_hooks_and_graphs(rank):
     model, x = DistributedDataParallel(Scales()), torch.tensor(rank + 1.0)
     for output in [model(x, wrap=Output) for _ in range(2)]:

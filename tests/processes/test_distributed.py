@@ -16,7 +16,7 @@ RANKS = Path(__file__).with_name("ranks.py")
 @pytest.mark.parametrize(
     "programs",
     [
-        "collectives a_subprocess_is_no_rank",
+        "collectives a_subprocess_is_no_rank a_rank_that_skips_every_layer",
         "same_weights_as_one_process outputs_hooks_and_graphs state_that_stays_a_ranks_own",
         "unused_parameters_buffers_and_overlap freezing_between_forward_and_backward several_models_in_one_pass",
     ],

@@ -40,6 +40,7 @@ static GsTensor *root_gradient(const GsTensor *root, GsEdge edge, PyObject *give
 }
 
 static _Thread_local int open_passes;
+static _Thread_local bool is_whole;       /* whether the innermost pass fills every leaf's .grad */
 static _Thread_local PyObject *callbacks; /* a list, or NULL */
 
 /* Leaving the outermost pass runs what was left for its end, unless it has failed. */
@@ -65,6 +66,10 @@ PyObject *gs_after_backward(PyObject *Py_UNUSED(module), PyObject *callback) {
         return NULL;
     const int known = PySequence_Contains(callbacks, callback);
     return known < 0 || (!known && PyList_Append(callbacks, callback) < 0) ? NULL : PyBool_FromLong(!known);
+}
+
+PyObject *gs_in_whole_pass(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
+    return PyBool_FromLong(is_whole);
 }
 
 /* (outputs, their gradients, inputs, retain_graph, create_graph, capture). Returns the inputs' gradients if `capture`.
@@ -102,8 +107,12 @@ PyObject *gs_run_backward(PyObject *Py_UNUSED(module), PyObject *const *argument
                                 arguments[3] == Py_True,
                                 arguments[4] == Py_True,
                                 0};
+    const bool was_whole = is_whole;
+    is_whole = !inputs && !capture;
     open_passes++;
-    ok = leave_pass(ok && gs_backward(&request));
+    ok = ok && gs_backward(&request);
+    is_whole = was_whole;
+    ok = leave_pass(ok);
     for (Py_ssize_t i = 0; i < roots + inputs; i++)
         gs_let_go(edges[i].node);
     PyMem_Free(edges);

@@ -74,6 +74,7 @@ PyObject *gs_wrap_memory(PyObject *module, PyObject *arguments);
 PyObject *gs_tensor_to_list(PyObject *self, PyObject *unused);
 PyObject *gs_run_backward(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
 PyObject *gs_after_backward(PyObject *module, PyObject *callback);
+PyObject *gs_in_whole_pass(PyObject *module, PyObject *unused);
 
 #define GS_CFUNCTION(function) ((PyCFunction)(void (*)(void))(function))
 

@@ -129,6 +129,7 @@ static PyMethodDef functions[] = {
     {"wrap_memory", gs_wrap_memory, METH_VARARGS, NULL},
     {"run_backward", GS_CFUNCTION(gs_run_backward), METH_FASTCALL, NULL},
     {"after_backward", gs_after_backward, METH_O, NULL},
+    {"in_whole_pass", gs_in_whole_pass, METH_NOARGS, NULL},
     {"swap_grad_mode", set_grad_enabled, METH_O, NULL},
     {"swap_inference_mode", swap_inference_mode, METH_O, NULL},
     {"seeded_state", seeded_state, METH_O, NULL},

@@ -101,7 +101,17 @@ class Reducer:
             self._used.discard(key)
 
     def arm(self, gradients: object) -> None:
+        """Backward has reached an output. The other ranks will send, even if this one goes on to no parameter."""
         self.is_armed = True
+        if _C.in_whole_pass():
+            self._join_pass()
+
+    def _join_pass(self) -> None:
+        if _C.after_backward(_finish_pass):
+            _this_pass.reducers = []
+        if self not in _this_pass.reducers:
+            _this_pass.reducers.append(self)
+            self._start_pass()
 
     def take(self, key: int) -> None:
         if key not in self._hooks or not (parameter := self._hooks[key][0]).requires_grad:
@@ -110,11 +120,7 @@ class Reducer:
             self._used.add(key)
         if not self.is_armed:
             return
-        if _C.after_backward(_finish_pass):
-            _this_pass.reducers = []
-        if self not in _this_pass.reducers:
-            _this_pass.reducers.append(self)
-            self._start_pass()
+        self._join_pass()
         if key not in self._places:
             raise RuntimeError("a parameter was thawed during backward, too late for its gradient to be averaged")
         number, name = self._places[key]
