@@ -42,3 +42,10 @@ class UntypedStorage:
         return self._values.nbytes
 
     size = __len__ = nbytes
+
+    def share_memory_(self) -> UntypedStorage:
+        self._values.share_memory_()
+        return self
+
+    def is_shared(self) -> bool:
+        return self._values.is_shared()

@@ -49,6 +49,8 @@ def resize_(input: Tensor, *size: int | Sequence[int]) -> Tensor:
         raise RuntimeError(f"resize_: sizes must not be negative, but they are {list(shape)}")
     memory, count = input._whole_storage()[input.storage_offset() :], math.prod(shape)
     if count > len(memory):
+        if input.is_shared():
+            raise RuntimeError("a tensor in shared memory cannot grow; clone() it, and share the result")
         larger = input.new_empty(shape)
         larger.view(-1)[: len(memory)] = memory
         _become(input, memory)

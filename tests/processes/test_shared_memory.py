@@ -45,6 +45,21 @@ def test_every_alias_moves_and_autograd_does_not_notice():
         loss.backward()
 
 
+def test_shared_memory_shrinks_but_does_not_grow():
+    x = torch.ones(4)
+    assert x.untyped_storage().share_memory_().is_shared()
+    for grow in (lambda: x.resize_(5), lambda: torch.ones(5, out=x.resize_(0))):
+        with pytest.raises(RuntimeError, match="cannot grow"):
+            grow()
+    assert x.resize_(4).is_shared() and x.tolist() == [1] * 4
+
+
+def test_a_module_shares_the_gradients_that_it_has():
+    layer = torch.nn.Linear(2, 1)
+    layer.weight.sum().backward()
+    assert layer.share_memory().weight.grad.is_shared() and layer.bias.grad is None
+
+
 def test_aliases_move_even_if_the_collector_has_set_them_aside():
     weight = torch.nn.Parameter(torch.ones(2))
     gc.freeze()

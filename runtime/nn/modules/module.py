@@ -334,8 +334,9 @@ class Module:
         return self._apply(lambda tensor: tensor.type(dst_type))
 
     def share_memory(self) -> Self:
-        """Move parameters and buffers to memory that child processes share."""
-        for tensor in (*self.parameters(), *self.buffers()):
+        """Move parameters, their present gradients and buffers to memory that child processes share."""
+        gradients = (parameter.grad for parameter in self.parameters() if parameter.grad is not None)
+        for tensor in (*self.parameters(), *gradients, *self.buffers()):
             tensor.share_memory_()
         return self
 
