@@ -89,6 +89,21 @@ def test_a_finaliser_runs_backward_while_its_gradient_is_replaced():
     assert x.grad.tolist() == [4, 4, 4]
 
 
+@isolated
+def test_a_generator_cannot_replace_the_tensor_that_it_is_filling():
+    x = torch.zeros(10**6, dtype=torch.float64)
+
+    class Meddler(torch.Generator):
+        def __getattribute__(self, name):
+            x.data = torch.zeros(10**6, dtype=torch.uint8)
+            return super().__getattribute__(name)
+
+    with pytest.raises(RuntimeError, match="in the middle of an op"):
+        x.uniform_(generator=Meddler())
+    x.data = torch.ones(1)
+    assert x.item() == 1
+
+
 def test_a_view_outside_its_base_refuses_to_record_a_change():
     x, shrunk, part = torch.ones(3, requires_grad=True), torch.zeros(6), torch.zeros(6)[2:4].detach()
     views = [shrunk[2:5], part.as_strided([3], [1], 0), part.as_strided([3], [1])]

@@ -22,11 +22,13 @@ static PyObject *choose_generator(GsValue given) {
 
 /* The state lives in a bytearray, which the Generator holds, and never replaces or resizes. */
 GsGenerator *gs_generator_of(GsValue generator) {
+    gs_pause_op(); /* a subclass can run Python as its attributes are read */
     PyObject *chosen = choose_generator(generator), *state = chosen ? PyObject_GetAttrString(chosen, "_state") : NULL;
     const bool valid =
         state && PyByteArray_Check(state) && PyByteArray_Size(state) == sizeof(GsGenerator) && Py_REFCNT(state) > 1;
     GsGenerator *result = valid ? (GsGenerator *)PyByteArray_AsString(state) : NULL;
     gs_let_go(state);
+    gs_resume_op();
     return !state || (result && gs_generator_valid(result))
                ? result
                : GS_FAIL_NULL(PyExc_RuntimeError, "the generator's state is damaged");
