@@ -116,7 +116,8 @@ class Calls:
             return error(place, f"'{name}' is not defined until line {later[0].line}, but is called", hint)
         if name in self._scope.names:
             return error(place, f"'{name}' is a value, but is called like a function", "write '*' to multiply")
-        known = [*library.overloads, *FORMS, *built_ins().overloads]
+        pure = (each for each in built_ins().overloads if each.endswith("_") == name.endswith("_"))
+        known = [*library.overloads, *FORMS, *pure]
         return error(place, f"unknown function '{name}'", suggest(name, known, "'gradsmith ops' lists them"))
 
     def _form(
@@ -207,8 +208,11 @@ class Calls:
                 )
             return done[body]
         if not op.kind.is_fused or op.writes:
-            extreme = f"write '{name}imum(a, b)' for two values, or 'a{name}(x)' in a rowwise entry"
-            hint = extreme if name in ("max", "min") else "use 'kind: composite'"
+            hint = "use 'kind: composite'"
+            if name in ("max", "min"):
+                hint = f"write '{name}imum(a, b)' for two values, or 'a{name}(x)' in a rowwise entry"
+            elif name in ("var", "std"):
+                hint = f"a row's variance is 'sum((x - mean(x)) ** 2) / (width - 1)'; or {hint}"
             raise error(place, f"'{name}' works on whole tensors, so it cannot be fused into a loop", hint)
         if op.declaration.accepts == "integral" and caller.declaration.accepts != "integral":
             raise error(place, f"'{name}' needs integers, but may get floats", "add 'accepts: integral' to the entry")

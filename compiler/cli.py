@@ -114,9 +114,8 @@ def _find(library: Library, name: str) -> list[Op]:
     found = library.overloads.get(name) or library.aliased.get(name)
     found = found or [op for op in library.ops.values() if name in (op.full_name, op.node_name)]
     if not found:
-        raise CompileError(
-            f"{library.path} has no op '{name}'" + suggest(name, library.ops, "'gradsmith ops' lists them")
-        )
+        hint = suggest(name, library.ops, "'gradsmith ops' lists them")
+        raise CompileError(f"{library.path} has no op '{name}'{hint} (--file says where to look)")
     return found
 
 

@@ -220,7 +220,8 @@ class _Fields:
             key = self._entry.keys[name]
             if any(name in fields for fields in _FIELDS.values()):
                 raise key.error(f"'{name}' does not apply to a {kind.value} entry; remove it, or change the 'kind'")
-            hint = suggest(name, [*allowed, *self._inputs], f"its inputs are {', '.join(self._inputs)}")
+            inputs = f"{', '.join(self._inputs)}, and each one's gradient goes under its name"
+            hint = suggest(name, [*allowed, *self._inputs], f"its inputs are {inputs}")
             raise key.error(f"'{name}' is neither a field nor an input {self._of}{hint}")
         needed = ("identity", "combine") if kind is Kind.REDUCTION else ("forward",) if "forward" in allowed else ()
         for name in needed:

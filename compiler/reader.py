@@ -138,11 +138,14 @@ def _explain(error: yaml.MarkedYAMLError, source: Source) -> CompileError:
     for line in (place.line - 1, error.problem_mark.line if error.problem_mark else 0):
         if line < len(source.lines) and (tab := re.match(r"[ -]*\t", source.lines[line])):
             return CompileError("a tab cannot indent YAML; use spaces", source.at(line, tab.end() - 1))
-    if place.line <= len(source.lines) and source.lines[place.line - 1].lstrip().startswith("```"):
+    text = source.lines[place.line - 1] if place.line <= len(source.lines) else ""
+    if text.lstrip().startswith("```"):
         return CompileError("a Markdown code fence is not YAML; remove this line", place)
     if "nesting depth" in problem:
         return CompileError(f"the YAML is nested deeper than the limit of {limits.YAML_DEPTH} levels", place)
-    if "mapping values" in problem:
+    if "mapping values" in problem and re.match(r"[ -]*name:.*\(\s*\w+:", text):
+        hint = "a signature puts each type first, as in 'name: twice(Tensor x) -> Tensor'"
+    elif "mapping values" in problem:
         hint = "check this line's indentation, and put a text that contains ': ' in quotes"
     else:
         hint = "check the indentation, brackets and quotes, and put a text that starts with a symbol in quotes"

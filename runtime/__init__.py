@@ -52,4 +52,5 @@ except Exception as _error:
         def __getattr__(name: str) -> object:
             if name.startswith("_") or name in ("compiler", "templates"):
                 raise AttributeError(name)
-            raise ImportError(f"gradsmith did not load: {_cause}. In a checkout, run `gradsmith build`.") from _cause
+            advice = "" if "GRADSMITH_ISA" in str(_cause) else " In a checkout, run `gradsmith build`."
+            raise ImportError(f"gradsmith did not load: {_cause}.{advice}") from _cause

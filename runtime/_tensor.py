@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import copy
 import sys
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -60,6 +61,8 @@ class Tensor(_C.TensorBase):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
+        if "__torch_function__" in vars(cls):
+            warnings.warn(f"gradsmith never calls {cls.__name__}.__torch_function__", stacklevel=2)
         if sharing := sys.modules.get("gradsmith._shared_memory"):
             sharing.send_shared(cls)
 
@@ -230,9 +233,8 @@ class Tensor(_C.TensorBase):
         return self
 
     def is_shared(self) -> builtins.bool:
-        from ._shared_memory import is_shared
-
-        return is_shared(self)
+        sharing = sys.modules.get("gradsmith._shared_memory")
+        return sharing is not None and sharing.is_shared(self)
 
     def pin_memory(self) -> Tensor:
         """A copy that is meant for a GPU. It is in ordinary memory, because copies to the GPU do not need more."""

@@ -16,6 +16,9 @@ ROWS = HEAD + "  kind: rowwise\n"
 MISTAKES = [
     (HEAD + "  forward: x * ‸sigmod(x)", "unknown function 'sigmod' in the forward of 'f'; did you mean 'sigmoid'?"),
     (HEAD + "  forward: x.‸sqr()", "did you mean 'sqrt'"),
+    (HEAD + "  forward: x\n  ‸backward: grad", "each one's gradient goes under its name"),
+    (HEAD + "  kind: rowwise\n  forward: x / ‸std(x)", "a row's variance is"),
+    ("- name: f(x‸: Tensor) -> Tensor\n  forward: x", "a signature puts each type first"),
     (HEAD + "  forward: x + ‸epss", "did you mean 'eps'"),
     (HEAD + "  forward: ‸torch.exp(x)", "leave out 'torch.'"),
     (HEAD + "  forward: (x + 1) ‸^ 2", "write '**'"),

@@ -50,6 +50,8 @@ def reference_of(op):
 
 
 def function_of(library, op):
+    if library is torch and reference_of(op) is None:
+        pytest.fail(f"PyTorch has no '{op.name}'; add its counterpart to op_table.REFERENCES", pytrace=False)
     return reference_of(op) if library is torch else getattr(gradsmith._ops, op.name)
 
 

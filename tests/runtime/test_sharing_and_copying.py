@@ -7,6 +7,7 @@ import weakref
 
 import numpy as np
 import pytest
+import torch
 from agreement import DTYPES, difference
 
 import gradsmith
@@ -125,3 +126,14 @@ def test_from_numpy_reads_the_array_and_not_what_a_subclass_says_of_it():
         shape = (10**8,)
 
     assert gradsmith.from_numpy(np.ones(3).view(Padded)).tolist() == [1, 1, 1]
+
+
+@pytest.mark.parametrize("use", [gradsmith.sin, gradsmith.ones(1).add, lambda x: gradsmith.tensor([x.sum()])])
+def test_pytorchs_tensor_is_told_from_ours(use):
+    with pytest.raises((TypeError, RuntimeError), match=r"PyTorch's Tensor.*load_torch_ops"):
+        use(torch.ones(2))
+
+
+def test_a_subclass_hears_that_its_torch_function_is_not_called():
+    with pytest.warns(UserWarning, match="never calls Logged.__torch_function__"):
+        type("Logged", (gradsmith.Tensor,), {"__torch_function__": None})

@@ -9,7 +9,6 @@ static inline GsValue gs_borrow(GsValue value) {
     return value;
 }
 
-#define GS_COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
 #define GS_FORMULA(name) static GsValue name(GsFrame *frame __attribute__((unused)))
 
 #define SLOT(slot) gs_borrow(frame->slots[slot])

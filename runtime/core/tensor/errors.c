@@ -44,10 +44,17 @@ GsShown gs_show_type(PyObject *object) {
     GsShown shown = {"object"};
     PyObject *name = PyType_GetName(Py_TYPE(object));
     const char *text = name ? PyUnicode_AsUTF8AndSize(name, NULL) : NULL;
+    PyObject *module = text ? PyObject_GetAttrString((PyObject *)Py_TYPE(object), "__module__") : NULL;
+    const char *home = module ? PyUnicode_AsUTF8AndSize(module, NULL) : NULL;
+    /* Its classes have the names of ours. */
+    const bool is_pytorchs = home && (strcmp(home, "torch") == 0 || strncmp(home, "torch.", 6) == 0);
+    const bool is_tensor = is_pytorchs && (strcmp(text, "Tensor") == 0 || strcmp(text, "Parameter") == 0);
     if (text)
-        snprintf(shown.text, sizeof shown.text, "%s", text);
-    else
+        snprintf(shown.text, sizeof shown.text, "%s%s%s", is_pytorchs ? "PyTorch's " : "", text,
+                 is_tensor ? " (from_dlpack converts one, and load_torch_ops builds ops for them)" : "");
+    if (!home)
         PyErr_Clear();
+    Py_XDECREF(module);
     Py_XDECREF(name);
     return shown;
 }

@@ -103,6 +103,8 @@ def _maxima(input: Tensor, windows: tuple[_Windows, ...], return_indices: bool) 
 
 
 def _averages(input: Tensor, windows: tuple[_Windows, ...], divisor: str) -> Tensor:
+    if not input.dtype.is_floating_point:
+        raise NotImplementedError(f"average pooling needs a floating point dtype, not {input.dtype}")
     for dim, each in enumerate(windows, -len(windows)):
         if each.total:
             input = _ops._average_along(input, dim, each.places(input), each.length + each.padding, divisor)
