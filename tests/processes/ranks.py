@@ -232,8 +232,11 @@ def a_rank_that_skips_every_layer(rank):
         torch.autograd.grad(model(x, False), x)
         model(x, False).backward(inputs=x)
     dist.barrier()
+    strict = DistributedDataParallel(Skippable(1, 1, bias=False))
+    strict(x, True).backward()
+    assert strict.module.weight.grad is None
     with pytest.raises(RuntimeError, match="no gradient for weight"):
-        DistributedDataParallel(Skippable(1, 1, bias=False))(x, rank == 1).backward()
+        strict(x, rank == 1).backward()
 
 
 def outputs_hooks_and_graphs(rank):

@@ -173,8 +173,8 @@ class Reducer:
         return self._as_views and other is not self and not self._places.keys().isdisjoint(other._places)
 
     def store_averages(self) -> list[str]:
-        """Returns the names of the parameters that some rank left out without leave."""
-        ranks, unused = distributed.get_world_size(), []
+        """Returns the names of the parameters that some rank left out without leave, unless every rank left out all."""
+        ranks, unused, reached = distributed.get_world_size(), [], False
         self._used.difference_update(self._places)
         for bucket in self._buckets:
             bucket.wait()
@@ -182,9 +182,10 @@ class Reducer:
             for name, parameter, average, count in entries:
                 if count:
                     self._store(parameter, average)
+                    reached = True
                 if count < ranks and not self._allow_unused and id(parameter) in self._learning:
                     unused.append(name)
-        return unused[::-1]
+        return unused[::-1] if reached else []
 
     def _store(self, parameter: Tensor, average: Tensor) -> None:
         if (local := parameter.grad) is not None and local.requires_grad:
