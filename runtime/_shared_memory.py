@@ -27,6 +27,7 @@ _libc.mmap.restype = ctypes.c_ssize_t
 _libc.mmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long)
 _libc.munmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t)
 
+_MFD_CLOEXEC = 1
 _RAISE_THE_LIMIT = "; each shared tensor takes a file descriptor, so raise `ulimit -n`"
 
 _by_address: weakref.WeakValueDictionary[int, _Segment] = weakref.WeakValueDictionary()
@@ -81,7 +82,9 @@ def _receive_segment(sent: Any) -> _Segment:
 def _new_segment(size: int) -> _Segment:
     descriptor = -1
     try:
-        descriptor = os.memfd_create("gradsmith")
+        # Some builds of Python, conda's among them, have no `os.memfd_create`.
+        if (descriptor := _libc.memfd_create(b"gradsmith", _MFD_CLOEXEC)) < 0:
+            raise OSError(code := ctypes.get_errno(), os.strerror(code))
         os.posix_fallocate(descriptor, 0, size)  # so that a lack of memory is an error here, not SIGBUS later
     except OSError as error:
         if descriptor >= 0:

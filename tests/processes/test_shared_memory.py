@@ -54,6 +54,11 @@ def test_shared_memory_shrinks_but_does_not_grow():
     assert x.resize_(4).is_shared() and x.tolist() == [1] * 4
 
 
+def test_sharing_does_not_need_pythons_memfd_create(monkeypatch):
+    monkeypatch.delattr(os, "memfd_create", raising=False)
+    assert torch.ones(2).share_memory_().is_shared()
+
+
 def test_a_module_shares_the_gradients_that_it_has():
     layer = torch.nn.Linear(2, 1)
     layer.weight.sum().backward()
