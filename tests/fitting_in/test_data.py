@@ -19,6 +19,15 @@ from gradsmith.utils.data import DataLoader, RandomSampler, TensorDataset
 Pair = collections.namedtuple("Pair", "left right")
 
 
+@pytest.fixture(autouse=True)
+def workers_are_forked():
+    """These data sets cannot be pickled, and from Python 3.14 on the default is not to fork."""
+    before = multiprocessing.get_start_method(allow_none=True)
+    multiprocessing.set_start_method("fork", force=True)
+    yield
+    multiprocessing.set_start_method(before, force=True)
+
+
 def assert_same(program):
     """Unlike `assert_agree`, an exception is no agreement."""
     results = []
