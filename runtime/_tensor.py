@@ -233,8 +233,9 @@ class Tensor(_C.TensorBase):
         return self
 
     def is_shared(self) -> builtins.bool:
-        sharing = sys.modules.get("gradsmith._shared_memory")
-        return sharing is not None and sharing.is_shared(self)
+        # Nothing is shared until that module has loaded, and loading it changes how `multiprocessing` sends tensors.
+        ask = getattr(sys.modules.get("gradsmith._shared_memory"), "is_shared", None)
+        return ask is not None and ask(self)
 
     def pin_memory(self) -> Tensor:
         """A copy that is meant for a GPU. It is in ordinary memory, because copies to the GPU do not need more."""
