@@ -6,7 +6,7 @@ from .expr import Category, Expr, Level
 
 
 class Extents:
-    """Sorts nodes, which must come after their arguments."""
+    """Sets of a formula's nodes, each of which must be given after its arguments."""
 
     def __init__(self, nodes: Iterable[Expr]) -> None:
         self.tensors: set[Expr] = set()

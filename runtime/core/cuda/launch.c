@@ -1,8 +1,7 @@
 #include "cuda/launch.h"
 
-#include "tensor/pauses.h"
-
 #include "cuda/memory.h"
+#include "tensor/pauses.h"
 
 /* Below this many elements, a second launch for the last few would cost more than vector loads save. */
 enum { LEAST_SPLIT = 4096, MOST_WARP_COLUMNS = 1024, BLOCKS_PER_MULTIPROCESSOR = 32, MOST_NUMBERS = 33 };

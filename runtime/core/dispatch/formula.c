@@ -19,10 +19,7 @@ GsFrame gs_open_frame(const GsOp *op, GsValue *slots, const GsValue *arguments) 
     return (GsFrame){&gs_runtime, op, slots, arguments ? gs_absent_arguments(op, arguments) : 0, false};
 }
 
-void gs_close_frame(GsFrame *frame) {
-    for (int i = 0; i < frame->op->slot_count; i++)
-        gs_drop(frame->slots[i]);
-}
+void gs_close_frame(GsFrame *frame) { gs_drop_all(frame->slots, frame->op->slot_count); }
 
 GsValue gs_evaluate(GsFrame *frame, GsFormula formula) {
     const GsValue value = formula(frame);
@@ -63,8 +60,7 @@ GsValue gs_break_requirement(const GsRequirement *requirement) {
 }
 
 static GsValue finish(GsFrame *frame, GsValue result, int count, GsValue *consumed) {
-    for (int i = 0; i < count; i++)
-        gs_drop(consumed[i]);
+    gs_drop_all(consumed, count);
     frame->failed |= gs_failed(result);
     return result;
 }

@@ -238,7 +238,6 @@ GsValue gs_call_with_tangents(const GsOp *op, const GsValue *arguments) {
     }
     gs_levels.propagating--;
     gs_show_levels(visible);
-    for (int i = 0; i < gathered * stride; i++)
-        gs_drop(tangents[i]);
+    gs_drop_all(tangents, gathered * stride);
     return results;
 }

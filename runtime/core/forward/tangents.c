@@ -45,8 +45,7 @@ static GsTensor *move_window(GsTensor *values, const GsTensor *from, const GsTen
     for (int i = 0; ok && i < 4 && tensors[i]; i++)
         ok = !gs_failed(arguments[i + 1] = gs_kernel_window((const GsValue[]){gs_lend(tensors[i])}));
     GsTensor *moved = ok ? gs_tensor_of(gs_call(gs_ops.restride, arguments)) : NULL;
-    for (int i = 1; i < 5; i++)
-        gs_drop(arguments[i]);
+    gs_drop_all(arguments + 1, 4);
     return moved;
 }
 

@@ -111,17 +111,21 @@ static bool visit(GsTensor *flat, int64_t start, const Window *window, Visit wha
     return true;
 }
 
-/* With no `values`, it writes zeros. */
+static bool clear_window(GsTensor *flat, int64_t start, const Window *window) {
+    if (repeats(window))
+        return visit(flat, start, window, CLEAR);
+    GsTensor *view = open_window(flat, start, window);
+    const bool ok = view && gs_fill(view, gs_int(0));
+    gs_let_go(view);
+    return ok;
+}
+
 static bool write_window(GsTensor *flat, int64_t start, const Window *window, GsTensor *values) {
     const bool adds = repeats(window);
-    if (adds && !values)
-        return visit(flat, start, window, CLEAR);
     if (adds && !gs_on_cuda(flat))
         return scatter_add(flat, start, window, values);
     GsTensor *view = open_window(flat, start, window);
-    const bool ok = view && (adds     ? gs_cuda_pick(GS_PICK_ADD, view, NULL, values)
-                             : values ? gs_copy(view, values)
-                                      : gs_fill(view, gs_int(0)));
+    const bool ok = view && (adds ? gs_cuda_pick(GS_PICK_ADD, view, NULL, values) : gs_copy(view, values));
     gs_let_go(view);
     return ok;
 }
@@ -144,7 +148,7 @@ GS_KERNEL(restride) {
     const bool covered = self->numel == length && !repeats(&windows[SOURCE]);
     GsTensor *flat = covered ? gs_empty(self->dtype, 1, &length) : gs_zeros(self->dtype, 1, &length);
     const bool ok = flat && write_window(flat, start, &windows[SOURCE], self) &&
-                    (count == 3 || write_window(flat, start, &windows[HOLE], NULL)) &&
+                    (count == 3 || clear_window(flat, start, &windows[HOLE])) &&
                     (!repeats(&windows[BASE]) || visit(flat, start, &windows[BASE], SHARE_OUT));
     GsTensor *result = ok ? open_window(flat, start, &windows[TARGET]) : NULL;
     if (result && (result->numel != length || repeats(&windows[TARGET])))
