@@ -18,6 +18,13 @@ def pytorch_names() -> dict[str, str]:
         return dict(line.rstrip().partition(": ")[::2] for line in lines)
 
 
+def refuse_if_absent(theirs: str, name: str, kind: type = object) -> None:
+    """Raises if PyTorch's namespace has the name. If `kind` has it too, it is a property that failed."""
+    if not name.startswith("_") and f" {name} " in f" {pytorch_names().get(theirs, '')} " and not hasattr(kind, name):
+        # The empty `name` keeps Python from suggesting a look-alike, as if this were a typo.
+        raise AttributeError(f"gradsmith lacks {theirs}.{name}; {_ADVICE}", name="")
+
+
 def explain_absences(module_name: str, lazy: Mapping[str, str] = MappingProxyType({})) -> None:
     """Gives a module its `__getattr__`. `lazy` maps a name to the submodule that is it, or that defines it."""
     attributes = vars(sys.modules[module_name])
@@ -28,9 +35,7 @@ def explain_absences(module_name: str, lazy: Mapping[str, str] = MappingProxyTyp
             submodule = importlib.import_module(f"{module_name}.{lazy[name]}")
             attributes[name] = submodule if lazy[name] == name else getattr(submodule, name)
             return attributes[name]
-        if not name.startswith("_") and f" {name} " in f" {pytorch_names().get(theirs, '')} ":
-            # The empty `name` keeps Python from suggesting a look-alike, as if this were a typo.
-            raise AttributeError(f"gradsmith lacks {theirs}.{name}; {_ADVICE}", name="")
+        refuse_if_absent(theirs, name)
         raise AttributeError(f"module {module_name!r} has no attribute {name!r}")
 
     attributes.setdefault("__getattr__", find)

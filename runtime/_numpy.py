@@ -57,6 +57,16 @@ def copy_of_array(data: object, dtype: _dtypes.dtype | None = None) -> "Tensor":
     return shared.to(dtype or shared.dtype, copy=True)
 
 
+def index_from_array(data: object) -> "Tensor":
+    """An index needs no dtype of its own, so it may be of any of NumPy's integer types."""
+    import numpy
+
+    array = numpy.asarray(data)
+    if array.dtype.kind == "u" and array.itemsize == 8:
+        array = array.clip(max=2**63 - 1)  # still out of range, where a cast would count from the end
+    return copy_of_array(array, _dtypes.int64 if array.dtype.kind in "iu" and array.dtype != "uint8" else None)
+
+
 class _Exported:
     """An array's base. It holds an alias, so the memory outlives any change to the tensor's own `.data`."""
 

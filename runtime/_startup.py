@@ -7,7 +7,7 @@ from . import _C, _dtypes, _ops
 from ._device import open_device
 from ._folders import compiler_folder
 from ._node import Node, adopt
-from ._numpy import copy_of_array
+from ._numpy import copy_of_array, index_from_array
 from ._op_module import install
 from ._return_types import named_tuple
 from ._size import Size
@@ -36,6 +36,7 @@ _C.join_front_end(
     _cuda_generator,
     open_device,
     copy_of_array,
+    index_from_array,
     named_tuple,
     adopt,
 )

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 from . import _C
 from ._device import device, device_of, open_device
 from ._dtypes import uint8
+from ._generator_state import as_ours, as_pytorchs
 
 if TYPE_CHECKING:
     from ._tensor import Tensor
@@ -32,7 +33,10 @@ class Generator:
     def __init__(self, device: device | str | None = None) -> None:
         self._on_cuda = open_device(device)
 
-    def __setstate__(self, attributes: dict[str, Any]) -> None:
+    def __setstate__(self, attributes: dict[str, Any] | tuple[int, object, "Tensor"]) -> None:
+        if isinstance(attributes, tuple):  # as PyTorch pickles one
+            self.set_state(attributes[2])
+            return
         self._restore(bytearray(attributes["_state"]))
         vars(self).update(attributes, _state=self._state)
 
@@ -54,17 +58,18 @@ class Generator:
         return _C.seed_of_state(self._state) or 0
 
     def get_state(self) -> "Tensor":
-        return _C.tensor_from_data(list(self._state), uint8)
+        """On the CPU it is in PyTorch's layout, so either library goes on with the other's stream."""
+        return _C.tensor_from_data(list(self._state if self._on_cuda else as_pytorchs(self._state)), uint8)
 
     def set_state(self, new_state: "Tensor") -> Self:
         if not isinstance(new_state, _C.TensorBase) or new_state.dtype is not uint8:
             raise TypeError("a generator's state must be a uint8 tensor, as get_state() gives")
-        self._restore(bytearray(new_state.flatten().tolist()))
+        self._restore(as_ours(bytes(new_state.flatten().tolist())))
         return self
 
     def _restore(self, state: bytearray) -> None:
         if _C.seed_of_state(state) is None:
-            raise RuntimeError("this is not the state of a gradsmith generator")
+            raise RuntimeError("this is not the state of a gradsmith generator, or of PyTorch's CPU generator")
         self._state[:] = state
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import mmap
 import struct
 import zipfile
@@ -13,15 +14,16 @@ from typing import IO, Any
 import gradsmith
 from gradsmith._bytes import bytes_of, from_bytes
 from gradsmith._tensor import Tensor
+from gradsmith.serialization._unpickler import Reading
+from gradsmith.serialization._vocabulary import Storage, StorageType, are_counts
 
 _ALIGNMENT = 64
 _CHUNK_BYTES = 1 << 22
 _LOCAL_HEADER = struct.Struct("<26xHH")  # ends with the lengths of the name and of the extra field
 _ZIP64_EXTRA_BYTES = 20
-_OLD_FORMAT_MAGIC = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
 
 
-class _Stream:
+class Stream:
     """Counts from the archive's start, wherever that is in the file, and needs no file that can seek."""
 
     def __init__(self, file: IO[bytes]) -> None:
@@ -44,8 +46,7 @@ class _Stream:
         getattr(self._file, "flush", lambda: None)()
 
 
-def write_archive(file: IO[bytes], pickled: bytes, storages: Sequence[Tensor]) -> None:
-    stream: Any = _Stream(file)
+def write_archive(stream: Any, pickled: bytes, storages: Sequence[Tensor]) -> None:
     with zipfile.ZipFile(stream, "w") as archive:
 
         def add(name: str, data: bytes | memoryview) -> None:
@@ -65,21 +66,33 @@ def write_archive(file: IO[bytes], pickled: bytes, storages: Sequence[Tensor]) -
         add("version", b"3\n")
 
 
-class Archive:
+def is_zip(head: bytes) -> bool:
+    return head.startswith(b"PK\x03\x04")
+
+
+def read_archive(file: IO[bytes], reading: Reading, mapped: bool) -> Any:
+    archive = _Archive(file, reading, mapped)
+    storages: dict[tuple[object, ...], Storage] = {}
+
+    def persistent_load(pid: Any) -> Storage:
+        match pid:
+            case ("storage", StorageType() as kind, str(key), str(location), count) if are_counts([count]):
+                if (identity := (key, kind, count)) not in storages:
+                    storages[identity] = Storage(reading.place(archive.storage(key, kind.dtype, count), location))
+                return storages[identity]
+        raise reading.damaged("its pickle describes a storage wrongly")
+
+    return reading.unpickle(io.BytesIO(archive.read("data.pkl")), persistent_load)
+
+
+class _Archive:
     """An open checkpoint. Whatever is wrong with the file becomes a RuntimeError that names it."""
 
-    def __init__(self, file: IO[bytes], mapped: bool) -> None:
-        self.name = str(getattr(file, "name", "the file"))
+    def __init__(self, file: IO[bytes], reading: Reading, mapped: bool) -> None:
+        self.name, self.damaged = reading.name, reading.damaged
         start = file.tell()
-        head = file.read(32)
         self._size = file.seek(0, 2)
         file.seek(start)
-        if not isinstance(head, bytes):
-            raise TypeError(f"{self.name} must be opened in binary mode")
-        if not head:
-            raise EOFError(f"{self.name} is empty")
-        if not head.startswith(b"PK\x03\x04"):
-            raise RuntimeError(f"{self.name} is not a checkpoint in PyTorch's zip format{_guess(head)}")
         with self._reading():
             self._zip = zipfile.ZipFile(file)
         names = self._zip.namelist()
@@ -96,9 +109,6 @@ class Archive:
         if f"{self._folder}byteorder" in names and self.read("byteorder") != b"little":
             raise RuntimeError(f"{self.name} was not written on a little-endian machine")
         self._mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY) if mapped else None
-
-    def damaged(self, cause: object) -> RuntimeError:
-        return RuntimeError(f"{self.name} is truncated or damaged: {cause}")
 
     @contextlib.contextmanager
     def _reading(self) -> Iterator[None]:
@@ -140,13 +150,3 @@ class Archive:
             for start in range(0, size, _CHUNK_BYTES):
                 memory[start : start + _CHUNK_BYTES] = member.read(_CHUNK_BYTES)
         return from_bytes(memory, stored) if is_narrow else values
-
-
-def _guess(head: bytes) -> str:
-    if _OLD_FORMAT_MAGIC in head:
-        return "; it has the format from before PyTorch 1.6, so load it in PyTorch and save it again"
-    if head[8:9] == b"{":
-        return "; it looks like a safetensors file, which gradsmith.safetensors.load_file reads"
-    if head.startswith(b"version https://git-lfs"):
-        return "; it is a Git LFS pointer, so fetch the real file"
-    return f"; it starts with {head[:8]!r}"

@@ -7,6 +7,7 @@ import pickle
 from collections import OrderedDict
 from typing import Any
 
+from gradsmith._memory import layout
 from gradsmith._tensor import Tensor
 from gradsmith.nn.parameter import Parameter
 from gradsmith.serialization import _vocabulary
@@ -17,8 +18,9 @@ _NAMES = {id(value): name for name, value in KNOWN.items()}
 
 # Only the pickler that is written in Python can name a module without importing it.
 class _Pickler(pickle._Pickler):
-    def __init__(self, file: io.BytesIO, protocol: int) -> None:
+    def __init__(self, file: io.BytesIO, protocol: int, zipped: bool) -> None:
         super().__init__(file, protocol)
+        self._view = () if zipped else (None,)  # the older format has a field for storages that are parts of others
         self.storages: list[Tensor] = []
         self._keys: dict[tuple[object, ...], str] = {}
 
@@ -29,11 +31,13 @@ class _Pickler(pickle._Pickler):
         key = self._keys.setdefault((values.device, values.data_ptr(), len(values), values.dtype), str(len(self._keys)))
         if len(self._keys) > len(self.storages):
             self.storages.append(values)
-        return "storage", STORAGE_TYPES[values.dtype], key, str(values.device), len(values)
+        return "storage", STORAGE_TYPES[values.dtype], key, str(values.device), len(values), *self._view
 
     def reducer_override(self, obj: Any) -> Any:
         if id(obj) in _NAMES:
             return _NAMES[id(obj)]
+        if isinstance(obj, layout):
+            return _vocabulary.layout_named, (repr(obj),)
         if not isinstance(obj, Tensor):
             return NotImplemented
         state = obj.__getstate__()
@@ -42,8 +46,8 @@ class _Pickler(pickle._Pickler):
             if state:
                 return _vocabulary.rebuild_parameter_with_state, (*parts, state)
             return _vocabulary.rebuild_parameter, parts
-        layout = (obj.storage_offset(), tuple(obj.shape), obj.stride())
-        arguments = (Storage(obj._whole_storage()), *layout, obj.requires_grad, _no_hooks())
+        placing = (obj.storage_offset(), tuple(obj.shape), obj.stride())
+        arguments = (Storage(obj._whole_storage()), *placing, obj.requires_grad, _no_hooks())
         if type(obj) is Tensor and not state:
             return _vocabulary.rebuild_tensor, arguments
         return _vocabulary.rebuild_subclass, (_vocabulary.rebuild_tensor, type(obj), arguments, state or {})
@@ -72,9 +76,9 @@ def _public_path(obj: Any) -> str | None:
     return ".".join(["torch", *parts]) if is_public else None
 
 
-def pickle_with_storages(obj: object, protocol: int) -> tuple[bytes, list[Tensor]]:
+def pickle_with_storages(obj: object, protocol: int, zipped: bool) -> tuple[bytes, list[Tensor]]:
     """The pickle, and the storages that it refers to by their positions."""
     buffer = io.BytesIO()
-    pickler = _Pickler(buffer, protocol)
+    pickler = _Pickler(buffer, protocol, zipped)
     pickler.dump(obj)
     return buffer.getvalue(), pickler.storages

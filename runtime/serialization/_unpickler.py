@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import collections
-import io
 import pickle
 import struct
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from gradsmith._tensor import Tensor
-from gradsmith.serialization._archive import Archive
 from gradsmith.serialization._safe_globals import as_pytorch_name, trusted_by_name
-from gradsmith.serialization._vocabulary import KNOWN, Storage, StorageType, are_counts
+from gradsmith.serialization._vocabulary import KNOWN, OLDER, OLDER_TENSOR_TYPES, restore_older_tensor
 
-_Place = Callable[[Tensor, str], Tensor]
+_NATIVE_MODULES = {"torch._C": "gradsmith", "torch._C._nn": "gradsmith.nn.functional"}
 _LACKING_DTYPES = {
     "torch.CharStorage": "int8",
     "torch.ShortStorage": "int16",
@@ -42,38 +40,64 @@ _BUILT_IN: dict[str, object] = {
 }
 
 
-class _Unpickler(pickle._Unpickler):
-    def __init__(self, archive: Archive, place: _Place, options: dict[str, Any]) -> None:
-        super().__init__(io.BytesIO(archive.read("data.pkl")), **{"encoding": "utf-8", **options})
-        self._archive, self._place = archive, place
-        self._storages: dict[tuple[object, ...], Storage] = {}
+class Reading(NamedTuple):
+    """What one call of `load` was asked for, whatever the file's format."""
 
-    def persistent_load(self, pid: Any) -> Storage:
-        match pid:
-            case ("storage", StorageType() as kind, str(key), str(location), count) if are_counts([count]):
-                identity = (key, kind, count)
-                if identity not in self._storages:
-                    values = self._place(self._archive.storage(key, kind.dtype, count), location)
-                    self._storages[identity] = Storage(values)
-                return self._storages[identity]
-        raise self._archive.damaged("its pickle describes a storage wrongly")
+    name: str
+    place: Callable[[Tensor, str], Tensor]
+    weights_only: bool
+    options: dict[str, Any]
+
+    def damaged(self, cause: object) -> RuntimeError:
+        return RuntimeError(f"{self.name} is truncated or damaged: {cause}")
+
+    def unpickle(self, stream: Any, persistent_load: Callable[[Any], object] | None = None) -> Any:
+        unpickler = (_WeightsUnpickler if self.weights_only else _Unpickler)(stream, self.name, self.options)
+        if persistent_load is not None:
+            vars(unpickler)["persistent_load"] = persistent_load
+        if not self.weights_only:
+            return unpickler.load()
+        try:
+            return unpickler.load()
+        except (EOFError, LookupError, TypeError, ValueError, AttributeError, OverflowError, struct.error) as error:
+            raise pickle.UnpicklingError(f"{self.name} has a damaged pickle: {error!r}") from error
+
+
+class _Unpickler(pickle._Unpickler):
+    stack: list[Any]
+
+    def __init__(self, stream: Any, name: str, options: dict[str, Any]) -> None:
+        super().__init__(stream, **{"encoding": "utf-8", **options})
+        self._name = name
 
     def find_class(self, module: str, name: str, /) -> Any:
         path = f"{module}.{name}"
-        if path in KNOWN:
-            return KNOWN[path]
+        if path in KNOWN or path in OLDER:
+            return KNOWN.get(path) or OLDER[path]
         if path in _LACKING_DTYPES:
-            raise RuntimeError(f"{self._archive.name} holds a {_LACKING_DTYPES[path]} tensor, which gradsmith lacks")
+            raise RuntimeError(f"{self._name} holds a {_LACKING_DTYPES[path]} tensor, which gradsmith lacks")
         return self._find_other(module, name)
+
+    def _build(self) -> None:
+        target = self.stack[-2]
+        if isinstance(target, Tensor) and isinstance(self.stack[-1], tuple) and not hasattr(target, "__setstate__"):
+            restore_older_tensor(target, self.stack.pop())
+        else:
+            self._build_other()
+
+    def _build_other(self) -> None:
+        pickle._Unpickler.dispatch[pickle.BUILD[0]](self)
+
+    dispatch: ClassVar[dict[int, Callable[[Any], None]]] = {**pickle._Unpickler.dispatch, pickle.BUILD[0]: _build}
 
     def _find_other(self, module: str, name: str) -> Any:
         if module.partition(".")[0] != "torch":
             return super().find_class(module, name)
-        ours = "gradsmith.nn.functional" if module == "torch._C._nn" else "gradsmith" + module.removeprefix("torch")
+        ours = _NATIVE_MODULES.get(module, "gradsmith" + module.removeprefix("torch"))
         try:
             return super().find_class(ours, name)
         except (ImportError, AttributeError):
-            raise AttributeError(f"gradsmith lacks {module}.{name}, which {self._archive.name} needs") from None
+            raise AttributeError(f"gradsmith lacks {module}.{name}, which {self._name} needs") from None
 
 
 def _guarded(opcode: bytes, check: Callable[[Any, list[Any]], None]) -> dict[int, Callable[[Any], None]]:
@@ -89,10 +113,10 @@ def _guarded(opcode: bytes, check: Callable[[Any, list[Any]], None]) -> dict[int
 class _WeightsUnpickler(_Unpickler):
     """Calls only what is listed, and changes only objects that the file itself has made."""
 
-    def __init__(self, archive: Archive, place: _Place, options: dict[str, Any]) -> None:
-        super().__init__(archive, place, options)
+    def __init__(self, stream: Any, name: str, options: dict[str, Any]) -> None:
+        super().__init__(stream, name, options)
         self._trusted = trusted_by_name()
-        allowed = (*KNOWN.values(), *_BUILT_IN.values(), *self._trusted.values())
+        allowed = (*KNOWN.values(), *OLDER.values(), *_BUILT_IN.values(), *self._trusted.values())
         # Tensor is there to be named. Called, it would allocate whatever the file asks for.
         self._callable = {id(value) for value in allowed if value is not Tensor}
 
@@ -102,13 +126,18 @@ class _WeightsUnpickler(_Unpickler):
             if path in table:
                 return table[path]
         raise pickle.UnpicklingError(
-            f"Weights only load failed: {self._archive.name} needs {path}, which is not on the list of safe globals. "
+            f"Weights only load failed: {self._name} needs {path}, which is not on the list of safe globals. "
             f"If you trust the file, load it inside `with serialization.safe_globals([{name}])`, or with "
             "weights_only=False, which lets it run any code."
         )
 
-    def _check_call(self, function: object) -> None:
-        if id(function) not in self._callable:
+    def _build_other(self) -> None:
+        self._check_change(self.stack[-2], self._MAPPINGS)
+        super()._build_other()
+
+    def _check_call(self, function: object, arguments: object) -> None:
+        is_sized = any(function is kind for kind in OLDER_TENSOR_TYPES.values()) and arguments != ()
+        if id(function) not in self._callable or is_sized:
             raise pickle.UnpicklingError(f"Weights only load failed: the file calls a {type(function).__name__}")
 
     def _check_change(self, target: object, kinds: tuple[type, ...]) -> None:
@@ -120,11 +149,10 @@ class _WeightsUnpickler(_Unpickler):
 
     _MAPPINGS = (dict, collections.OrderedDict, collections.Counter)
     dispatch: ClassVar[dict[int, Callable[[Any], None]]] = {
-        **pickle._Unpickler.dispatch,
-        **_guarded(pickle.REDUCE, lambda self, stack: self._check_call(stack[-2])),
-        **_guarded(pickle.NEWOBJ, lambda self, stack: self._check_call(stack[-2])),
-        **_guarded(pickle.NEWOBJ_EX, lambda self, stack: self._check_call(stack[-3])),
-        **_guarded(pickle.BUILD, lambda self, stack: self._check_change(stack[-2], self._MAPPINGS)),
+        **_Unpickler.dispatch,
+        **_guarded(pickle.REDUCE, lambda self, stack: self._check_call(*stack[-2:])),
+        **_guarded(pickle.NEWOBJ, lambda self, stack: self._check_call(*stack[-2:])),
+        **_guarded(pickle.NEWOBJ_EX, lambda self, stack: self._check_call(*stack[-3:-1])),
         **_guarded(pickle.SETITEM, lambda self, stack: self._check_change(stack[-3], self._MAPPINGS)),
         **_guarded(pickle.SETITEMS, lambda self, _: self._check_change(self.metastack[-1][-1], self._MAPPINGS)),
         **_guarded(pickle.APPEND, lambda self, stack: self._check_change(stack[-2], (list,))),
@@ -137,13 +165,3 @@ class _WeightsUnpickler(_Unpickler):
         **_guarded(pickle.EXT4, _refuse),
         **_guarded(pickle.BYTEARRAY8, _refuse),
     }
-
-
-def unpickle(archive: Archive, place: _Place, weights_only: bool, options: dict[str, Any]) -> Any:
-    if not weights_only:
-        return _Unpickler(archive, place, options).load()
-    unpickler = _WeightsUnpickler(archive, place, options)
-    try:
-        return unpickler.load()
-    except (EOFError, LookupError, TypeError, ValueError, AttributeError, struct.error) as error:
-        raise pickle.UnpicklingError(f"{archive.name} has a damaged pickle: {error!r}") from error

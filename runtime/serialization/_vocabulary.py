@@ -8,7 +8,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import gradsmith
-from gradsmith import _dtypes
+from gradsmith import _dtypes, _legacy_types
+from gradsmith._memory import layout
 from gradsmith._tensor import Tensor
 from gradsmith.nn.parameter import Parameter
 
@@ -36,6 +37,12 @@ STORAGE_NAMES = {
     _dtypes.float32: "FloatStorage",
     _dtypes.float64: "DoubleStorage",
 }
+_MEMORY_FORMATS = (
+    gradsmith.contiguous_format,
+    gradsmith.preserve_format,
+    gradsmith.channels_last,
+    gradsmith.channels_last_3d,
+)
 STORAGE_TYPES = {dtype: StorageType(dtype) for dtype in STORAGE_NAMES}
 
 
@@ -95,6 +102,25 @@ def rebuild_parameter_with_state(data: Tensor, requires_grad: bool, hooks: objec
     return rebuild_parameter(data, requires_grad, hooks, state)
 
 
+def restore_older_tensor(tensor: Tensor, state: tuple[Any, ...]) -> None:
+    """Before PyTorch 0.4, a tensor or a parameter was made first, and then given one of these states."""
+    match state:
+        case (Storage(), _, _, _):
+            tensor.data = rebuild_tensor(*state)
+        case (Tensor() as data, _, _, wants_grad, _):
+            tensor.data, tensor.requires_grad = data, bool(wants_grad)
+        case (wants_grad, _, _):
+            tensor.requires_grad = bool(wants_grad)
+        case _:
+            raise pickle.UnpicklingError("a tensor is given a state that PyTorch has never written")
+
+
+def layout_named(name: str) -> layout:
+    if name != "torch.strided":
+        raise RuntimeError(f"the file names the layout {name}, which gradsmith lacks")
+    return gradsmith.strided
+
+
 # Pickles name these as `module.name`, and loading any of them runs no code of the file's choosing.
 KNOWN: dict[str, object] = {
     "collections.Counter": collections.Counter,
@@ -103,10 +129,25 @@ KNOWN: dict[str, object] = {
     "torch.Tensor": Tensor,
     "torch.device": gradsmith.device,
     "torch.nn.parameter.Parameter": Parameter,
+    "torch.serialization._get_layout": layout_named,
     "torch._tensor._rebuild_from_type_v2": rebuild_subclass,
     "torch._utils._rebuild_parameter": rebuild_parameter,
     "torch._utils._rebuild_parameter_with_state": rebuild_parameter_with_state,
     "torch._utils._rebuild_tensor_v2": rebuild_tensor,
+    **{repr(kind): kind for kind in _MEMORY_FORMATS},
     **{f"torch.{name}": dtype for name, dtype in _dtypes.BY_NAME.items()},
     **{f"torch.{name}": STORAGE_TYPES[dtype] for dtype, name in STORAGE_NAMES.items()},
+}
+
+# These are read, and never written.
+OLDER_TENSOR_TYPES = {
+    name.replace("torch.", place): getattr(_legacy_types, name.removeprefix("torch."))
+    for name in _legacy_types.LEGACY_TYPES.values()
+    for place in ("torch.", "torch.cuda.")
+}
+OLDER: dict[str, object] = {
+    **OLDER_TENSOR_TYPES,
+    **{f"torch.cuda.{name}": STORAGE_TYPES[dtype] for dtype, name in STORAGE_NAMES.items()},
+    "torch._utils._rebuild_tensor": rebuild_tensor,
+    "torch.nn.backends.thnn._get_thnn_function_backend": lambda: None,
 }

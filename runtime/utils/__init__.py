@@ -2,8 +2,8 @@
 
 from gradsmith._absences import explain_absences
 
-from . import checkpoint, data, dlpack
+from . import checkpoint, data, dlpack, hooks
 
-__all__ = ["checkpoint", "data", "dlpack"]
+__all__ = ["checkpoint", "data", "dlpack", "hooks"]
 
 explain_absences(__name__)

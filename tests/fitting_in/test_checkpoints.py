@@ -192,7 +192,6 @@ def test_a_truncated_or_corrupted_file_raises_or_is_right():
         (io.BytesIO, EOFError, "empty"),
         (lambda: io.BytesIO(b"<html>not found</html>"), RuntimeError, "not a checkpoint"),
         (lambda: io.BytesIO(gradsmith.safetensors.save({"a": gradsmith.ones(1)})), RuntimeError, "safetensors"),
-        (lambda: saved(1, torch, _use_new_zipfile_serialization=False), RuntimeError, "before PyTorch 1.6"),
         (lambda: rewritten(saved(1), "data.pkl", lambda _: None), RuntimeError, "no data.pkl"),
         (lambda: rewritten(saved(gradsmith.ones(1)), "data/0", lambda _: None), RuntimeError, "no record data/0"),
         (lambda: saved(torch.ones(1).short(), torch), RuntimeError, "int16 tensor, which gradsmith lacks"),

@@ -1,6 +1,7 @@
 """`gradsmith run`, on scripts that know only PyTorch."""
 
 import os
+import pickle
 import subprocess
 import sys
 import textwrap
@@ -96,3 +97,16 @@ def test_the_users_own_sitecustomize_still_runs(tmp_path):
     (tmp_path / "site" / "sitecustomize.py").write_text("import builtins; builtins.greeting = 'hello'")
     path = os.pathsep.join(filter(None, [str(tmp_path / "site"), os.environ.get("PYTHONPATH")]))
     assert output_of(tmp_path, "print(greeting)", PYTHONPATH=path) == "hello\n"
+
+
+def test_a_plain_pickle_of_pytorchs_tensors_opens(tmp_path):
+    import torch
+
+    values = [torch.arange(4.0).view(2, 2).t(), torch.nn.Parameter(torch.ones(1)), torch.strided]
+    (tmp_path / "values.pickle").write_bytes(pickle.dumps(values))
+    script = """
+        import pickle
+        tensor, parameter, layout = pickle.load(open("values.pickle", "rb"))
+        print(tensor.tolist(), type(parameter).__module__, layout)
+    """
+    assert output_of(tmp_path, script) == "[[0.0, 2.0], [1.0, 3.0]] gradsmith.nn.parameter torch.strided\n"

@@ -13,15 +13,15 @@ NUMBERS = (0, 1, -1, 2, 7, 255, 2**31 - 1, 2**31, 2**40, 2**62, 2**63 - 1, 2**63
 STRAYS = (None, True, 1.5, "cuda:9", "", b"", (), (1, 2), [], {})
 
 
-def checkpoint():
+def checkpoint(**options):
     weight = gradsmith.arange(12.0).view(3, 4)
     state = collections.OrderedDict(weight=weight, tied=weight.t()[1:], count=gradsmith.tensor(3), none=weight[:0])
     extras = [gradsmith.nn.Parameter(weight.double()), weight > 3, weight.shape, weight.dtype, weight.device, {1, 2}]
-    gradsmith.save({"model": state, "extras": extras, "rate": 0.1}, file := io.BytesIO())
+    gradsmith.save({"model": state, "extras": extras, "rate": 0.1}, file := io.BytesIO(), **options)
     return file.getvalue()
 
 
-WHOLE = checkpoint()
+WHOLE, OLDER = checkpoint(), checkpoint(_use_new_zipfile_serialization=False)
 with zipfile.ZipFile(io.BytesIO(WHOLE)) as archive:
     MEMBERS = {name: archive.read(name) for name in archive.namelist()}
 (PICKLE,) = (name for name in MEMBERS if name.endswith(".pkl"))
@@ -54,8 +54,8 @@ def damage_pickle(rng):
 
 
 def damaged(rng):
-    if rng.random() < 0.3:
-        return damage_bytes(rng, WHOLE)
+    if rng.random() < 0.5:
+        return damage_bytes(rng, rng.choice([WHOLE, OLDER]))
     members, name = dict(MEMBERS), rng.choice(list(MEMBERS))
     match rng.randrange(8):
         case 0:

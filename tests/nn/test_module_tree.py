@@ -188,11 +188,12 @@ def test_a_copy_is_independent_and_keeps_its_ties(duplicate):
     assert model.scale.item() == 1 and not hasattr(model, "extra") and other.extra in other.children()
 
 
-def test_a_shallow_copy_shares_parameters():
-    layer = nn.Linear(1, 1)
+@pytest.mark.parametrize("library", [gradsmith, torch], ids=["gradsmith", "torch"])
+def test_a_shallow_copy_shares_its_tables_but_not_its_settings(library):
+    layer = library.nn.Linear(1, 1)
     other = copy.copy(layer)
-    other.bias = None
-    assert other.weight is layer.weight and other.bias is None and layer.bias is not None
+    other.bias, other.in_features = None, 7
+    assert other.weight is layer.weight and other.bias is layer.bias is None and layer.in_features == 1
 
 
 def test_a_model_is_freed_without_the_cycle_collector():

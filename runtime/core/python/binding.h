@@ -10,7 +10,7 @@ typedef struct {
     PyObject *dtypes[GS_DTYPES];
     PyObject *dtype_class, *size_class, *node_class, *generator_class, *default_generator, *default_cuda_generator;
     PyObject *open_device; /* (device) -> whether it is the card, or raises */
-    PyObject *from_array;  /* (ndarray) -> Tensor */
+    PyObject *from_array, *index_from_array; /* (ndarray) -> Tensor */
     PyObject *named_tuple; /* (op name, field names) -> class */
     PyObject *adopt_node;  /* (Node class, module's details, op name) -> None */
 } GsFrontEnd;
@@ -59,6 +59,7 @@ bool gs_register_operator(const GsFunction *function);
 
 PyTypeObject *gs_make_tensor_base(void);
 PyTypeObject *gs_make_node_base(void);
+PyTypeObject *gs_make_layer_base(void);
 bool gs_make_accumulate_type(void);
 extern const PyType_Slot gs_operator_slots[];
 extern PyGetSetDef gs_tensor_attributes[];
@@ -69,6 +70,7 @@ bool gs_set_requires_grad(GsTensor *tensor, bool requires_grad);
 /* Module-level functions */
 
 extern PyMethodDef gs_graph_functions[], gs_sharing_functions[], gs_cuda_functions[];
+PyObject *gs_join_modules(PyObject *module, PyObject *arguments);
 PyObject *gs_tensor_from_data(PyObject *module, PyObject *arguments);
 PyObject *gs_wrap_memory(PyObject *module, PyObject *arguments);
 PyObject *gs_tensor_to_list(PyObject *self, PyObject *unused);

@@ -29,7 +29,7 @@ static PyObject *normalise(PyObject *item) {
     if (gs_is_tensor(item)) {
         tensor = Py_NewRef(item);
     } else if (!status && PyObject_HasAttrString(item, "__array_interface__")) {
-        tensor = PyObject_CallFunctionObjArgs(gs_python.from_array, item, NULL);
+        tensor = PyObject_CallFunctionObjArgs(gs_python.index_from_array, item, NULL);
     } else if (!status && PySequence_Check(item) && !PyUnicode_Check(item)) {
         PyObject *arguments = PyTuple_Pack(2, item, Py_None);
         tensor = arguments ? gs_tensor_from_data(NULL, arguments) : NULL;

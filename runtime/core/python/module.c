@@ -16,10 +16,10 @@ static PyObject *join_front_end(PyObject *Py_UNUSED(module), PyObject *arguments
     PyObject *tensor_class, *dtypes;
     if (gs_tensor_class)
         return GS_FAIL_NULL(PyExc_ImportError, "gradsmith can be loaded only once in a process");
-    if (!PyArg_ParseTuple(arguments, "O!O!OOOOOOOOOO", &PyType_Type, &tensor_class, &PyDict_Type, &dtypes,
+    if (!PyArg_ParseTuple(arguments, "O!O!OOOOOOOOOOO", &PyType_Type, &tensor_class, &PyDict_Type, &dtypes,
                           &given.dtype_class, &given.size_class, &given.node_class, &given.generator_class,
                           &given.default_generator, &given.default_cuda_generator, &given.open_device,
-                          &given.from_array, &given.named_tuple, &given.adopt_node))
+                          &given.from_array, &given.index_from_array, &given.named_tuple, &given.adopt_node))
         return NULL;
     for (int i = 0; i < GS_DTYPES; i++)
         if (!(given.dtypes[i] = PyDict_GetItemString(dtypes, gs_dtypes[i].name)))
@@ -120,6 +120,7 @@ QUERY(allocated_bytes, PyLong_FromSize_t(gs_allocated_bytes()))
 
 static PyMethodDef functions[] = {
     {"join_front_end", join_front_end, METH_VARARGS, NULL},
+    {"join_modules", gs_join_modules, METH_VARARGS, NULL},
     {"load_module", load_module, METH_VARARGS, NULL},
     {"module_details", module_details, METH_O, NULL},
     {"as_guest", gs_as_guest, METH_VARARGS, NULL},
@@ -152,7 +153,8 @@ static bool start(PyObject *module) {
     const char *error = gs_tensor_base ? "gradsmith can be loaded only once in a process" : gs_isa_start();
     if (error)
         return GS_REFUSE(PyExc_ImportError, "%s", error);
-    return (gs_tensor_base = gs_make_tensor_base()) && (gs_node_base = gs_make_node_base()) &&
+    PyTypeObject *layer_base = gs_make_layer_base();
+    return layer_base && PyModule_AddType(module, layer_base) == 0 && (gs_tensor_base = gs_make_tensor_base()) && (gs_node_base = gs_make_node_base()) &&
            PyModule_AddType(module, gs_tensor_base) == 0 && PyModule_AddType(module, gs_node_base) == 0 &&
            PyModule_AddFunctions(module, functions) == 0 && PyModule_AddFunctions(module, gs_forward_functions) == 0 &&
            PyModule_AddFunctions(module, gs_graph_functions) == 0 &&

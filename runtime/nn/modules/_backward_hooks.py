@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+import functools
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from gradsmith import _C
 from gradsmith._tensor import Tensor
 from gradsmith.autograd import Function
-
-if TYPE_CHECKING:
-    from gradsmith.nn.modules.module import Module
+from gradsmith.nn.modules._global_hooks import EVERY_MODULE
 
 _Grads = tuple[Tensor | None, ...]
+_PARTIAL_GRADIENTS = (
+    "register_backward_hook sees only the last op of this module's forward, so grad_input is not its inputs' gradient; "
+    "use register_full_backward_hook"
+)
 
 
 class BackwardHookFunction(Function):
@@ -57,23 +61,53 @@ def _replaced(grads: _Grads, returned: Sequence[Tensor | None] | None) -> _Grads
     return grads if returned is None else tuple(returned)
 
 
+def _first_tensor(output: Any) -> Tensor:
+    while not isinstance(output, Tensor):
+        output = next(x for x in output.values() if isinstance(x, Tensor)) if isinstance(output, Mapping) else output[0]
+    return output
+
+
 class BackwardHooks:
     """For one call of a module."""
 
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: Any) -> None:
         self._module = module
-        self._before = [hook.function for hook in module._backward_pre_hooks.values()]
-        self._after = [hook.function for hook in module._backward_hooks.values()]
+        self._before = [*EVERY_MODULE._backward_pre_hooks.values(), *module._backward_pre_hooks.values()]
+        self._after: list[Callable[..., Any]] = []
+        self._on_last_op: list[Callable[..., Any]] = []
+        for owner in (EVERY_MODULE, module):
+            hooks = self._on_last_op if owner._is_full_backward_hook is False else self._after
+            hooks += owner._backward_hooks.values()
         self._input_count = 0
+        self._input_nodes: set[object] = set()
         self._inputs_are_marked = False
         self._grad_output: _Grads | None = None
 
+    @classmethod
+    def of(cls, module: Any) -> BackwardHooks | None:
+        has_any = any(owner._backward_hooks or owner._backward_pre_hooks for owner in (EVERY_MODULE, module))
+        return cls(module) if has_any else None
+
     def mark_inputs(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
-        marked = _marked(args, self._leave, with_zeros=True)
+        marked = _marked(args, self._leave, with_zeros=True) if self._before or self._after else None
         self._input_count, self._inputs_are_marked = len(args), marked is not None
+        if self._on_last_op:
+            self._input_nodes = {x.grad_fn for x in marked or args if isinstance(x, Tensor) and x.grad_fn}
         return marked or args
 
     def mark_output(self, output: Any) -> Any:
+        if self._before or self._after:
+            output = self._marked_output(output)
+        if self._on_last_op and (node := _first_tensor(output).grad_fn):
+            for hook in self._on_last_op:
+                node.register_hook(functools.partial(hook, self._module))
+            if not self._input_nodes <= {source for source, _ in node.next_functions}:
+                warnings.warn(_PARTIAL_GRADIENTS, FutureWarning, stacklevel=4)
+        return output
+
+    def _marked_output(self, output: Any) -> Any:
+        if not isinstance(output, Tensor | tuple):
+            warnings.warn("full backward hooks run only for an output that is a Tensor or a tuple", stacklevel=5)
         marked = _marked(output if isinstance(output, tuple) else (output,), self._enter, with_zeros=False)
         if marked is None:
             return output

@@ -8,6 +8,7 @@ import gradsmith
 from gradsmith._tensor import Tensor
 from gradsmith.nn import functional, init
 from gradsmith.nn.modules._settings import Device, Dtype, describe, new_parameter
+from gradsmith.nn.modules._state_dict import only_edits_the_dict
 from gradsmith.nn.modules.module import Module
 from gradsmith.nn.parameter import Parameter
 
@@ -15,6 +16,8 @@ __all__ = ["BatchNorm1d", "BatchNorm2d", "BatchNorm3d"]
 
 
 class _NormBase(Module):
+    _version = 2  # the first had no num_batches_tracked
+
     weight: Parameter | None
     bias: Parameter | None
     running_mean: Tensor | None
@@ -61,11 +64,13 @@ class _NormBase(Module):
             if parameter is not None:
                 init.constant_(parameter, value)
 
-    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
-        # Many published weights are older than the count.
-        if self.num_batches_tracked is not None:
+    @only_edits_the_dict
+    def _load_from_state_dict(
+        self, state_dict: dict[str, Any], prefix: str, local_metadata: dict[str, Any], *rest: Any, **named: Any
+    ) -> None:
+        if (local_metadata.get("version") or 1) < 2 and self.num_batches_tracked is not None:
             state_dict.setdefault(f"{prefix}num_batches_tracked", self.num_batches_tracked)
-        super()._load_from_state_dict(state_dict, prefix, *rest)
+        super()._load_from_state_dict(state_dict, prefix, local_metadata, *rest, **named)
 
     def extra_repr(self) -> str:
         settings = f"{describe(self, 'eps momentum affine')}, bias={self.bias is not None}"

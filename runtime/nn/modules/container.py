@@ -35,10 +35,10 @@ class _ModuleSequence(Module):
         return self._slice(index) if isinstance(index, slice) else self._modules[self._name_at(index)]
 
     def __setitem__(self, index: SupportsIndex, module: Module) -> None:
-        self.add_module(self._name_at(index), module)
+        setattr(self, self._name_at(index), module)
 
     def __delitem__(self, index: SupportsIndex | slice) -> None:
-        modules = list(self)
+        modules = list(self._modules.values())
         del modules[index if isinstance(index, slice) else _position(index, len(modules))]
         self._renumber(modules)
 
@@ -61,7 +61,7 @@ class _ModuleSequence(Module):
         """Add a module before the one at `index`."""
         if not isinstance(module, Module):
             raise TypeError(f"{type(self).__name__} holds modules, not {type(module).__name__}")
-        modules = list(self)
+        modules = list(self._modules.values())
         modules.insert(index if index == len(modules) else _position(index, len(modules)), module)
         self._renumber(modules)
         return self
@@ -78,9 +78,8 @@ class _ModuleSequence(Module):
     def _name_at(self, index: SupportsIndex) -> str:
         return next(itertools.islice(self._modules, _position(index, len(self._modules)), None))
 
-    def _renumber(self, modules: list[Module]) -> None:
-        self._modules.clear()
-        self.extend(modules)
+    def _renumber(self, modules: list[Module | None]) -> None:
+        self._modules = {str(position): module for position, module in enumerate(modules)}
 
 
 class Sequential(_ModuleSequence):
@@ -95,14 +94,12 @@ class Sequential(_ModuleSequence):
             self.add_module(name, module)
 
     def forward(self, input: Any) -> Any:
-        module: Any
-        for module in self._modules.values():
-            # Going through `__call__` costs as much as a small layer's arithmetic.
-            input = module.forward(input) if module._calls_forward_only else module(input)
+        for module in self:
+            input = module(input)
         return input
 
     def _slice(self, index: slice) -> Self:
-        return type(self)(OrderedDict(list(zip(self._modules, self, strict=True))[index]))
+        return type(self)(OrderedDict(list(self._modules.items())[index]))
 
     def __add__(self, other: Sequential) -> Sequential:
         if not isinstance(other, Sequential):
@@ -126,7 +123,7 @@ class ModuleList(_ModuleSequence):
             self.extend(modules)
 
     def _slice(self, index: slice) -> Self:
-        return type(self)(list(self)[index])
+        return type(self)(list(self._modules.values())[index])  # type: ignore[arg-type]
 
     def _name_at(self, index: SupportsIndex) -> str:
         return str(_position(index, len(self._modules)))

@@ -23,7 +23,7 @@ class DerivedWeight:
 
     @classmethod
     def _find(cls, module: Module, name: str) -> tuple[int, Self] | None:
-        hooks = ((key, hook.function) for key, hook in module._forward_pre_hooks.items())
+        hooks = module._forward_pre_hooks.items()
         return next(((key, hook) for key, hook in hooks if isinstance(hook, cls) and hook.name == name), None)
 
     def _original(self, module: Module) -> Parameter:

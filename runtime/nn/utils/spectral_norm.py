@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from gradsmith._tensor import Tensor
 from gradsmith.autograd.grad_mode import no_grad
@@ -18,6 +18,8 @@ _Layer = TypeVar("_Layer", bound="Module")
 
 
 class SpectralNorm(DerivedWeight):
+    _version = 1  # before it, a state dict held the normalised weight in place of the right vector
+
     def __init__(self, name: str, n_power_iterations: int, dim: int, eps: float) -> None:
         if n_power_iterations <= 0:
             raise ValueError(f"n_power_iterations must be positive, not {n_power_iterations}")
@@ -40,6 +42,32 @@ class SpectralNorm(DerivedWeight):
         return weight / matrix.mv(right.clone()).dot(left.clone())
 
 
+class SpectralNormStateDictHook:
+    def __init__(self, fn: SpectralNorm) -> None:
+        self.fn = fn
+
+    def __call__(self, module: Module, state: dict[str, Any], prefix: str, metadata: dict[str, Any]) -> None:
+        metadata.setdefault("spectral_norm", {})[f"{self.fn.name}.version"] = self.fn._version
+
+
+class SpectralNormLoadStateDictPreHook:
+    """Converts a state dict of version 0."""
+
+    def __init__(self, fn: SpectralNorm) -> None:
+        self.fn = fn
+
+    @no_grad()
+    def __call__(self, state: dict[str, Any], prefix: str, metadata: dict[str, Any], *rest: Any) -> None:
+        key = prefix + self.fn.name
+        is_current = metadata.get("spectral_norm", {}).get(f"{self.fn.name}.version")
+        if is_current or not {key, f"{key}_orig", f"{key}_u"} <= state.keys():
+            return
+        weight, left = state[f"{key}_orig"], state[f"{key}_u"]
+        matrix, singular_value = self.fn._matrix(weight), (weight / state.pop(key)).mean()
+        right = matrix.pinverse().mv(left)
+        state[f"{key}_v"] = right * (singular_value / matrix.mv(right).dot(left))
+
+
 def spectral_norm(
     module: _Layer, name: str = "weight", n_power_iterations: int = 1, eps: float = 1e-12, dim: int | None = None
 ) -> _Layer:
@@ -58,10 +86,17 @@ def spectral_norm(
     module.register_buffer(f"{name}_u", left)
     module.register_buffer(f"{name}_v", right)
     module.register_forward_pre_hook(hook)
+    module._register_state_dict_hook(SpectralNormStateDictHook(hook))
+    module._register_load_state_dict_pre_hook(SpectralNormLoadStateDictPreHook(hook))
     return module
 
 
 def remove_spectral_norm(module: _Layer, name: str = "weight") -> _Layer:
     """Make the weight an ordinary parameter again, with its normalised value."""
     SpectralNorm._remove(module, name, "_orig", "_u", "_v")
+    for table in (module._state_dict_hooks, module._load_state_dict_pre_hooks):
+        for key, entry in list(table.items()):
+            hook = getattr(entry, "hook", entry)
+            if isinstance(hook, SpectralNormStateDictHook | SpectralNormLoadStateDictPreHook) and hook.fn.name == name:
+                del table[key]
     return module

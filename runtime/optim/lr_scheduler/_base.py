@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from gradsmith._tensor import Tensor
@@ -18,6 +18,7 @@ class LRScheduler:
 
     # True while a scheduler is taking over, when the groups' rates are already those of `last_epoch`.
     _is_initial = False
+    _get_lr_called_within_step = False
 
     def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
         self.optimizer = checked(optimizer)
@@ -55,7 +56,14 @@ class LRScheduler:
         self._step_count += 1
         self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
         jumps = epoch is not None and hasattr(self, "_get_closed_form_lr")
-        self._set_rates(self._get_closed_form_lr() if jumps else self.get_lr())  # type: ignore[attr-defined]
+        self._set_rates_from(self._get_closed_form_lr if jumps else self.get_lr)  # type: ignore[attr-defined]
+
+    def _set_rates_from(self, rule: Callable[[], Iterable[Any]]) -> None:
+        self._get_lr_called_within_step = True
+        try:
+            self._set_rates(rule())
+        finally:
+            self._get_lr_called_within_step = False
 
     def _rates(self) -> list[Any]:
         return [snapshot(group["lr"]) for group in self.optimizer.param_groups]

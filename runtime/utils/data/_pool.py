@@ -14,8 +14,8 @@ from collections.abc import Iterator
 from multiprocessing.connection import Connection, wait
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from gradsmith.utils.data._fetch import Fetcher
-from gradsmith.utils.data._worker import Message, serve
+from gradsmith.utils.data._utils.fetch import Fetcher
+from gradsmith.utils.data._utils.worker import Message, serve
 
 if TYPE_CHECKING:
     from gradsmith.utils.data.dataloader import DataLoader

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 import gradsmith
-from gradsmith.utils.data._collate import default_collate, default_convert
-from gradsmith.utils.data._fetch import Exhausted, Fetcher
-from gradsmith.utils.data._worker import get_worker_info
+from gradsmith.utils.data._utils.collate import default_collate, default_convert
+from gradsmith.utils.data._utils.fetch import Exhausted, Fetcher
+from gradsmith.utils.data._utils.worker import get_worker_info
 from gradsmith.utils.data.dataset import Dataset, IterableDataset
 from gradsmith.utils.data.sampler import BatchSampler, RandomSampler, SequentialSampler, _draw_seed
 

@@ -15,7 +15,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import gradsmith
-from gradsmith.utils.data._fetch import Exhausted, Fetcher
+from gradsmith.utils.data._utils.fetch import Exhausted, Fetcher
 
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import gradsmith
-from gradsmith.utils.data._collate import default_collate
+from gradsmith.utils.data._utils.collate import default_collate
 from gradsmith.utils.data.dataset import IterableDataset, Subset, TensorDataset
 
 
