@@ -28,12 +28,16 @@ test-packaging: $(VENV)/.has-test build
 test-cuda: $(VENV)/.has-test build
 	$(BIN)/python tests/cuda/with_device.py $(BIN)/python -m pytest -n 2 tests/cuda tests/autograd/test_everyday_autograd.py $(PYTEST_ARGS)
 
-# `make test` uses the widest instruction set that the machine has. This runs the op tests on each narrower one.
+# `make test` uses the widest instruction set that the machine has. This runs the op tests on each narrower one,
+# and holds PyTorch to it as well, so that no test comes to depend on which kernel the reference picks.
+REFERENCE_baseline := ATEN_CPU_CAPABILITY=default ONEDNN_MAX_CPU_ISA=SSE41 MKL_ENABLE_INSTRUCTIONS=SSE4_2
+REFERENCE_avx2 := ATEN_CPU_CAPABILITY=avx2 ONEDNN_MAX_CPU_ISA=AVX2 MKL_ENABLE_INSTRUCTIONS=AVX2
 test-isas: $(VENV)/.has-test build
 	widest=$$($(BIN)/python -c 'import gradsmith; print(gradsmith._C.instruction_set())') && \
 	for isa in baseline avx2; do \
 		[ $$isa != $$widest ] || break; \
-		GRADSMITH_ISA=$$isa $(BIN)/python -m pytest -n 2 tests/ops $(PYTEST_ARGS) || exit; \
+		[ $$isa = avx2 ] && reference='$(REFERENCE_avx2)' || reference='$(REFERENCE_baseline)'; \
+		env $$reference GRADSMITH_ISA=$$isa $(BIN)/python -m pytest -n 2 tests/ops $(PYTEST_ARGS) || exit; \
 	done
 
 compile-cuda: build

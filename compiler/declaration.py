@@ -66,6 +66,8 @@ class Declaration:
     operators: tuple[str, ...]
     aliases: tuple[str, ...]
     untracked: bool
+    layout: tuple[str, ...] | None
+    """The inputs whose order in memory the results take, the first before the second. None means all, as they come."""
 
 
 # An input may share its name with any field but these, so that a new field never breaks a file.
@@ -81,7 +83,7 @@ _FIELDS = {
     Kind.KERNEL: (*(name for name in _GENERAL if name != "forward"), "kernel", "cuda"),
     Kind.COMPOSITE: _GENERAL,
 }
-_BUILT_IN_FIELDS = ("node", "api", "operator", "alias", "untracked")
+_BUILT_IN_FIELDS = ("node", "api", "operator", "alias", "untracked", "layout")
 _API = ("function", "functional", "method", "in_place", "factory")
 _EXCEPTION = re.compile(r"(RuntimeError|ValueError|IndexError|TypeError|NotImplementedError): (.*)", re.DOTALL)
 
@@ -207,6 +209,9 @@ class _Fields:
             operators=self._names("operator"),
             aliases=self._names("alias"),
             untracked=self._flag("untracked"),
+            layout=tuple(_word(item, "input", tuple(self._inputs)) for item in _items(fields["layout"]))
+            if "layout" in fields
+            else None,
         )
 
     def _check_fields(self, kind: Kind) -> None:

@@ -23,6 +23,7 @@
 
 - name: rsub(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor
   doc: Subtracts the input, scaled by `alpha`, from `other`.
+  layout: [other, self]
   operator: __rsub__
   api: function
   node: RsubBackward1
@@ -182,6 +183,7 @@
   domain: {self: [0.5, 2]}
 
 - name: pow.Scalar(Scalar self, Tensor exponent) -> Tensor
+  layout: []
   forward: self ** exponent
   domain: {self: [1, 3]}
 
@@ -281,7 +283,7 @@
     held: self if eps is None else eps if self < eps else 1 - eps if self > 1 - eps else self
     inside: (0 <= self <= 1) if eps is None else not (self < eps or self > 1 - eps)
   forward: log(held / (1 - held))
-  self: grad / (self * (1 - self)) if inside else nan if eps is None else 0
+  self: grad / abs(self * (1 - self)) if inside else nan if eps is None else 0
   domain: {self: [0.1, 0.9], eps: [0.01, 0.2]}
 
 - name: xlogy(Tensor self, Tensor other) -> Tensor
@@ -657,6 +659,7 @@
 
 - name: masked_fill(Tensor self, Tensor mask, Tensor value) -> Tensor
   doc: Takes `value` where `mask` holds, and the input elsewhere.
+  layout: []
   roles: {mask: bool, value: cast}
   require:
     - {that: value.ndim == 0, else: "only a number or a 0-dimensional tensor can be the value"}
@@ -893,6 +896,7 @@
 
 - name: log_sigmoid(Tensor self) -> Tensor
   doc: The logarithm of the sigmoid, without overflow.
+  layout: []
   api: functional
   accepts: floating
   forward: minimum(self, 0) - log1p(exp(-abs(self)))
@@ -1277,9 +1281,10 @@
   node: NativeLayerNormBackward0
   accepts: floating
   let:
-    centred: self - mean(self)
-    scale: rsqrt(mean(centred * centred) + eps)
-    normal: centred * scale
+    rough: self - detach(mean(self))
+    slip: mean(rough) # the first mean's rounding, which would swamp a row that is nearly constant
+    scale: rsqrt(_about_the_mean(mean(rough * rough), slip) + eps)
+    normal: (rough - slip) * scale
     scaled: normal if weight is None else normal * weight
     inward: grad if weight is None else grad * weight
   forward: scaled if bias is None else scaled + bias
@@ -1504,6 +1509,7 @@
   domain: {self: [0.1, 0.9], target: [0.1, 0.9]}
 
 - name: _binary_cross_entropy_with_logits(Tensor self, Tensor target, Tensor? weight, Tensor? pos_weight) -> Tensor
+  layout: [target, self]
   accepts: floating
   let:
     emphasis: 1 if pos_weight is None else (pos_weight - 1) * target + 1
@@ -1513,6 +1519,7 @@
   self: grad * (slope if weight is None else slope * weight)
 
 - name: _kl_div(Tensor self, Tensor target, bool log_target) -> Tensor
+  layout: [target, self]
   accepts: floating
   forward: exp(target) * (target - self) if log_target else xlogy(target, target) - target * self
   domain: {target: [0.2, 2]}
@@ -1522,10 +1529,12 @@
   forward: -log_sigmoid(self * target)
 
 - name: _hinge_embedding(Tensor self, Tensor target, float margin) -> Tensor
+  layout: [target, self]
   accepts: floating
   forward: (clamp_min(margin - self, 0) if target != 1 else 0) + (self if target != -1 else 0)
 
 - name: _margin_ranking(Tensor first, Tensor second, Tensor target, float margin) -> Tensor
+  layout: [target, first, second]
   forward: clamp_min(margin - target * (first - second), 0)
 
 - name: _cosine_embedding(Tensor first, Tensor second, Tensor target, float margin) -> Tensor
@@ -1542,6 +1551,7 @@
 
 # The floor under the variance does not stop its gradient.
 - name: _gaussian_nll(Tensor self, Tensor target, Tensor variance, bool full, float eps) -> Tensor
+  layout: [variance, self, target]
   accepts: floating
   require:
     - {that: not variance < 0, else: "ValueError: var has negative entries"}
@@ -2092,6 +2102,17 @@
   node: CloneBackward0
   self: grad
 
+# The same values, with the dimensions in the order that `model` has them in memory.
+- name: _laid_out_like(Tensor self, Tensor model) -> Tensor
+  kind: composite
+  forward: self if _is_contiguous(model) else _second(model, self)
+
+- name: _second(Tensor first, Tensor second) -> Tensor
+  roles: {first: cast}
+  layout: [first]
+  forward: second
+  first: non_differentiable
+
 - name: contiguous(Tensor self) -> Tensor
   doc: The input if its elements lie in row-major order, and otherwise a copy whose elements do.
   kind: composite
@@ -2474,7 +2495,7 @@
     stays: _as(self == result, grad.dtype)
     wins: _as(src == _gather(result, dim, index), grad.dtype)
     share: grad / _scatter_(clone(stays), dim, index, wins, "sum")
-  forward: _scatter_reduce_(clone(detach(self)), dim, index, detach(src), reduce)
+  forward: _scatter_reduce_(_pack(detach(self)), dim, index, detach(src), reduce)
   self: stays * share
   src: wins * _gather(share, dim, index)
   index: non_differentiable
@@ -2605,7 +2626,7 @@
 - name: _reverse(Tensor self, int dim) -> Tensor
   kind: composite
   node: FlipBackward0
-  forward: index_select(self, dim, arange(self.size(dim) - 1, -1, -1))
+  forward: _laid_out_like(index_select(self, dim, arange(self.size(dim) - 1, -1, -1)), self)
   self: _reverse(grad, dim)
 
 # `pad` says how many slices of `value` go before and after `dim`, and then each earlier dimension. A negative number
@@ -2745,7 +2766,7 @@
   kind: composite
   let:
     order: _order(self, dim, descending)
-  forward: [_gather(self, dim, order), order]
+  forward: [_laid_out_like(_gather(self, dim, order), self), _laid_out_like(order, self)]
 
 - name: sort.stable(Tensor self, *, bool stable, int dim=-1, bool descending=False) -> (Tensor values, Tensor indices)
   kind: composite
@@ -2754,11 +2775,11 @@
 - name: argsort(Tensor self, int dim=-1, bool descending=False) -> Tensor
   doc: The indices that sort the elements along `dim`.
   kind: composite
-  forward: _order(self, dim, descending)
+  forward: _laid_out_like(_order(self, dim, descending), self)
 
 - name: argsort.stable(Tensor self, *, bool stable, int dim=-1, bool descending=False) -> Tensor
   kind: composite
-  forward: _order(self, dim, descending)
+  forward: argsort(self, dim, descending)
 
 - name: topk(Tensor self, int k, int dim=-1, bool largest=True, bool sorted=True) -> (Tensor values, Tensor indices)
   doc: The `k` largest or smallest elements along `dim`, always in order, and where they were.
@@ -2840,7 +2861,10 @@
 
 - name: _unit_length(Tensor self, float ord, int[] dim, float eps) -> Tensor
   kind: composite
-  forward: self / clamp_min(_vector_norm(self, ord, dim, True), eps)
+  let:
+    # A general power's rounding would be left over where the terms of the gradient cancel.
+    wide: self if ord == 1 or ord == 2 or ord == inf or self.dtype != float32 else _as(self, float64)
+  forward: _as(wide / clamp_min(_vector_norm(wide, ord, dim, True), eps), self.dtype)
 
 # The floor under the lengths does not stop their gradients.
 - name: _cosine_similarity(Tensor x1, Tensor x2, int dim, float eps) -> Tensor
@@ -2888,7 +2912,7 @@
   let:
     hidden: where(zeros([], dtype=bool), self, False)
     kept: self if beta == 1 else hidden if beta == 0 else self * full([], beta, dtype=self.dtype)
-  forward: kept + (product if alpha == 1 else product * full([], alpha, dtype=product.dtype))
+  forward: (product if alpha == 1 else product * full([], alpha, dtype=product.dtype)) + kept
 
 - name: _cross(Tensor self, Tensor other, int dim) -> Tensor
   kind: composite
@@ -3081,9 +3105,19 @@
 - name: _row_moments(Tensor self) -> (Tensor, Tensor)
   kind: rowwise
   accepts: floating
+  let:
+    first: detach(mean(self))
+    slip: mean(self - first)
   forward:
-    - mean(self)
-    - mean((self - mean(self)) ** 2)
+    - first + slip
+    - _about_the_mean(mean((self - first) ** 2), slip)
+
+# The variance, from the mean square about a point that is `slip` from the mean. The cap keeps an overflow infinite.
+- name: _about_the_mean(Tensor mean_square, Tensor slip) -> Tensor
+  accepts: floating
+  let:
+    variance: mean_square - minimum(slip * slip, 1e38)
+  forward: 0 if variance < 0 else variance
 
 - name: _row_products(Tensor upstream, Tensor self, Tensor centre) -> (Tensor, Tensor)
   kind: rowwise
@@ -3130,10 +3164,13 @@
     by_columns: dim == 0 and self.size(-1) < 16 # the rows are too short for vectors, so the batch is summed first
     count: self.size(dim) * self.size(-1)
     rows: _row_moments(self)
-    centre: mean(mean(self, 0, True), -1) if by_columns else mean(rows[0], dim, True)
-    variance: >
-      sum(_sum_of_squares(self - unsqueeze(centre, -1), 0, True), -1) / count if by_columns
-      else mean(rows[1] + (rows[0] - centre) ** 2, dim, True)
+    first: mean(mean(self, 0, True), -1) if by_columns else mean(rows[0], dim, True)
+    rough: self - unsqueeze(first, -1) if by_columns else rows[0] - first
+    slip: mean(mean(rough, 0, True), -1) if by_columns else mean(rough, dim, True)
+    centre: first + slip
+    mean_square: >
+      sum(_sum_of_squares(rough, 0, True), -1) / count if by_columns else mean(rows[1] + rough ** 2, dim, True)
+    variance: _about_the_mean(mean_square, slip)
     scale: rsqrt(result2 + eps)
     gain: scale if weight is None else scale * weight
     kept_centre: unsqueeze(result1, -1)

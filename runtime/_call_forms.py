@@ -106,5 +106,5 @@ def call_in_another_form(name: str, is_method: bool, values: list[Any], names: t
     rest = [*args, *keywords.values()]
     asks_for_tuple = name in ("nonzero", "where") and set(keywords) <= {"input", "condition"}
     if asks_for_tuple and len(rest) == 1 and isinstance(rest[0], Tensor):
-        return _ops.nonzero(rest[0] if rest[0].ndim else rest[0].view(1)).unbind(1)
+        return _ops.nonzero(rest[0] if rest[0].ndim else rest[0].view(1)).t().contiguous().unbind(0)
     return NotImplemented

@@ -50,9 +50,9 @@ class RemovableHandle:
         return self.hooks_dict_ref(), self.id, extra
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        hooks, key, extra = (*state, None)[:3]
-        self.id: int = key
-        self.hooks_dict_ref, self.extra_dict_ref = _held(hooks), tuple(map(_held, extra or ()))
+        self.id: int = state[1]
+        self.hooks_dict_ref = _held(state[0])
+        self.extra_dict_ref = tuple(map(_held, state[2] or ())) if len(state) > 2 else ()
 
 
 def register(hooks: _Table, hook: object) -> RemovableHandle:

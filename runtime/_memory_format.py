@@ -40,3 +40,11 @@ def lay_out(tensor: Tensor, wanted: memory_format) -> Tensor:
     if moved.is_contiguous():
         return tensor
     return _ops.contiguous(moved).permute(0, -1, *range(1, tensor.ndim - 1)).clone()
+
+
+def as_suggested(tensor: Tensor) -> Tensor:
+    """Contiguous, unless it is an image or a volume with its channels last. PyTorch's layers choose between those."""
+    if tensor.is_contiguous():
+        return tensor
+    channels_are_last = tensor.ndim in (4, 5) and tensor.permute(0, *range(2, tensor.ndim), 1).is_contiguous()
+    return tensor if channels_are_last else _ops._pack(tensor)

@@ -34,7 +34,7 @@ def float_power(input: Tensor | float, exponent: Tensor | float) -> Tensor:
 @like_an_op
 def ldexp(input: Tensor, other: Tensor) -> Tensor:
     """`input * 2 ** other`"""
-    return input * _ops.exp2(other.to(_ops.result_type(input, other)))
+    return input * _ops.exp2(other.to(_ops.result_type(input, other))).contiguous()
 
 
 @like_an_op

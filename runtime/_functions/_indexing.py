@@ -121,7 +121,7 @@ def index_copy_(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tenso
 @like_an_op
 def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
     """The out-of-place form of `index_copy_`."""
-    return index_copy_(input.clone(), dim, index, source)
+    return index_copy_(_ops._pack(input), dim, index, source)
 
 
 def index_put(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False) -> Tensor:
@@ -166,14 +166,14 @@ def _identity(reduce: str, dtype: _dtypes.dtype) -> float:
 def _scatter_product(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """Each place's factors are laid side by side, so that `prod` gives every derivative, even at zeros."""
     if not input.dtype.is_floating_point:
-        return _ops._scatter_reduce_(input.clone(), dim, index, src, "prod")
+        return _ops._scatter_reduce_(_ops._pack(input), dim, index, src, "prod")
     places, order = _ops._numbered(input, input.shape).gather(dim, index).flatten().sort()
     ranks = _ops.arange(len(places), device=places.device)
     ranks = (
         ranks - _ops._scatter_reduce_(places.new_full((input.numel(),), len(places)), 0, places, ranks, "amin")[places]
     )
     factors = input.new_ones(input.numel(), int(ranks.max()) + 1).index_put_((places, ranks), src.flatten()[order])
-    return input * factors.prod(1).view(input.shape)
+    return factors.prod(1).view(input.shape) * input
 
 
 def scatter_reduce_(

@@ -190,7 +190,7 @@ def svd(input: Tensor, some: bool = True, compute_uv: bool = True) -> Any:
         left, right = (input.new_zeros(*input.shape[:-2], side, side) for side in input.shape[-2:])
         return named("svd", U=left, S=linalg.svdvals(input), V=right)
     left, values, right = linalg.svd(input, not some)
-    return named("svd", U=left, S=values, V=right.mT)
+    return named("svd", U=left, S=values, V=right.mT.contiguous())
 
 
 inverse, det, slogdet = linalg.inv, linalg.det, linalg.slogdet

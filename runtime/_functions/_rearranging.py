@@ -40,7 +40,7 @@ def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
         raise RuntimeError(f"rot90 needs two of the input's {input.ndim} dimensions, but got {dims}")
     first, second = distinct_dims(dims, input.ndim)
     turned = flip(input, ((), (second,), (first, second), (first,))[k % 4])
-    return turned.transpose(first, second) if k % 2 else turned
+    return turned.transpose(first, second) if k % 2 else turned if k % 4 else turned.contiguous()
 
 
 def roll(input: Tensor, shifts: int | Sequence[int], dims: int | Sequence[int] | None = None) -> Tensor:

@@ -57,7 +57,7 @@ def renorm(input: Tensor, p: float, dim: int, maxnorm: float) -> Tensor:
     if input.ndim < 2 or p <= 0 or maxnorm < 0:
         raise RuntimeError("renorm needs at least 2 dimensions, a positive p, and a maxnorm that is not negative")
     kept = distinct_dims(dim, input.ndim)
-    return _ops._renorm(input, p, [each for each in range(input.ndim) if each not in kept], maxnorm)
+    return _ops._renorm(input.contiguous(), p, [each for each in range(input.ndim) if each not in kept], maxnorm)
 
 
 def renorm_(input: Tensor, p: float, dim: int, maxnorm: float) -> Tensor:
@@ -165,7 +165,7 @@ def _slopes(input: Tensor, dim: int, spacing: Tensor | float, edge_order: int) -
     first, last = chords[..., :1], chords[..., -1:]
     if edge_order == 2:
         first, last = first - bends[..., :1] * gaps[0], last + bends[..., -1:] * gaps[-1]
-    return movedim(_ops.cat((first, chords[..., :-1] + bends * gaps[:-1], last), -1), -1, dim)
+    return _ops.cat([movedim(part, -1, dim) for part in (first, chords[..., :-1] + bends * gaps[:-1], last)], dim)
 
 
 def gradient(

@@ -86,7 +86,7 @@ def read_pickle_run(file: IO[bytes], reading: Reading) -> Any:
         match tuple(map(_text, pid)) if isinstance(pid, tuple) else pid:
             case ("module", kind, *_):  # a class, with source code that nothing reads
                 return kind
-            case ("storage", StorageType() as kind, str(key), str(location), count, view) if are_counts([count]):
+            case ("storage", StorageType() as kind, str(key), str(location), int(count), view) if are_counts([count]):
                 if key not in storages:
                     unclaimed -= count * kind.dtype.itemsize
                     if unclaimed < 0:

@@ -187,3 +187,18 @@ def test_a_tensor_that_a_pack_hook_kept_is_still_checked_for_changes():
         y = gradsmith.ones(1, requires_grad=True).exp()
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         y.add_(1).backward()
+
+
+@pytest.mark.parametrize("create_graph", [False, True])
+@pytest.mark.parametrize("reduce", [lambda x: x.mean(), lambda x: (x + 1).mean(1).sum(), lambda x: x.t().sum() / 6])
+def test_a_gradient_that_a_program_is_given_can_be_written_to_and_viewed(reduce, create_graph):
+    seen = []
+    x = gradsmith.ones(2, 3, requires_grad=True)
+    y, z = x.clone(), x.clone()
+    y.register_hook(seen.append)
+    z.grad_fn.register_prehook(seen.extend)
+    x.register_hook(seen.append)
+    for source in (y, z):
+        reduce(source).backward(create_graph=create_graph)
+    seen += gradsmith.autograd.grad(reduce(w := x.detach().requires_grad_()), w, create_graph=create_graph)
+    assert [grad.is_contiguous() for grad in seen] == [True] * 5

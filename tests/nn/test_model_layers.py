@@ -4,6 +4,7 @@ import copy
 import io
 import math
 
+import op_db_layouts as layouts
 import pytest
 import torch
 from agreement import assert_agree, assert_same_results, difference, is_tensor
@@ -111,6 +112,17 @@ def behaviour(library, layer, *inputs, **options):
 def test_a_layer_is_pytorchs(case):
     source, *shapes = case
     assert_same_results(lambda t: behaviour(t, build(t, source), *(draw(t, shape) for shape in shapes)))
+
+
+@pytest.mark.parametrize("training", [True, False])
+@pytest.mark.parametrize("case", LAYERS, ids=lambda case: case[0])
+def test_an_output_is_contiguous_wherever_pytorchs_is(case, training):
+    source, *shapes = case
+    calls = layouts.rearrangements([draw(torch, shape) for shape in shapes], {})
+    with torch.set_grad_enabled(training), gradsmith.set_grad_enabled(training):
+        outputs = list(layouts.compare(*(build(t, source).train(training) for t in (gradsmith, torch)), calls))
+    assert outputs
+    assert [call[0] for call, ours, theirs in outputs if theirs.is_contiguous() and not ours.is_contiguous()] == []
 
 
 @pytest.mark.parametrize("case", LAYERS, ids=lambda case: case[0])

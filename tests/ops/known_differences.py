@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from agreement import difference, mismatches
-from op_table import arrays_in, expanded, map_arrays, run
+from gradient_calls import derivatives
+from op_table import arrays_in, expanded, map_arrays, run, strided
 
 from gradsmith.compiler.schema import Type
 
@@ -73,7 +74,18 @@ def _picks_the_same_elements(case):
     )
 
 
+def _has_logits_slope(case):
+    x, slope = case.sample["self"], case.ours[0].numpy(force=True)
+    steep = (x == 0) & (case.sample["eps"] is None)
+    return (slope[steep] == np.inf).all() and case.agrees_outside(np.isnan(x) | steep)
+
+
 VALUES = [
+    Difference(
+        "gelu",
+        "It is +inf at +inf. PyTorch's float32 kernel for AVX-512 gives NaN there.",
+        lambda c: (c.ours.numpy()[(far := c.sample["self"] == np.inf)] == np.inf).all() and c.agrees_outside(far),
+    ),
     Difference(
         "sort argsort topk",
         "Equal elements always stay in their order, where PyTorch's order is not defined.",
@@ -164,6 +176,14 @@ VALUES = [
 
 GRADIENTS = [
     Difference(
+        "elu selu celu hardtanh hardswish softshrink hardshrink",
+        "At NaN, where there is no slope, it gives what PyTorch's scalar kernel gives. Its vector kernel differs.",
+        lambda c: (
+            c.agrees_outside(np.isnan(c.sample["self"]))
+            and difference(c.ours, derivatives(torch, c.op, c.sample, layout=strided)) is None
+        ),
+    ),
+    Difference(
         "lgamma digamma hardsigmoid",
         "PyTorch's float64 trigamma has nine digits, and its hardsigmoid's slope is a float32 sixth.",
         lambda c: difference(c.ours, c.theirs, (1e-7, 1e-7)) is None,
@@ -178,8 +198,8 @@ GRADIENTS = [
     ),
     Difference(
         "logit",
-        "A NaN has a NaN slope. With an `eps`, PyTorch's two backward passes disagree about that.",
-        lambda c: c.agrees_outside(np.isnan(c.sample["self"])),
+        "A NaN has a NaN slope, and either zero a slope of +inf. PyTorch's kernels disagree about both.",
+        _has_logits_slope,
     ),
     Difference(
         "hardsigmoid",
@@ -261,9 +281,8 @@ KEYWORDS = [
 # An operator is its function under another name, so it raises that function's error where PyTorch raises TypeError.
 OPERATOR_ERRORS = {"__invert__": NotImplementedError, "__matmul__": RuntimeError}
 
-# A pointwise result is laid out as its inputs are, and any other is contiguous. PyTorch's kernels for these differ.
-LAYOUTS = ("pow.Scalar", "masked_fill", "log_sigmoid", "nonzero", "gru_cell")
-LAYOUTS += ("sort", "sort.stable", "argsort", "argsort.stable")
+# PyTorch's results for these are not contiguous, and ours are.
+LAYOUTS = ("nonzero", "gru_cell")
 
 
 def unexplained(table, op, sample, ours, theirs, tolerance=None):

@@ -62,9 +62,9 @@ def counterpart(entry):
     return found
 
 
-def _tensors_in(value):
+def tensors_in(value):
     if isinstance(value, list | tuple | dict):
-        return [t for item in (value.values() if isinstance(value, dict) else value) for t in _tensors_in(item)]
+        return [t for item in (value.values() if isinstance(value, dict) else value) for t in tensors_in(item)]
     return [value] if is_tensor(value) else []
 
 
@@ -98,7 +98,7 @@ def translate(value, made):
 
 def _gradients(library, results, inputs):
     rng = np.random.default_rng(0)
-    outputs = [each for each in _tensors_in(results) if each.is_floating_point()]
+    outputs = [each for each in tensors_in(results) if each.is_floating_point()]
     pairs = [(each, library.tensor(rng.uniform(0.5, 1.5, each.shape), dtype=each.dtype)) for each in outputs]
     pairs = [pair for pair in pairs if pair[0].requires_grad]
     found = [None] * len(inputs)
@@ -110,7 +110,7 @@ def _gradients(library, results, inputs):
 
 def _run(library, entry, function, args, keywords):
     results = canonical(library, entry, function(*args, **keywords), args, keywords)
-    inputs = [each for each in dict.fromkeys(_tensors_in([args, keywords])) if each.requires_grad]
+    inputs = [each for each in dict.fromkeys(tensors_in([args, keywords])) if each.requires_grad]
     return results, outcome(_gradients, library, results, inputs) if entry.supports_autograd else []
 
 
@@ -127,16 +127,16 @@ def _widened(value, rounding):
 def _is_as_accurate(ours, theirs, exact, nudged):
     """Where float32 cancels, PyTorch's own result is off by more than its tolerance, and float64 has to judge.
 
-    Our error may then be four times PyTorch's, or four times what one rounding of the inputs does to the result,
-    but never more than 1e-4 of the largest element.
+    Our error may then be four times what one rounding of the inputs does to the result, but never more than 1e-4 of
+    the largest element. PyTorch's own error has no say, because it depends on the CPU.
     """
     rtol, atol = TOLERANCES["float32"]
-    for tensors in zip(*map(_tensors_in, (ours, theirs, exact, nudged)), strict=True):
+    for tensors in zip(*map(tensors_in, (ours, theirs, exact, nudged)), strict=True):
         if difference(*tensors[:2], (rtol, atol)):
             a, b, truth, moved = (each.numpy(force=True) for each in tensors)
             if (a.dtype, a.shape) != (b.dtype, truth.shape) or a.dtype.kind != "f":
                 return False
-            unavoidable = max(abs(b - truth).max(), abs(moved - truth).max())
+            unavoidable = abs(moved - truth).max()
             largest = abs(truth).max()
             if not abs(a - truth).max() <= min(max(4 * unavoidable, atol + rtol * largest), atol + 1e-4 * largest):
                 return False
@@ -153,7 +153,7 @@ def _compare(entry, function, sample, dtype, verdict):
     if isinstance(theirs, Exception):
         return
     ours = outcome(_run, gradsmith, entry, function, our_args, our_keywords)
-    narrow = any(each.dtype is torch.float32 for each in _tensors_in([args, keywords, theirs]))
+    narrow = any(each.dtype is torch.float32 for each in tensors_in([args, keywords, theirs]))
     tolerance = TOLERANCES["float32"] if narrow else FLOAT64_TOLERANCE
     verdict.compared += 1
     for part, name in enumerate(("value", "gradient")):

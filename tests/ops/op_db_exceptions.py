@@ -8,6 +8,22 @@ REFUSED = {
     "nn.functional.batch_norm": "of an empty vector, which has no channels",
 }
 
+# PyTorch's result may lie in another order than ours, and is then never contiguous.
+OTHER_LAYOUTS = {
+    "channels stay last": """
+        adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d adaptive_max_pool1d adaptive_max_pool2d
+        adaptive_max_pool3d avg_pool1d avg_pool2d avg_pool3d max_pool1d max_pool2d max_pool3d max_unpool2d conv1d conv2d
+        conv3d conv_transpose1d conv_transpose2d conv_transpose3d interpolate upsample_bilinear upsample_nearest pad
+        pixel_shuffle channel_shuffle cat stack
+    """,
+    "it is column-major": """
+        cholesky cholesky_ex cholesky_inverse cholesky_solve eigh inv inv_ex lstsq matrix_power qr solve solve_ex
+        solve_triangular svd triangular_solve nonzero argwhere unravel_index
+    """,
+    "it follows another operand": "__getitem__ __radd__ __rand__ __rmul__ __ror__ __rxor__ addr diff put",
+    "the sample asks for channels_last, and the reference is not given it": "float",
+}
+
 
 def prepared(entry, input):
     """This entry promises a symmetric input, and its samples are not. PyTorch's gradient relies on the promise."""

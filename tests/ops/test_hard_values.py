@@ -1,11 +1,14 @@
 """Values and gradients that tensor libraries tend to get wrong, against answers in closed form."""
 
+import itertools
 import math
 
 import numpy as np
+import pytest
 from child_process import isolated
 
 import gradsmith as torch
+import gradsmith.nn.functional as F
 
 INF = math.inf
 
@@ -194,3 +197,35 @@ def test_strided_convolution_gives_no_gradient_to_the_unused_border():
         kernel_grad += g * image[window]
     check(x.grad[0, 0], image_grad)
     check(w.grad[0, 0], kernel_grad)
+
+
+def test_where_pytorchs_kernels_disagree_the_maths_decides():
+    for dtype in (torch.float32, torch.float64):
+        check(torch.nn.functional.gelu(torch.full((40,), INF, dtype=dtype)), [INF] * 40)
+        x = leaf([0.0, -0.0, 1.0] * 20, dtype)
+        x.logit().sum().backward()
+        check(x.grad, [INF] * 60)
+    single = leaf([[0.005, -3.0, 0.02]], torch.float32)
+    torch.nn.functional.normalize(single, 0.5, 0).backward(torch.tensor([[1.3, 0.7, 1.1]]))
+    check(single.grad, [[0, 0, 0]], atol=1e-12)
+
+
+NORMS = {
+    "layer": (lambda x: F.layer_norm(x, x.shape[1:], eps=1e-12), (1, 2)),
+    "group": (lambda x: F.group_norm(x, 1, eps=1e-12), (1, 2)),
+    "instance": (lambda x: F.instance_norm(x, eps=1e-12), (2,)),
+    "batch": (lambda x: F.batch_norm(x, None, None, training=True, eps=1e-12), (0, 2)),
+}
+
+
+@pytest.mark.parametrize("shape", [(3, 1, 768), (5, 7, 331), (97, 251, 3), (2, 3, 40_001)])
+@pytest.mark.parametrize("name", NORMS)
+def test_a_norm_is_not_misled_by_a_large_mean(name, shape):
+    norm, dims = NORMS[name]
+    for dtype, value in itertools.product((torch.float32, torch.float64), (3.3, -1234.567, 1e9 / 7, 1e30)):
+        check(norm(torch.full(shape, value, dtype=dtype)), np.zeros(shape))
+    values = (1000 + np.random.default_rng(0).normal(size=shape)).astype("float32")
+    wide = values.astype("float64")
+    expected = (wide - wide.mean(dims, keepdims=True)) / wide.std(dims, keepdims=True)
+    # The mean itself is a float32, so it may be off by half of 1000's last place.
+    check(norm(torch.tensor(values)), expected, atol=2**-14 / wide.std(dims).min())

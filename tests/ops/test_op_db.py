@@ -1,9 +1,11 @@
 """The samples of PyTorch's own op tests give PyTorch's values, dtypes and gradients."""
 
 import op_db
+import op_db_layouts as layouts
 import pytest
 import torch
-from op_db_exceptions import REFUSED
+from agreement import describe
+from op_db_exceptions import OTHER_LAYOUTS, REFUSED
 from op_table import report
 
 pytestmark = pytest.mark.xdist_group("op_db")
@@ -30,3 +32,17 @@ def test_only_the_listed_entries_refuse_a_sample(verdicts):
 
 def test_most_entries_agree_on_every_sample(verdicts):
     assert sum(verdict.agrees for verdict in verdicts.values()) >= 510
+
+
+def test_results_lie_in_memory_as_in_pytorch():
+    excused = " ".join(OTHER_LAYOUTS.values()).split()
+    compared, problems = 0, {}
+    for entry in op_db.entries():
+        function = op_db.counterpart(entry)
+        for call, ours, theirs in layouts.compare(function, entry.op, layouts.calls(entry)) if function else ():
+            compared += 1
+            may_differ = entry.name.rpartition(".")[2] in excused and not theirs.is_contiguous()
+            if layouts.strides(ours) != layouts.strides(theirs) and not may_differ:
+                problems[entry.full_name] = f"{describe(call[1])}, {call[0]}: {ours.stride()}, not {theirs.stride()}"
+    report(f"{name}: {problem}" for name, problem in problems.items())
+    assert compared > 20_000

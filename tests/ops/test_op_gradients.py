@@ -94,7 +94,7 @@ def test_gradients_in_every_shape_and_layout(op):
 @over(PUBLIC_DIFFERENTIABLE)
 def test_gradients_at_special_values(op):
     cases = in_float64(variations.special_values(op))
-    report([*compare(op, cases), *compare(op, cases, fused=False)])
+    report([*compare(op, cases), *compare(op, cases, layout=strided), *compare(op, cases, fused=False)])
 
 
 @over(PUBLIC_DIFFERENTIABLE)

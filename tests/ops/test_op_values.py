@@ -49,7 +49,9 @@ def test_every_dtype_and_mixture(op):
 
 @over(PUBLIC)
 def test_special_values(op):
-    report(compare(op, [*variations.special_values(op), *variations.extreme_integers(op)]))
+    """PyTorch runs its vector kernel on contiguous inputs, and its scalar one on strided inputs."""
+    cases = [*variations.special_values(op), *variations.extreme_integers(op)]
+    report(problem for layout in (contiguous, strided) for problem in compare(op, cases, layout))
 
 
 @over(PUBLIC)

@@ -10,6 +10,7 @@ from op_table import arrays_in, generator_for, map_arrays, map_floats, samples
 from gradsmith.compiler.declaration import Kind
 from gradsmith.compiler.schema import Type
 
+WIDEST_STEP = 64  # elements that a turn of any of PyTorch's vector loops takes
 SPECIAL = (0.0, -0.0, 0.5, -0.5, 1.0, -1.0, 2.0, 2.5, -3.0, 1e-20, 100.0, -100.0, math.inf, -math.inf, math.nan)
 MOST_COMBINATIONS = 60_000
 
@@ -135,7 +136,9 @@ def special_values(op):
                 continue
             grids = combinations(op, SPECIAL, len(names))
             spread = map_arrays(sample, lambda _, array, grids=grids: np.resize(array, grids[0].shape))
+            # With some repeated at the end, so that each combination meets PyTorch's vector kernel whatever its width.
             made = [spread | dict(zip(names, grids, strict=True))]
+            made = [map_arrays(made[0], lambda _, array: np.resize(array, array.size + WIDEST_STEP))]
         else:
             made = [map_floats(sample, lambda _, array: np.rint(array)), map_floats(sample, lambda _, a: a * 0 + 1)]
             for value in (100.0, -100.0, math.inf, -math.inf, math.nan) if names else ():

@@ -152,10 +152,25 @@ static void capture(const GsBackward *request, const GsNode *node, GsTensor *con
             request->captured[i] = gs_retain(grads[request->inputs[i].index]);
 }
 
+/* Between ops, a gradient such as a mean's is left expanded. A program may write to one or view it, so before it sees
+ * one, each element gets a place of its own. */
+static bool spell_out(GsTensor **grad) {
+    const GsTensor *given = *grad;
+    if (!given || given->contiguous || !gs_may_repeat_elements(given->ndim, given->sizes, given->strides))
+        return true;
+    GS_REPLACE(*grad, GS_CALL(pack, gs_lend(given)));
+    return *grad != NULL;
+}
+
 /* What happens to a tensor's gradient once it is complete: its hooks, its retained .grad, and grad()'s result. As in
  * PyTorch, that result has been through the hooks only if the pass ends at this Node. */
 static bool complete_gradients(const Pass *pass, const Task *task, GsTensor **grads) {
     GsNode *node = task->node;
+    const bool reach_python = node->is_function || node->hooks || (node->variable && node->variable->hooks) ||
+                              (task->is_input && pass->request->captured);
+    for (int i = 0; reach_python && i < node->output_count; i++)
+        if (!spell_out(&grads[i]))
+            return false;
     if (task->is_input && task->runs)
         capture(pass->request, node, grads);
     if (node->variable && node->variable->hooks && !gs_run_tensor_hooks(node->variable->hooks, 0, grads))

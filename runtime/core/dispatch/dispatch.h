@@ -15,6 +15,7 @@ typedef struct {
     PyObject *result_type;   /* a named tuple, made on first use */
     uint64_t differentiable; /* a bit for each such parameter */
     int written;             /* the first parameter that it writes, or -1 */
+    const int8_t *layout;    /* the op's, which an older module lacks */
     GsCudaKernel cuda[2];    /* its forward and backward loops */
     int fault_base;          /* 0 until a CUDA loop that tests a requirement has run */
 } GsOpState;

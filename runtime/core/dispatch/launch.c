@@ -174,8 +174,10 @@ GsTensor *gs_launch_new_output(const GsLaunch *launch, GsDtype dtype) {
     const GsTensor *inputs[MOST_INPUTS];
     int count = 0;
     bool contiguous = true;
-    for (int k = 0; launch->shape.ndim > 1 && launch->row_dim < 0 && k < launch->kernel->input_count; k++) {
-        const GsTensor *input = gs_tensor_of(launch->slots[launch->kernel->inputs[k]]);
+    const int8_t *chosen = launch->backward ? NULL : gs_state(launch->op)->layout;
+    const bool has_choice = launch->shape.ndim > 1 && launch->row_dim < 0;
+    for (int k = 0; has_choice && (chosen ? chosen[k] >= 0 : k < launch->kernel->input_count); k++) {
+        const GsTensor *input = gs_tensor_of(launch->slots[chosen ? chosen[k] : launch->kernel->inputs[k]]);
         if (input) {
             inputs[count++] = input;
             contiguous &= input->contiguous;

@@ -10,7 +10,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define GS_ABI_VERSION 1
+#define GS_ABI_VERSION 2
 
 typedef struct GsTensor GsTensor;
 typedef struct GsFrame GsFrame;
@@ -190,6 +190,8 @@ struct GsOp {
     const GsOp **callees;            /* filled in by the core */
     void *state;                     /* the core's */
     uint8_t cuda_form;
+    /* Since version 2 */
+    const int8_t *layout; /* the parameters whose order in memory a pointwise result takes, then -1; NULL means all */
 };
 
 enum { GS_API_FUNCTION = 1, GS_API_IN_PLACE = 2, GS_API_FACTORY = 4 };

@@ -18,11 +18,11 @@ static GsHeads heads_of(const GsTensor *tensor) {
     return heads;
 }
 
-/* Heads are interleaved if the model's are, so that merging them again is a view. */
-static GsTensor *new_heads(const GsTensor *model, int64_t width) {
+/* Heads are interleaved if the model's are and they `may` be, so that merging them again is a view. */
+static GsTensor *new_heads(const GsTensor *model, int64_t width, bool may) {
     const int64_t *sizes = model->sizes, shape[] = {sizes[0], sizes[1], sizes[2], width};
     const int64_t strides[] = {sizes[1] * sizes[2] * width, width, sizes[1] * width, 1};
-    const bool interleaved = model->numel && width && model->strides[1] < model->strides[2];
+    const bool interleaved = may && model->numel && width && model->strides[1] < model->strides[2];
     return gs_empty_strided(model->dtype, 4, shape, interleaved ? strides : NULL);
 }
 
@@ -52,8 +52,10 @@ static GsValue attend(const GsValue *arguments, const GsTensor *grad) {
         ok = !given || (t[i] = i == STREAMS ? gs_pack(given, GS_UINT8) : hold_rows(given));
     }
     ok = ok && check(t, dropout);
+    /* Programs view the result, so it is contiguous wherever PyTorch's is. */
+    const bool may_interleave = grad || (ok && !dropout && t[VALUE]->sizes[3] == t[QUERY]->sizes[3]);
     for (int i = 0; ok && i < (grad ? 3 : 1); i++)
-        ok = (made[i] = new_heads(t[i], t[grad ? i : VALUE]->sizes[3])) != NULL;
+        ok = (made[i] = new_heads(t[i], t[grad ? i : VALUE]->sizes[3], may_interleave)) != NULL;
     if (ok) {
         const int64_t *q = t[QUERY]->sizes;
         const GsAttention attention = {.element_size = gs_itemsize(t[QUERY]->dtype),

@@ -9,10 +9,10 @@
 typedef struct {
     PyObject *dtypes[GS_DTYPES];
     PyObject *dtype_class, *size_class, *node_class, *generator_class, *default_generator, *default_cuda_generator;
-    PyObject *open_device; /* (device) -> whether it is the card, or raises */
+    PyObject *open_device;                   /* (device) -> whether it is the card, or raises */
     PyObject *from_array, *index_from_array; /* (ndarray) -> Tensor */
-    PyObject *named_tuple; /* (op name, field names) -> class */
-    PyObject *adopt_node;  /* (Node class, module's details, op name) -> None */
+    PyObject *named_tuple;                   /* (op name, field names) -> class */
+    PyObject *adopt_node;                    /* (Node class, module's details, op name) -> None */
 } GsFrontEnd;
 
 extern GsFrontEnd gs_python;

@@ -154,9 +154,10 @@ static bool start(PyObject *module) {
     if (error)
         return GS_REFUSE(PyExc_ImportError, "%s", error);
     PyTypeObject *layer_base = gs_make_layer_base();
-    return layer_base && PyModule_AddType(module, layer_base) == 0 && (gs_tensor_base = gs_make_tensor_base()) && (gs_node_base = gs_make_node_base()) &&
-           PyModule_AddType(module, gs_tensor_base) == 0 && PyModule_AddType(module, gs_node_base) == 0 &&
-           PyModule_AddFunctions(module, functions) == 0 && PyModule_AddFunctions(module, gs_forward_functions) == 0 &&
+    return layer_base && PyModule_AddType(module, layer_base) == 0 && (gs_tensor_base = gs_make_tensor_base()) &&
+           (gs_node_base = gs_make_node_base()) && PyModule_AddType(module, gs_tensor_base) == 0 &&
+           PyModule_AddType(module, gs_node_base) == 0 && PyModule_AddFunctions(module, functions) == 0 &&
+           PyModule_AddFunctions(module, gs_forward_functions) == 0 &&
            PyModule_AddFunctions(module, gs_graph_functions) == 0 &&
            PyModule_AddFunctions(module, gs_sharing_functions) == 0 &&
            PyModule_AddFunctions(module, gs_cuda_functions) == 0;

@@ -61,7 +61,7 @@ def scaled_dot_product_attention(
     if enable_gqa:
         key, value = _share_heads(key, query.shape[-3]), _share_heads(value, query.shape[-3])
     batch = tuple(query.shape[:-2])
-    if key.shape[:-2] != batch or value.shape[:-2] != batch:
+    if broadcasts := key.shape[:-2] != batch or value.shape[:-2] != batch:
         batch = _ops._broadcast_sizes(_ops._broadcast_sizes(batch, key.shape[:-2]), value.shape[:-2])
     (queries, width), keys = query.shape[-2:], key.shape[-2]
     scale = 1 / math.sqrt(width or 1) if scale is None else scale
@@ -74,7 +74,9 @@ def scaled_dot_product_attention(
     mask = None if mask is None else _mask_for_heads(mask, batch, keys)
     query, key, value = _as_heads(query, batch), _as_heads(key, batch), _as_heads(value, batch)
     result = _ops._attention(query, key, value, mask, streams, dropout_p, is_causal, scale)
-    return result if len(batch) == 2 else result.reshape(batch + result.shape[2:])
+    if len(batch) == 2 and not broadcasts and not (mask is not None and mask.requires_grad):
+        return result
+    return result.reshape(batch + result.shape[2:]).contiguous()
 
 
 def _project(query: Tensor, key: Tensor, value: Tensor, weight: Tensor, bias: Tensor | None) -> tuple[Tensor, ...]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from gradsmith import _ops
 from gradsmith._call_forms import deliver
+from gradsmith._memory_format import as_suggested
 from gradsmith._tensor import Tensor
 
 _SHORTEST_ROW = 16  # of those that are worth a pass of their own
@@ -21,7 +22,7 @@ def _planes(name: str, input: Tensor, **per_channel: Tensor | None) -> Tensor:
                 f"{name}: {label} should contain {shape[1]} elements of {dtype}, "
                 f"but it is {vector.dtype} with shape {list(vector.shape)}"
             )
-    return input.reshape(shape[0], shape[1], math.prod(shape[2:]))
+    return as_suggested(input).reshape(shape[0], shape[1], math.prod(shape[2:]))
 
 
 def _with_running_statistics(
@@ -75,7 +76,12 @@ def instance_norm(
 ) -> Tensor:
     """Normalises each channel of each sample."""
     planes = _planes(
-        "instance_norm", input, running_mean=running_mean, running_var=running_var, weight=weight, bias=bias
+        "instance_norm",
+        input.contiguous(),
+        running_mean=running_mean,
+        running_var=running_var,
+        weight=weight,
+        bias=bias,
     )
     batch, channels, count = planes.shape
     if not use_input_stats:

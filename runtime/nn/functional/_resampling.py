@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from gradsmith import _dtypes, _ops
+from gradsmith._memory_format import as_suggested
 from gradsmith._tensor import Tensor
 from gradsmith.nn.functional._arguments import Sizes, spread
 from gradsmith.nn.functional._pooling import _adaptive_average_pool
@@ -38,7 +39,7 @@ def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float 
         before, after = pad[2 * dim : 2 * dim + 2]
         if before or after:
             result = _ops._extend_along(result, -1 - dim, before, after, mode)
-    return input.clone() if result is input else result
+    return as_suggested(input.clone()) if result is input else result
 
 
 def _sizes_and_ratios(
@@ -101,7 +102,7 @@ def interpolate(
             result = _ops._antialias_along(result, dim + 2, count, ratio, reach, kind == "cubic")
         else:
             result = _ops._interpolate_along(result, dim + 2, count, ratio, shift, kind)
-    return input.clone() if result is input else result
+    return as_suggested(input.clone()) if result is input else result
 
 
 def upsample(

@@ -114,4 +114,8 @@ class MultiheadAttention(Module):
             average_attn_weights=average_attn_weights,
             is_causal=is_causal,
         )
-        return output.transpose(0, 1) if swaps else output, weights
+        if not swaps:
+            return output, weights
+        # PyTorch has a path of its own for this case, whose result programs go on to view.
+        is_inference = query is key is value and not self.training and not output.requires_grad
+        return output.transpose(0, 1).contiguous() if is_inference else output.transpose(0, 1), weights

@@ -8,7 +8,9 @@ from gradsmith._memory_format import lay_out
 from gradsmith._tensor import Tensor
 
 
-def converter(device: Any, dtype: Any = None, non_blocking: bool = False, memory_format: Any = None) -> Callable[[Tensor], Tensor]:
+def converter(
+    device: Any, dtype: Any = None, non_blocking: bool = False, memory_format: Any = None
+) -> Callable[[Tensor], Tensor]:
     """Reads the arguments of `Module.to`, in any of its forms."""
     if isinstance(device, Tensor | gradsmith.dtype):
         if isinstance(dtype, bool):

@@ -75,7 +75,7 @@ class Stateful(Hookable):
         """Parameters and persistent buffers by dotted path. The values are detached, but share the module's storage."""
         if args:
             warnings.warn("pass the arguments of state_dict by keyword", FutureWarning, stacklevel=2)
-            destination, prefix, keep_vars = (*args, *(destination, prefix, keep_vars)[len(args) :])
+            destination, prefix, keep_vars = args + (destination, prefix, keep_vars)[len(args) :]
         state: Any = destination
         if state is None:
             state = OrderedDict()

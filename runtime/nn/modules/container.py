@@ -99,7 +99,7 @@ class Sequential(_ModuleSequence):
         return input
 
     def _slice(self, index: slice) -> Self:
-        return type(self)(OrderedDict(list(self._modules.items())[index]))
+        return type(self)(OrderedDict(list(self._modules.items())[index]))  # type: ignore[arg-type]
 
     def __add__(self, other: Sequential) -> Sequential:
         if not isinstance(other, Sequential):

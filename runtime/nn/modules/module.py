@@ -285,7 +285,9 @@ class Module(Stateful):
 
     def cuda(self, device: int | str | gradsmith.device | None = None) -> Self:
         """Move to a GPU."""
-        return self._apply(converter("cuda" if device is None else f"cuda:{device}" if isinstance(device, int) else device))
+        return self._apply(
+            converter("cuda" if device is None else f"cuda:{device}" if isinstance(device, int) else device)
+        )
 
     def float(self) -> Self:
         """Convert floating-point tensors to float32."""

@@ -88,7 +88,8 @@ class TransformerEncoderLayer(_Layer):
         self, src: Tensor, src_mask: _Mask = None, src_key_padding_mask: _Mask = None, is_causal: bool = False
     ) -> Any:
         x = self._residual(src, self.norm1, self._sa_block, src_mask, src_key_padding_mask, is_causal)
-        return self._residual(x, self.norm2, self._ff_block)
+        x = self._residual(x, self.norm2, self._ff_block)
+        return x if self.training or x.requires_grad else x.contiguous()  # as PyTorch's path for inference gives it
 
 
 class TransformerDecoderLayer(_Layer):
