@@ -1,7 +1,8 @@
 """Writes files so that a reader, or a process that has one mapped, never sees half of one."""
 
-import uuid
 from pathlib import Path
+
+from .scratch import scratch_folder
 
 
 def write_if_changed(path: Path, content: bytes) -> None:
@@ -9,12 +10,10 @@ def write_if_changed(path: Path, content: bytes) -> None:
     if path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content:
         return
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
+    with scratch_folder(path.parent) as scratch:
+        partial = scratch / "partial"
         partial.write_bytes(content)
         partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def mirror(files: dict[str, bytes], directory: Path) -> None:

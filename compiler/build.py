@@ -4,7 +4,6 @@ import contextlib
 import fcntl
 import io
 import os
-import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +14,7 @@ from .atomic import mirror, write_if_changed
 from .generate import generate_builtin
 from .object_cache import ObjectCache
 from .openblas import bundle_openblas
+from .scratch import scratch_folder
 from .toolchain import Toolchain, Unit
 
 # The top of a checkout, or else the installed package's folder.
@@ -73,8 +73,8 @@ def build_extension(files: dict[str, str], module_name: str, directory: Path, de
     toolchain = Toolchain.find()
     library = directory / _library_name(module_name)
     sources = {**files, _GLUE: _glue(module_name, [_MODULE_ENTRY])}
-    with tempfile.TemporaryDirectory(prefix="gradsmith-") as scratch:
-        units = _write_units(sources, Path(scratch), (INCLUDE_DIR,), tuple(f"-D{define}" for define in defines))
+    with scratch_folder() as scratch:
+        units = _write_units(sources, scratch, (INCLUDE_DIR,), tuple(f"-D{define}" for define in defines))
         objects = {unit: unit.path.with_suffix(".o") for unit in units}
         toolchain.compile(objects)
         toolchain.link(list(objects.values()), library)

@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-import shutil
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -57,8 +56,6 @@ class ObjectCache:
         return self._scanned[path]
 
     def _prune(self, labels: set[str], in_use: set[Path]) -> None:
-        for leftover in self._directory.glob("*.partial"):
-            shutil.rmtree(leftover, ignore_errors=True)
         unused = defaultdict(list)
         for path in set(self._directory.glob("*-*.o")) - in_use:
             unused[path.name.rpartition("-")[0]].append(path)

@@ -1,12 +1,12 @@
 """Finds the C compiler and drives it: sources to objects, objects to a library."""
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
 import sys
 import sysconfig
-import tempfile
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
@@ -14,9 +14,8 @@ from pathlib import Path
 
 from .atomic import write_if_changed
 from .errors import CompileError
+from .scratch import scratch_folder
 
-# The maths flags let loops vectorise without changing any result, which -ffast-math would. Contraction is off so that
-# every instruction set rounds alike.
 FLAGS = (
     "-std=gnu11",
     "-O2",
@@ -24,13 +23,26 @@ FLAGS = (
     "-fvisibility=hidden",
     "-Wall",
     "-Wextra",
+    "-fopenmp-simd",
+    "-DPy_LIMITED_API=0x030B0000",
+)
+# These decide results, so they come after the user's flags. Without errno and traps, loops vectorise and no value
+# changes. Contraction is off so that every instruction set rounds alike.
+_ARITHMETIC_FLAGS = (
+    "-fno-fast-math",
+    "-fno-unsafe-math-optimizations",
     "-fno-math-errno",
     "-fno-trapping-math",
     "-ffp-contract=off",
-    "-fopenmp-simd",
     "-fwrapv",
     "-fno-strict-aliasing",
-    "-DPy_LIMITED_API=0x030B0000",
+)
+# These are left out, because no later flag undoes them all. Some link in code that sets the floating-point mode of
+# whichever process loads the library.
+_CHANGES_ARITHMETIC = re.compile(
+    r"(-f|--)(fast-math|unsafe-math-optimizations|finite-math-only|associative-math|reciprocal-math|no-signed-zeros"
+    r"|single-precision-constant|approx-func|no-honor-\w+|fp-model=.*|denormal-fp-math.*|fp-eval-method=.*)"
+    r"|-m(daz-ftz|pc\d+|fpmath=.*|recip.*|no-ieee-fp)"
 )
 
 
@@ -66,7 +78,7 @@ class Toolchain:
     def identity(self) -> str:
         """Everything outside a unit that decides its object."""
         version = self._run(["--version"], "run the C compiler")
-        return repr((version, self.command[1:], FLAGS, self.cflags, sysconfig.get_config_var("SOABI")))
+        return repr((version, self.command[1:], FLAGS, self._last_flags(), sysconfig.get_config_var("SOABI")))
 
     def compile(self, objects: Mapping[Unit, Path]) -> None:
         """Compiles each unit to its path, in parallel. A path appears only once its object is whole."""
@@ -84,25 +96,36 @@ class Toolchain:
         has_libmvec = os.path.isabs(self._run(["-print-file-name=libmvec.so"], "run the C compiler"))
         # Worker threads and Nodes keep pointers into a library's code, so it must never be unloaded.
         libraries = ["-Wl,--as-needed,-z,nodelete", *(["-lmvec"] if has_libmvec else []), "-lm", "-ldl", "-pthread"]
-        with tempfile.TemporaryDirectory(prefix="gradsmith-") as scratch:
-            linked = Path(scratch, library.name)
-            arguments = ["-shared", *self.cflags, *map(str, objects), "-o", str(linked), *self.ldflags, *libraries]
-            sys.stderr.write(self._run(arguments, f"link {library.name}"))
+        with scratch_folder() as scratch:
+            linked = scratch / library.name
+            arguments = ["-shared", *map(str, objects), "-o", str(linked), *self._last_flags(*self.ldflags), *libraries]
+            sys.stderr.write(self._run(arguments, f"link {library.name}", scratch))
             write_if_changed(library, linked.read_bytes())
 
     def _compile_one(self, unit: Unit, target: Path) -> str:
         includes = [f"-I{directory}" for directory in unit.include_dirs]
-        with tempfile.TemporaryDirectory(suffix=".partial", dir=target.parent) as scratch:
-            partial = Path(scratch, target.name)
-            flags = [*FLAGS, *unit.flags, *includes, *_python_includes(), *self.cflags]
-            warnings = self._run([*flags, "-c", str(unit.path), "-o", str(partial)], f"compile {unit.name}")
+        with scratch_folder(target.parent) as scratch:
+            partial = scratch / target.name
+            flags = [*FLAGS, *includes, *_python_includes(), *self._last_flags(*unit.flags)]
+            warnings = self._run([*flags, "-c", str(unit.path), "-o", str(partial)], f"compile {unit.name}", scratch)
             partial.replace(target)
         return warnings
 
-    def _run(self, arguments: Sequence[str], purpose: str) -> str:
+    def _last_flags(self, *more: str) -> list[str]:
+        """Only a later level undoes an -Ofast that is hidden in a response file or a wrapper of the compiler."""
+        given = [*self.cflags, *more]
+        levels = [flag for flag in ("-O2", *more, *self.cflags) if re.fullmatch(r"-O[0-9gsz]?", flag)]
+        return [*given, levels[-1], *_ARITHMETIC_FLAGS]
+
+    def _run(self, arguments: Sequence[str], purpose: str, scratch: Path | None = None) -> str:
+        """The compiler keeps its own temporary files in `scratch`."""
         try:
             process = subprocess.run(
-                [*self.command, *arguments], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace"
+                [*self.command, *arguments],
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                errors="replace",
+                env=None if scratch is None else {**os.environ, "TMPDIR": str(scratch)},
             )
         except OSError as error:
             raise CompileError(f"could not {purpose}: {error}") from None
@@ -114,9 +137,10 @@ class Toolchain:
 
 def _words(variable: str) -> tuple[str, ...]:
     try:
-        return tuple(shlex.split(os.environ.get(variable, "")))
+        words = shlex.split(os.environ.get(variable, ""))
     except ValueError as error:
         raise CompileError(f"could not read the environment variable {variable}: {error}") from None
+    return tuple("-O3" if word == "-Ofast" else word for word in words if not _CHANGES_ARITHMETIC.fullmatch(word))
 
 
 def _python_includes() -> list[str]:

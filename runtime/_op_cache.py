@@ -53,8 +53,7 @@ def _load_or_build(entry: Path, data: bytes, path: str, compiler: str) -> int:
 
     from .compiler.user_ops import build_user_ops
 
-    with tempfile.TemporaryDirectory(prefix="gradsmith-") as scratch:
-        library = build_user_ops(data, path, Path(scratch), _C.instruction_set()).read_bytes()
+    library = build_user_ops(data, path, _C.instruction_set())
     _disk_cache.write(entry, library)
     return _import_copy(library, entry.parent)
 

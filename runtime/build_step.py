@@ -8,7 +8,6 @@ The wheel then holds the op file and its library side by side, where `load_ops` 
 """
 
 import os
-import tempfile
 from pathlib import Path
 
 from setuptools import Extension
@@ -48,11 +47,10 @@ class BuildOps(build_ext):
     def _build_ops(self, extension: OpFile) -> None:
         data, path = read_op_file(extension.op_file)
         installed = Path(self.build_lib, *extension.name.split(".")[:-1], os.path.basename(path))
-        with tempfile.TemporaryDirectory(prefix="gradsmith-") as scratch:
-            try:
-                library = build_user_ops(data, path, Path(scratch), instruction_set=None).read_bytes()
-            except CompileError as error:
-                raise BuildError(str(error)) from None
+        try:
+            library = build_user_ops(data, path, instruction_set=None)
+        except CompileError as error:
+            raise BuildError(str(error)) from None
         for stale in installed.parent.glob(f"{installed.stem}.*.gradsmith.so"):
             stale.unlink()
         write_if_changed(installed, data)

@@ -17,7 +17,7 @@ def run(tmp_path_factory):
     home = tmp_path_factory.mktemp("elsewhere")
     cache = home / "objects"
     if (ROOT / "build" / "objects").is_dir():
-        shutil.copytree(ROOT / "build" / "objects", cache, ignore=shutil.ignore_patterns("*.partial"))
+        shutil.copytree(ROOT / "build" / "objects", cache, ignore=shutil.ignore_patterns("gradsmith-scratch-*"))
     # Under a git hook, GIT_DIR and its like would point the tests' git commands at the real repository.
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("GIT_", "PYTHONPATH"))}
     environment |= {"GRADSMITH_OBJECT_CACHE": str(cache), "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
