@@ -170,7 +170,7 @@ class _Fields:
 
     def declaration(self) -> Declaration:
         fields = self._fields
-        kind = Kind(self._choice("kind", [kind.value for kind in Kind]) or "pointwise")
+        kind = self._kind()
         self._check_fields(kind)
         self._check_signature(kind)
         gradients, non_differentiable = self._gradients()
@@ -214,16 +214,20 @@ class _Fields:
             else None,
         )
 
+    def _kind(self) -> Kind:
+        kinds = [kind.value for kind in Kind if self._built_in or kind not in (Kind.VIEW, Kind.KERNEL)]
+        node = self._fields.get("kind")
+        if isinstance(node, Text) and node.value in (Kind.VIEW.value, Kind.KERNEL.value) and not self._built_in:
+            raise node.error(f"a {node.value} entry names C inside gradsmith; use one of {', '.join(kinds)}")
+        return Kind(self._choice("kind", kinds) or "pointwise")
+
     def _check_fields(self, kind: Kind) -> None:
-        if kind in (Kind.VIEW, Kind.KERNEL) and not self._built_in:
-            message = f"a {kind.value} entry names C inside gradsmith; use pointwise, rowwise, reduction or composite"
-            raise self._fields["kind"].error(message)
         allowed = _FIELDS[kind] + (_BUILT_IN_FIELDS if self._built_in else ())
         for name in self._fields:
             if name in allowed:
                 continue
             key = self._entry.keys[name]
-            if any(name in fields for fields in _FIELDS.values()):
+            if any(name in _FIELDS[other] for other in Kind if self._built_in or other not in (Kind.VIEW, Kind.KERNEL)):
                 raise key.error(f"'{name}' does not apply to a {kind.value} entry; remove it, or change the 'kind'")
             inputs = f"{', '.join(self._inputs)}, and each one's gradient goes under its name"
             hint = suggest(name, [*allowed, *self._inputs], f"its inputs are {inputs}")

@@ -39,5 +39,9 @@ class CompileError(Exception):
 
 def suggest(name: str, known: Iterable[str], otherwise: str = "") -> str:
     """The end of a message: the nearest known name, if one is near."""
-    nearest = difflib.get_close_matches(name[:100], [k for k in known if not k.startswith("_")], n=1)
-    return f"; did you mean '{nearest[0]}'?" if nearest else otherwise and f"; {otherwise}"
+    typed = name[:100].lower()
+    spellings = {each.lower(): each for each in known if not each.startswith("_")}
+    # Two letters that changed places are the likeliest slip, and difflib counts them as two.
+    swaps = [typed[:i] + typed[i + 1] + typed[i] + typed[i + 2 :] for i in range(len(typed) - 1)]
+    nearest = [each for each in (typed, *swaps) if each in spellings] or difflib.get_close_matches(typed, spellings, 1)
+    return f"; did you mean '{spellings[nearest[0]]}'?" if nearest else otherwise and f"; {otherwise}"
