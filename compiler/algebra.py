@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from .expr import (
     COMPARISONS,
@@ -16,6 +17,7 @@ from .expr import (
     Category,
     Expr,
     Level,
+    Recipe,
     category_of,
     const,
     make,
@@ -31,6 +33,10 @@ _OPERATORS: dict[str, Callable[..., float]] = {
 _FUNCTIONS: dict[str, Callable[..., float]] = {
     name: getattr(math, name) for name in ("sqrt", "exp", "log", "log2", "log10", "sin", "cos", "tanh", "erf")
 }
+
+TO_WHOLE, TO_REAL = "whole", "real"
+"""Primitives that convert: what is passed as an index, and what a dropped factor of 1.0 had made a float."""
+_CONVERSIONS = {TO_WHOLE: Category.NUMBER, TO_REAL: Category.FLOAT}
 
 
 def _fold(function: Callable[..., float] | None, args: Sequence[Expr]) -> Expr | None:
@@ -145,7 +151,7 @@ def reduce(name: str, value: Expr) -> Expr:
 
 
 def primitive(name: str, args: Sequence[Expr]) -> Expr:
-    category = max(Category.SAME, *(argument.category for argument in args))
+    category = _CONVERSIONS.get(name) or max(Category.SAME, *(argument.category for argument in args))
     folded = _fold(_FUNCTIONS.get(name), args)
     return folded or make("primitive", tuple(args), name, _number_type(args, category), _level(args), category)
 
@@ -166,6 +172,21 @@ def call(callee: Callee, args: Sequence[Expr]) -> Expr:
         elif len(results) == 1 or callee.result is not None:
             level, kind = _level(args), _number_type(args, category)
     return make("call", args, callee, kind, level, category)
+
+
+def follow(recipe: Recipe, args: Sequence[Expr]) -> Expr:
+    kind = recipe.gives or Type.TENSOR
+    level = Level.ELEMENT if kind.holds_tensors else Level.UNIFORM
+    return make("recipe", tuple(args), recipe, kind, level, category_of(kind))
+
+
+def is_open(value: Expr) -> bool:
+    return value.op == "recipe" and bool(value.value.is_open)
+
+
+def settle(value: Expr, gives: Type | None) -> Expr:
+    """Says what is expected of a function that may give one tensor or several. Any other value stays as it is."""
+    return follow(replace(value.value, gives=gives), value.args) if is_open(value) else value
 
 
 def make_list(items: Sequence[Expr]) -> Expr:
@@ -248,6 +269,7 @@ def rebuild(node: Expr, args: Sequence[Expr], tidy: bool = False) -> Expr:
         "reduce": lambda: reduce(node.value, args[0]),
         "primitive": lambda: primitive(node.value, args),
         "call": lambda: call(node.value, args),
+        "recipe": lambda: follow(node.value, args),
         "list": lambda: make_list(args),
         "pick": lambda: pick(args[0], node.value),
     }

@@ -1,14 +1,17 @@
 """What a call in a formula means: a form of the language, an earlier entry, or a built-in op."""
 
 import ast
+import functools
+import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from . import algebra
+from . import algebra, functions, wholes
 from .declaration import Kind
 from .errors import suggest
-from .expr import ROW_REDUCTIONS, Callee, Expr, fresh_nonce, make, walk
+from .expr import ROW_REDUCTIONS, ZERO, Callee, Expr, fresh_nonce, make, walk
+from .functions import Function, Recipes
 from .library import built_ins
 from .overloads import NoOverloadError, resolve
 from .schema import Type
@@ -17,7 +20,7 @@ if TYPE_CHECKING:
     from .elaborate import Elaborator
     from .op import Op
 
-FORMS = {"detach": 1, "where": 3, "pow": 2, "len": 1, "size": 2, "numel": 1}
+FORMS = {"detach": 1, "where": 3, "pow": 2, "len": 1, "size": 2, "numel": 1, "dim": 1}
 """Calls that the language itself defines, with how many arguments each takes."""
 
 # What the headers in runtime/core/include provide, with the number of arguments.
@@ -84,9 +87,20 @@ class Calls:
         name = function.id if isinstance(function, ast.Name) else function.attr
         end = elaborator.formula.span(function)[1]
         place = (end - len(name), end)
-        receiver = [elaborator.expression(function.value)] if isinstance(function, ast.Attribute) else []
-        overloads = caller.library.visible(name, caller)
+        public = self._qualified(function, place)
+        has_receiver = isinstance(function, ast.Attribute) and public is None
+        receiver = (
+            [elaborator.expression(function.value)] if isinstance(function, ast.Attribute) and has_receiver else []
+        )
+        overloads = [] if public else caller.library.visible(name, caller)
         shadowed = bool(overloads) and not overloads[0].built_in
+        if not (public or shadowed or caller.built_in or name in FORMS):
+            public = self._function(node, name, overloads, has_receiver)
+        if public and public.op_name in built_ins().overloads.keys() | built_ins().aliased.keys():
+            name = public.op_name or ""
+            overloads = built_ins().overloads.get(name) or built_ins().aliased[name]
+        elif public:
+            return self._follow(node, place, public, receiver)
         if not overloads and name not in FORMS:
             raise self._unknown(name, place)
         args = [*receiver, *(elaborator.expression(argument) for argument in node.args)]
@@ -95,6 +109,14 @@ class Calls:
             if name == "where" and receiver and len(args) == 3:
                 args[:2] = args[1], args[0]
             return self._form(node, place, name, args, keywords)
+        if (
+            not shadowed
+            and name in ("min", "max")
+            and len(args) > 1
+            and not keywords
+            and all(a.type.is_number for a in args)
+        ):
+            return functools.reduce(lambda *pair: self.built_in(node, f"{name}imum", pair), args)
         if not shadowed and name in ROW_REDUCTIONS and (reduced := self._reduction(place, name, args, keywords)):
             return reduced
         if caller.built_in and caller.full_name == name and caller.is_reading_forward and caller.kind is Kind.POINTWISE:
@@ -107,6 +129,45 @@ class Calls:
     def built_in(self, node: ast.expr, name: str, args: Sequence[Expr]) -> Expr:
         return self._op(self._elaborator.formula.span(node), name, built_ins().overloads[name], args, {})
 
+    @staticmethod
+    def distinct(call: Expr) -> Expr:
+        """What is written into must be a tensor of its own, not one that an equal call also stands for."""
+        return make(call.op, call.args, replace(call.value, nonce=fresh_nonce()), call.type, call.level, call.category)
+
+    def _qualified(self, function: ast.Name | ast.Attribute, place: tuple[int, int]) -> Function | None:
+        """`F.unfold` and `linalg.svd`, which are not what the bare names mean."""
+        prefix = getattr(function.value, "id", None) if isinstance(function, ast.Attribute) else None
+        if prefix not in functions.PREFIXES or prefix in self._scope.names or self._scope.fused:
+            return None
+        assert isinstance(function, ast.Attribute)
+        known = functions.functions_in(functions.PREFIXES[prefix])
+        if function.attr not in known:
+            raise self._elaborator.error(
+                place, f"unknown function '{prefix}.{function.attr}'", suggest(function.attr, known)
+            )
+        return known[function.attr]
+
+    def _function(self, node: ast.Call, name: str, overloads: Sequence["Op"], as_method: bool) -> Function | None:
+        """An op comes before a function of the same name, unless only the function has a keyword that is given."""
+        if not overloads:
+            # A loop cannot call a function, so there a later entry of that name is what was meant.
+            means_entry = self._scope.fused and name in self._caller.library.overloads
+            return None if means_entry else functions.find(name, as_method)
+        known = {"input", "axis", "keepdims", *(p.name for op in overloads for p in op.signature.parameters)}
+        others = {keyword.arg for keyword in node.keywords} - known
+        found = functions.find(name, as_method) if others and not self._scope.fused else None
+        return found if found and not found.op_name and others <= found.signature.parameters.keys() else None
+
+    def _follow(self, node: ast.Call, place: tuple[int, int], function: Function, receiver: Sequence[Expr]) -> Expr:
+        error, name = self._elaborator.error, function.name
+        if self._scope.fused:
+            raise error(
+                place, f"'{name}' works on whole tensors, so it cannot be fused into a loop", "use 'kind: composite'"
+            )
+        if not inspect.isfunction(function.implementation):
+            raise error(place, f"'{name}' writes in place, which a formula has no use for,", f"write '{name[:-1]}'")
+        return Recipes(self._elaborator).call(node, place, function, receiver)
+
     def _unknown(self, name: str, place: tuple[int, int]) -> Exception:
         error, library = self._elaborator.error, self._caller.library
         if name == self._caller.name:
@@ -116,19 +177,27 @@ class Calls:
             return error(place, f"'{name}' is not defined until line {later[0].line}, but is called", hint)
         if name in self._scope.names:
             return error(place, f"'{name}' is a value, but is called like a function", "write '*' to multiply")
-        pure = (each for each in built_ins().overloads if each.endswith("_") == name.endswith("_"))
-        known = [*library.overloads, *FORMS, *pure]
+        public = [*built_ins().overloads, *built_ins().aliased]
+        public += [] if self._scope.fused or library.built_in else functions.all_names()
+        known = [*library.overloads, *FORMS, *(each for each in public if each.endswith("_") == name.endswith("_"))]
         return error(place, f"unknown function '{name}'", suggest(name, known, "'gradsmith ops' lists them"))
 
     def _form(
         self, node: ast.Call, place: tuple[int, int], name: str, args: Sequence[Expr], keywords: Mapping[str, Expr]
     ) -> Expr:
         elaborator = self._elaborator
+        if name == "size" and set(keywords) <= {"dim"}:
+            args, keywords = [*args, *keywords.values()], {}
+        if name in ("size", "dim") and len(args) == 1 and not keywords:
+            elaborator.need_whole_tensors(node, f"'{name}'")
+            return self.built_in(node, "_shape" if name == "size" else "_ndim", args)
         if keywords or len(args) != FORMS[name]:
             cause = f"'{name}' takes {FORMS[name]} argument(s) by position, but got {len(args)}"
             raise elaborator.error(place, cause)
         if name in ("len", "size", "numel"):
             elaborator.need_whole_tensors(node, f"'{name}'")
+            if name == "len" and args[0].type is Type.TENSOR:
+                return self.built_in(node, "_item", [self.built_in(node, "_shape", args), ZERO])
             if name == "len":
                 return self.built_in(node, "_length", args)
             return self.built_in(
@@ -182,17 +251,8 @@ class Calls:
         if self._scope.fused:
             return self._fuse(place, name, op, bound)
         writes = op.built_in and op.name.endswith("_")
-        if writes and bound[0].op == "call":
-            # What is written into must be a tensor of its own, not one that an equal call also stands for.
-            target = bound[0]
-            bound[0] = make(
-                "call",
-                target.args,
-                replace(target.value, nonce=fresh_nonce()),
-                target.type,
-                target.level,
-                target.category,
-            )
+        if writes and bound[0].op in ("call", "recipe"):
+            bound[0] = self.distinct(bound[0])
         return algebra.call(Callee(op, nonce=fresh_nonce() if writes or op.is_random else 0), bound)
 
     def _fuse(self, place: tuple[int, int], name: str, op: "Op", args: Sequence[Expr]) -> Expr:
@@ -202,6 +262,12 @@ class Calls:
             done: dict[Expr, Expr] = {}
             body = algebra.substitute(op.composite_body, dict(zip(op.arguments, args, strict=True)))
             for node in walk([body]):
+                if node.op == "recipe":
+                    raise error(
+                        place,
+                        f"'{name}' works on whole tensors, so it cannot be fused into a loop",
+                        "use 'kind: composite'",
+                    )
                 parts = [done[argument] for argument in node.args]
                 done[node] = (
                     self._fuse(place, name, node.value.op, parts) if node.op == "call" else algebra.rebuild(node, parts)
@@ -214,8 +280,11 @@ class Calls:
             elif name in ("var", "std"):
                 hint = f"a row's variance is 'sum((x - mean(x)) ** 2) / (width - 1)'; or {hint}"
             raise error(place, f"'{name}' works on whole tensors, so it cannot be fused into a loop", hint)
-        if op.declaration.accepts == "integral" and caller.declaration.accepts != "integral":
-            raise error(place, f"'{name}' needs integers, but may get floats", "add 'accepts: integral' to the entry")
+        args = [wholes.as_index(value) if op.is_exact_index(i) else value for i, value in enumerate(args)]
+        is_whole = not caller.built_in and all(map(wholes.can_be_whole, args))
+        if op.declaration.accepts == "integral" and caller.declaration.accepts != "integral" and not is_whole:
+            hint = "add 'accepts: integral' to the entry, or give the inputs the role 'index'"
+            raise error(place, f"'{name}' needs integers, but may get floats", hint)
         if op.is_rowwise and self._scope.reduce is None:
             raise error(
                 place, f"'{name}' reduces a row, so it needs 'kind: rowwise', but stands", "add that to the entry"

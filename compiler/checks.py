@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from . import algebra, guards, limits
+from . import algebra, guards, limits, wholes
 from .declaration import Kind, Requirement
 from .errors import CompileError
 from .expr import INTEGRAL, NONE, TRUE, WIDTH, Expr, walk
 from .formula import Formula
-from .inline import check_size, inline
+from .inline import check_size, inline, open_whole_calls
 from .schema import Type
 
 if TYPE_CHECKING:
@@ -21,8 +21,9 @@ def is_checked_in_loop(requirement: Expr) -> bool:
 
 def inherited_requirements(op: "Op") -> list[tuple[Expr, Requirement]]:
     """What an inlined op requires of its elements still holds, such as a divisor that is not an integer 0."""
-    calls = [node for node in walk(op.forward) if node.op == "call" and node.value.op.requirements]
-    used_where = guards.guards_of(op.forward) if calls else {}
+    roots = [*op.forward, *(() if op.built_in else open_whole_calls(op.forward, op))]
+    calls = [node for node in walk(roots) if node.op == "call" and node.value.op.requirements]
+    used_where = guards.guards_of(roots) if calls else {}
     conditions: dict[Requirement, list[Expr]] = {}
     for call in calls:
         callee: Op = call.value.op
@@ -30,6 +31,10 @@ def inherited_requirements(op: "Op") -> list[tuple[Expr, Requirement]]:
         for condition, requirement in callee.requirements:
             if is_checked_in_loop(condition):
                 holds = algebra.substitute(condition, dict(zip(callee.arguments, call.args, strict=True)))
+                if not op.built_in and wholes.facts_of(call).exactness is wholes.Exactness.EXACT:
+                    # The first form stays, because a caller inherits only what is tested in the loop.
+                    exact = algebra.substitute(holds, {INTEGRAL: TRUE})
+                    holds = exact if is_checked_in_loop(exact) else algebra.connect("and", [exact, holds])
                 # Conditions on scalars come first, since they may settle it without a look at any tensor.
                 parts = [*(c for c in unused if c.is_uniform), holds, *(c for c in unused if not c.is_uniform)]
                 conditions.setdefault(requirement, []).append(algebra.connect("or", parts))
@@ -40,6 +45,8 @@ def inherited_requirements(op: "Op") -> list[tuple[Expr, Requirement]]:
 def one_for_each_result(op: "Op", values: Sequence[Expr], formulas: Sequence[Formula]) -> tuple[Expr, ...]:
     """One formula may give all the results, as a list or by calling an op that has as many."""
     results = op.signature.results
+    if len(values) == 1 and (len(results) > 1 or op.returns_list):
+        values = [algebra.settle(values[0], Type.TENSORS)]
     if len(values) == 1 and len(results) > 1:
         value = values[0]
         count = (
@@ -129,7 +136,7 @@ def check_derivatives(op: "Op") -> None:
 
 
 def _is_fusable(node: Expr) -> bool:
-    return node.op not in ("list", "pick") and (node.op != "call" or node.value.op.kind.is_fused)
+    return node.op not in ("list", "pick", "recipe") and (node.op != "call" or node.value.op.kind.is_fused)
 
 
 def _check_numeric(op: "Op", value: Expr, formula: Formula, what: str) -> None:
@@ -158,6 +165,8 @@ def _reads_none(node: Expr) -> bool:
     if node.op == "call":
         pairs = zip(node.value.op.signature.parameters, node.args, strict=True)
         return any(_may_be_none(argument) and not parameter.optional for parameter, argument in pairs)
+    if node.op == "recipe":
+        return any(_may_be_none(node.args[index]) for index in node.value.required)
     if node.op in ("eq", "ne") and any(argument.type in (Type.STR, Type.DTYPE, Type.INTS) for argument in node.args):
         return False
     return any(_may_be_none(argument) for argument in (node.args[:1] if node.op == "where" else node.args))

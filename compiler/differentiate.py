@@ -110,6 +110,8 @@ def _partial(node: Expr, index: int, grad: Expr) -> Expr:
     if node.op == "call":
         result: Expr = node.value.op.gradient_at(node, index, grad)
         return result
+    if node.op == "primitive" and node.value == algebra.TO_WHOLE:
+        return ZERO
     if node.op == "reduce":
         return _reduction_partial(node, grad)
     if node.op == "neg" or (node.op == "sub" and index == 1):

@@ -1,16 +1,18 @@
 """Gives a parsed formula its meaning: looks up its names, checks its types, and builds its expression."""
 
 import ast
+import contextlib
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from . import algebra, limits
+from . import algebra, limits, wholes
 from .calls import FORMS, Calls
 from .errors import CompileError, suggest
-from .expr import NONE, ZERO, Category, Expr, const
+from .expr import NONE, ONE, ZERO, Category, Expr, const
 from .formula import Formula
+from .functions import RESULT_NAMES, Recipes
 from .library import built_in_call
 from .schema import DTYPES, Type
 
@@ -19,11 +21,18 @@ if TYPE_CHECKING:
 
 _ARITHMETIC = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div", ast.Pow: "pow"}
 _OPERATOR_OPS = {ast.FloorDiv: "floor_divide", ast.Mod: "remainder", ast.MatMult: "matmul"}
-_BITWISE = {ast.BitAnd: "and", ast.BitOr: "or"}
+_CONNECTIVES = {ast.BitAnd: "and", ast.BitOr: "or"}
+_BITWISE = {
+    ast.BitAnd: "bitwise_and",
+    ast.BitOr: "bitwise_or",
+    ast.BitXor: "bitwise_xor",
+    ast.LShift: "bitwise_left_shift",
+    ast.RShift: "bitwise_right_shift",
+}
 _COMPARISONS = {ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne"}
 _CONSTANTS = {"pi": const(math.pi), "inf": const(math.inf), "nan": const(math.nan)}
 _ATTRIBUTES = {"shape": "_shape", "ndim": "_ndim", "dtype": "_dtype"}
-_MODULES = ("torch", "gradsmith", "F", "np", "numpy", "math")
+_MODULES = ("torch", "gradsmith", "F", "np", "numpy", "math", "linalg", "special")
 
 
 @dataclass(frozen=True)
@@ -45,6 +54,12 @@ def elaborate(formula: Formula, scope: Scope) -> Expr:
     return Elaborator(formula, scope).expression(formula.tree)
 
 
+def _needs_a_recipe(value: Expr, index: ast.expr) -> bool:
+    if isinstance(index, ast.Slice):
+        return value.type.holds_tensors or (value.type is Type.INTS and index.step is not None)
+    return value.type is Type.TENSOR
+
+
 class Elaborator:
     def __init__(self, formula: Formula, scope: Scope) -> None:
         self.formula = formula
@@ -64,13 +79,17 @@ class Elaborator:
             raise self.error(
                 node, f"Python's {type(node).__name__} is not allowed", "formulas are arithmetic and calls"
             )
+        with self.deeper(node):
+            return visit(node)
+
+    @contextlib.contextmanager
+    def deeper(self, node: ast.expr) -> Iterator[None]:
         if self._depth == limits.FORMULA_DEPTH:
             cause = f"the nesting is deeper than the limit of {limits.FORMULA_DEPTH} levels"
             raise self.error(node, cause, "name parts of it with 'let'")
         self._depth += 1
-        result = visit(node)
+        yield
         self._depth -= 1
-        return result
 
     def numeric(self, node: ast.expr, value: Expr | None = None) -> Expr:
         value = value or self.expression(node)
@@ -82,6 +101,12 @@ class Elaborator:
         if self.scope.fused:
             hint = "'width' is a row's length, and 'kind: composite' has the rest"
             raise self.error(node, f"{what} cannot be fused into a loop", hint)
+
+    def own_copy(self, place: tuple[int, int], name: str, target: Expr) -> Expr:
+        """What an in-place function writes into. Other parts of the formula may read the same value."""
+        if target.type is not Type.TENSOR or target.op == "symbol":
+            raise self.error(place, f"'{name}' can only write into a tensor that the formula made,", "clone() it first")
+        return self._calls.distinct(built_in_call("clone", target))
 
     def conditional(self, node: ast.expr, condition: Expr, yes: Expr, no: Expr) -> Expr:
         kinds = {"number" if b.type.is_number or b.type is Type.TENSOR else b.type for b in (yes, no) if b is not NONE}
@@ -132,15 +157,29 @@ class Elaborator:
         operands = [self.numeric(node.left, left), self.numeric(node.right, right)]
         if kind in _ARITHMETIC:
             return algebra.operate(_ARITHMETIC[kind], *operands)
-        if kind in _BITWISE and left.category is right.category is Category.BOOL:
-            return algebra.connect(_BITWISE[kind], operands)
+        if kind in _CONNECTIVES and left.category is right.category is Category.BOOL:
+            return algebra.connect(_CONNECTIVES[kind], operands)
+        # Anywhere but on an index, '^' is far more often a power written as on paper.
+        if (
+            kind in _BITWISE
+            and self._has_bits(operands)
+            and (kind is not ast.BitXor or any(wholes.facts_of(each).from_index for each in operands))
+        ):
+            return self._calls.built_in(node, _BITWISE[kind], operands)
         if kind in _OPERATOR_OPS:
             return self._calls.built_in(node, _OPERATOR_OPS[kind], operands)
         start, end = self.formula.span(node.left)[1], self.formula.span(node.right)[0]
         symbol = self.formula.code[start:end].strip("() ")
         start = self.formula.code.index(symbol, start)
-        hints = {"^": "write '**' for a power", "&": "write 'and'", "|": "write 'or'"}
+        hints = {"^": "write '**' for a power, or 'bitwise_xor(a, b)'", "&": "write 'and'", "|": "write 'or'"}
         raise self.error((start, start + len(symbol)), f"'{symbol}' is not allowed here", hints.get(symbol, ""))
+
+    def _has_bits(self, values: Sequence[Expr]) -> bool:
+        """A composite's tensors have their dtype checked when it runs."""
+        if self.scope.op.built_in or any(value.category is Category.FLOAT for value in values):
+            return False
+        takes_integers = not self.scope.fused or self.scope.op.declaration.accepts == "integral"
+        return takes_integers or all(map(wholes.can_be_whole, values))
 
     def _visit_unaryop(self, node: ast.UnaryOp) -> Expr:
         operand = self.numeric(node.operand)
@@ -149,7 +188,11 @@ class Elaborator:
         if isinstance(node.op, ast.USub):
             return algebra.operate("neg", operand)
         if isinstance(node.op, ast.Invert) and operand.category is not Category.BOOL:
-            raise self.error(node, "'~' needs a condition", "write 'not x', or '-x' for a negative")
+            if not self.scope.fused and operand.type is Type.TENSOR and self._has_bits([operand]):
+                return self._calls.built_in(node, "bitwise_not", [operand])
+            if not wholes.can_be_whole(operand):
+                raise self.error(node, "'~' needs a condition or an index", "write 'not x', or '-x' for a negative")
+            return algebra.operate("sub", algebra.operate("neg", operand), ONE)
         return algebra.negate(operand)
 
     def _visit_boolop(self, node: ast.BoolOp) -> Expr:
@@ -202,6 +245,12 @@ class Elaborator:
 
     def _visit_attribute(self, node: ast.Attribute) -> Expr:
         value = self.expression(node.value)
+        if value.op == "call" and value.type is Type.TENSORS:
+            names = [result.name for result in value.value.op.signature.results]
+            if node.attr in names:
+                return algebra.pick(value, names.index(node.attr))
+        if algebra.is_open(value) and node.attr in RESULT_NAMES:
+            return Recipes(self).field(value, node.attr)
         if node.attr not in (*_ATTRIBUTES, "T", "mT") or value.type is not Type.TENSOR:
             hint = suggest(node.attr, _ATTRIBUTES, f"to call a function, write '.{node.attr}()'")
             raise self.error(node, f"unknown attribute '{node.attr}'", hint)
@@ -214,10 +263,10 @@ class Elaborator:
 
     def _visit_subscript(self, node: ast.Subscript) -> Expr:
         value = self.expression(node.value)
+        if not self.scope.fused and not self.scope.op.built_in and _needs_a_recipe(value, node.slice):
+            return Recipes(self).index(node, value)
         if value.type not in (Type.INTS, Type.TENSORS):
-            hint = (
-                "a loop sees one element; pass the parts as inputs" if self.scope.fused else "use select() or narrow()"
-            )
+            hint = "a loop sees one element; pass the parts as inputs, or use 'kind: composite'" * self.scope.fused
             raise self.error(node, f"a {value.type.value} cannot be indexed", hint)
         if value.type is Type.INTS:
             self.need_whole_tensors(node, "a list")
@@ -235,6 +284,8 @@ class Elaborator:
             if value.op == "call"
             else 1
         )
+        if not index.is_const and not self.scope.fused and not self.scope.op.built_in:
+            return Recipes(self).index(node, value)
         if not index.is_const:
             raise self.error(node.slice, "the index of a list of tensors must be a constant")
         if (count > 1 or value.op == "list") and not -count <= index.value < count:

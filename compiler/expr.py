@@ -31,6 +31,8 @@ class Category(enum.IntEnum):
     SAME = 1
     NUMBER = 2
     FLOAT = 3
+    EXACT = 4
+    """An int64 in any loop. Only `wholes.mark` gives this, just before a formula is lowered."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class Symbol:
     index: int
     name: str
     optional: bool = False
+    is_index: bool = False
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,21 @@ class Callee:
     """Inside a fused formula, the one result that is meant."""
     nonce: int = 0
     """Keeps two calls apart whose results must not be shared, such as random ones."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Indexing, or a call of a function that is written in Python."""
+
+    steps: str
+    """JSON."""
+    gives: Type | None
+    """None leaves the result as it is, for another recipe."""
+    is_open: bool
+    """Whether it may give one tensor or several, so that how it is used decides."""
+    required: tuple[int, ...]
+    """The arguments that must not be None."""
+    nonce: int
 
 
 ARITHMETIC = ("add", "sub", "mul", "div", "pow", "neg")
@@ -64,7 +82,7 @@ class Expr:
     """`op` is an operator above, or one of these, with the `value` in brackets:
 
     const [the constant], symbol [Symbol], absent [the symbol's Expr], where, detach, call [Callee], primitive [name],
-    reduce [name], list, pick [index].
+    reduce [name], list, pick [index], recipe [Recipe].
     """
 
     op: str

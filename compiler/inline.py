@@ -1,13 +1,13 @@
 """Opens every call in a fused formula, down to the operators and primitives that a loop can compute."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from . import algebra, limits
+from . import algebra, limits, wholes
 from .algebra import operate, primitive
 from .errors import CompileError
-from .expr import WIDTH, ZERO, Expr, const, walk
+from .expr import WIDTH, ZERO, Category, Expr, const, walk
 
 if TYPE_CHECKING:
     from .op import Op
@@ -39,11 +39,61 @@ def inline_each(roots: Iterable[Expr], op: "Op", limit: int) -> dict[Expr, Expr]
             callee: Op = node.value.op
             body = callee.inlined_forward[node.value.result or 0]
             result = algebra.substitute(body, dict(zip(callee.arguments, args, strict=True)), tidy=True)
+        if node.category is Category.FLOAT and not op.built_in and _lost_its_fraction(result):
+            result = primitive(algebra.TO_REAL, [result])
         done[node] = result
         made.update(walk([result], made.__contains__))
         if len(made) > limit:
             raise _too_large(op, limit)
     return done
+
+
+def _lost_its_fraction(result: Expr) -> bool:
+    """Tidying drops a factor of 1.0, which is there to make a float of what may be a whole number."""
+    is_function = result.op == "primitive" and result.value not in wholes.KEEP_WHOLE
+    return result.category in (Category.SAME, Category.NUMBER) and not result.is_const and not is_function
+
+
+def open_whole_calls(roots: Sequence[Expr], op: "Op") -> list[Expr]:
+    """Opens the calls of earlier entries that whole numbers pass through. As ops of their own they would promote them.
+
+    An entry with written derivatives stays a call, so that those hold at every order.
+    """
+    needed = [node.value.op for node in walk(roots) if _can_open(node) and _carries_wholes(node)]
+    bodies: dict[Op, list[Expr]] = {callee: [] for callee in needed}
+    for callee in needed:
+        for node in walk(callee.forward):
+            if _can_open(node) and node.value.op not in bodies:
+                bodies[node.value.op] = []
+                needed.append(node.value.op)
+    for callee in sorted(bodies, key=lambda callee: callee.position):
+        bodies[callee] = _open(callee.detached_forward, bodies, op)
+    return _open(roots, bodies, op) if bodies else list(roots)
+
+
+def _can_open(node: Expr) -> bool:
+    if node.op != "call" or node.value.op.built_in:
+        return False
+    return not (node.value.op.declaration.gradients or node.value.op.declaration.tangents)
+
+
+def _carries_wholes(call: Expr) -> bool:
+    exact = (wholes.Exactness.EXACT, wholes.Exactness.ON_DEMAND)
+    return any(wholes.facts_of(node).exactness in exact for node in (*call.args, *call.value.op.inlined_forward))
+
+
+def _open(roots: Sequence[Expr], bodies: Mapping["Op", Sequence[Expr]], op: "Op") -> list[Expr]:
+    done: dict[Expr, Expr] = {}
+    for node in walk(roots):
+        args = [done[argument] for argument in node.args]
+        if node.op == "call" and node.value.op in bodies:
+            body = bodies[node.value.op][node.value.result or 0]
+            done[node] = algebra.substitute(body, dict(zip(node.value.op.arguments, args, strict=True)))
+        else:
+            done[node] = algebra.rebuild(node, args)
+    if sum(1 for _ in walk(done[root] for root in roots)) > limits.GRADIENT_OPERATIONS + limits.INLINED_OPERATIONS:
+        raise _too_large(op, limits.GRADIENT_OPERATIONS)
+    return [done[root] for root in roots]
 
 
 def check_size(op: "Op", roots: Iterable[Expr]) -> None:

@@ -8,17 +8,22 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from . import c_text, limits
-from .expr import COLUMN, COUNT, HIGHEST, INTEGRAL, LEFT, LOWEST, RIGHT, TOTAL, WIDTH, Expr, Level, walk
+from . import c_text, limits, wholes
+from .expr import COLUMN, COUNT, HIGHEST, INTEGRAL, LEFT, LOWEST, RIGHT, TOTAL, WIDTH, Category, Expr, Level, walk
 from .inline import inline, inline_each
 from .schema import Type
-from .targets import Target
+from .targets import Access, Target
 from .vector_code import Code, Sink, Statement, Writer
 
 if TYPE_CHECKING:
     from .op import Op
 
 _CHEAP_PRIMITIVES = ("abs", "maximum", "minimum", "floor", "ceil", "round", "trunc")
+_WHOLE_FOLDS = {
+    "sum": ("whole_add", "0"),
+    "amax": ("whole_maximum", "INT64_MIN"),
+    "amin": ("whole_minimum", "INT64_MAX"),
+}
 _CONSTANT_LOCALS = {
     INTEGRAL: Code("GS_INTEGRAL", "bool"),
     WIDTH: Code("(Wide)columns", "Wide", False),
@@ -34,12 +39,15 @@ class Output:
     per_row: bool = False
     always: bool = True
     """Otherwise the tile's `needs` says whether it is wanted."""
+    is_exact: bool = False
 
 
 @dataclass(frozen=True)
 class Operand:
     name: str
     index: int
+    is_exact: bool
+    """Whether it holds int64 for the loop, whatever that loop's dtype."""
 
 
 @dataclass
@@ -65,6 +73,10 @@ class Loop:
     """The positions, from 1, of those that it tests."""
     output_count: int
 
+    @property
+    def exact_operands(self) -> int:
+        return sum(operand.is_exact << operand.index for operand in self.operands)
+
 
 @dataclass(frozen=True)
 class Context:
@@ -74,15 +86,23 @@ class Context:
 
 
 class _Planner:
-    def __init__(self, context: Context, roots: Sequence[Expr]) -> None:
+    def __init__(self, context: Context, roots: Sequence[Expr], as_int64: Sequence[bool] = ()) -> None:
         op = context.op
         inlined = inline_each(roots, op, limits.GRADIENT_OPERATIONS + limits.INLINED_OPERATIONS)
         self.roots = [inlined[root] for root in roots]
+        if not op.built_in:
+            self.roots, marked = wholes.mark(self.roots, as_int64)
+            inlined = {node: marked[value] for node, value in inlined.items() if value in marked}
         self.namer = c_text.Namer()
         names = {inlined[value]: name for name, value in reversed(op.scopes.lets.items()) if value in inlined}
         self.writer = Writer(self.namer, names, context.choices, context.slot_of)
         self.order = list(walk(self.roots))
         self.known: dict[Expr, Code] = dict(_CONSTANT_LOCALS)
+        self.known |= {
+            node: Code("columns", "int64_t")
+            for node in self.order
+            if node.category is Category.EXACT and node.value == WIDTH.value
+        }
         symbols = sorted(
             (node for node in self.order if node.op == "symbol" and node.value.role != "local"), key=context.slot_of
         )
@@ -100,8 +120,9 @@ class _Planner:
         statements: list[Statement] = []
         for index, number in enumerate(numbers):
             name = self.writer.name_of(number)
-            statements.append(f"const Wide {name} = {target.number.format(index)};")
-            self.known[number] = Code(name, "Wide")
+            code = _number(number, index, target)
+            statements.append(f"const {code.form} {name} = {code.text};")
+            self.known[number] = Code(name, code.form)
         return statements + self.writer.define(self.frontier(Level.UNIFORM, self.roots), self.known)
 
 
@@ -114,27 +135,41 @@ def plan_loop(
 ) -> Loop:
     """An output that is None keeps its place among the operands, and is never written."""
     wanted = [(index, output) for index, output in enumerate(outputs) if output is not None]
-    planner = _Planner(context, [*(output.value for _, output in wanted), *requirements.values()])
+    planner = _Planner(
+        context,
+        [*(output.value for _, output in wanted), *requirements.values()],
+        [output.is_exact for _, output in wanted],
+    )
     writer, known = planner.writer, planner.known
     prologue = planner.prologue(target, planner.numbers)
 
-    operands = [Operand(planner.namer.named("p_", x.value.name), i) for i, x in enumerate(planner.tensors)]
-    loads = {COLUMN: Code(target.column, "Vec", False)}
+    operands = [
+        Operand(planner.namer.named("p_", x.value.name), i, x.category is Category.EXACT)
+        for i, x in enumerate(planner.tensors)
+    ]
+    loads = {}
+    for node in (node for node in planner.order if node.op == "symbol" and node.value == COLUMN.value):
+        access = _access(target, node.category is Category.EXACT)
+        loads[node] = Code(access.column, access.form, False)
     first: list[Statement] = []
     for tensor, operand in zip(planner.tensors, operands, strict=True):
+        access = _access(target, operand.is_exact)
         if tensor.level is Level.ROW:
-            first.append(f"const Vec {writer.name_of(tensor)} = {target.row_macro}(load_one, {operand.name});")
-            known[tensor] = Code(writer.name_of(tensor), "Vec")
+            first.append(f"const {access.form} {writer.name_of(tensor)} = {access.load_one.format(name=operand.name)};")
+            known[tensor] = Code(writer.name_of(tensor), access.form)
         else:
-            loads[tensor] = Code(target.load.format(name=operand.name, index=operand.index), "Vec")
+            loads[tensor] = Code(access.load.format(name=operand.name, index=operand.index), access.form)
 
     element_sinks: list[Sink] = []
     row_sinks: list[Sink] = []
     for (index, output), value in zip(wanted, planner.roots, strict=False):
-        operand = Operand(planner.namer.named("p_", output.name), len(planner.tensors) + index)
+        operand = Operand(planner.namer.named("p_", output.name), len(planner.tensors) + index, output.is_exact)
         operands.append(operand)
-        pattern = target.row_macro + "(store_one, {name}, {value});" if output.per_row else target.store
-        sink = Sink(value, _store(pattern, operand), None if output.always else f"needs & {hex(1 << index)}")
+        sink = Sink(
+            value,
+            _store(_access(target, output.is_exact), operand, output.per_row),
+            None if output.always else f"needs & {hex(1 << index)}",
+        )
         (row_sinks if output.per_row else element_sinks).append(sink)
     for position, condition in zip(requirements, planner.roots[len(wanted) :], strict=True):
         element_sinks.append(Sink(condition, _test(target.broken, position)))
@@ -148,8 +183,18 @@ def plan_loop(
     return Loop(name, inputs, numbers, operands, prologue, passes, epilogue, scratch, list(requirements), len(outputs))
 
 
-def _store(pattern: str, operand: Operand) -> Callable[[Code], str]:
-    return lambda code: pattern.format(name=operand.name, index=operand.index, value=code.to("Vec").text)
+def _access(target: Target, is_exact: bool) -> Access:
+    return target.whole if is_exact else target.real
+
+
+def _number(number: Expr, index: int, target: Target) -> Code:
+    is_exact = number.category is Category.EXACT
+    return Code(_access(target, is_exact).number.format(index), "int64_t" if is_exact else "Wide")
+
+
+def _store(access: Access, operand: Operand, per_row: bool) -> Callable[[Code], str]:
+    pattern = access.store_one if per_row else access.store
+    return lambda code: pattern.format(name=operand.name, index=operand.index, value=code.to(access.form).text)
 
 
 def _test(pattern: str, position: int) -> Callable[[Code], str]:
@@ -160,7 +205,24 @@ def _statement(pattern: str) -> Callable[[Code], str]:
     return lambda code: pattern.format(code.to("Vec").text)
 
 
+def _fold_row(node: Expr, name: str, step: Pass, target: Target) -> Sink:
+    """Adds a reduction's start and finish to its pass, and returns what takes each of its terms."""
+    running, macro = f"running_{name}", target.row_macro
+    if node.category is not Category.EXACT:
+        step.before.append(f"{'Sum' if node.value == 'sum' else 'Vec'} {running} = {macro}(start_{node.value}, );")
+        step.after.append(f"const Vec {name} = {macro}(finish_{node.value}, {running});")
+        add = f"{running} = {macro}(add_to_{node.value}, {running}, {{}}{target.position});"
+        return Sink(node.args[0], _statement(add))
+    combine, start = _WHOLE_FOLDS[node.value]
+    step.before.append(f"Whole {running} = WHOLE({start});")
+    step.after.append(f"const Whole {name} = FOLD_ROW({combine}, {running});")
+    add = f"{running} = WHOLE({combine}(AT({running}), {target.live_lane.format('{}', start)}));"
+    return Sink(node.args[0], lambda code: add.format(code.in_a_lane()))
+
+
 def _is_costly(node: Expr) -> bool:
+    if node.category is Category.EXACT:
+        return False
     if node.op == "pow":
         return not (node.args[1].equals(2) or node.args[1].equals(3))
     return node.op == "div" or (node.op == "primitive" and node.value not in _CHEAP_PRIMITIVES)
@@ -169,7 +231,7 @@ def _is_costly(node: Expr) -> bool:
 def _plan_passes(
     planner: _Planner, target: Target, last_sinks: list[Sink], loads: dict[Expr, Code]
 ) -> tuple[list[Pass], list[str]]:
-    writer, known, macro = planner.writer, planner.known, target.row_macro
+    writer, known = planner.writer, planner.known
     depth: dict[Expr, int] = {}
     for node in planner.order:
         depth[node] = max((depth[argument] for argument in node.args), default=0) + (node.op == "reduce")
@@ -198,16 +260,11 @@ def _plan_passes(
             Sink(node, _statement(f"{row}[i / LANES] = {{}};")) for node, row in kept.items() if made_in[node] == index
         ]
         for node in layers[index] if index < len(layers) else ():
-            name, running = writer.name_of(node), f"running_{writer.name_of(node)}"
-            step.before.append(f"{'Sum' if node.value == 'sum' else 'Vec'} {running} = {macro}(start_{node.value}, );")
-            add = f"{running} = {macro}(add_to_{node.value}, {running}, {{}}{target.position});"
-            sinks.append(Sink(node.args[0], _statement(add)))
-            step.after.append(f"const Vec {name} = {macro}(finish_{node.value}, {running});")
+            sinks.append(_fold_row(node, writer.name_of(node), step, target))
         earlier = {node: Code(f"{row}[i / LANES]", "Vec") for node, row in kept.items() if made_in[node] < index}
         step.body = writer.deliver(sinks + (last_sinks if index == len(layers) else []), known, loads | earlier)
-        known.update(
-            {node: Code(writer.name_of(node), "Vec") for node in (layers[index] if index < len(layers) else ())}
-        )
+        for node in layers[index] if index < len(layers) else ():
+            known[node] = Code(writer.name_of(node), _access(target, node.category is Category.EXACT).form)
         passes.append(step)
     return passes, list(kept.values())
 
@@ -231,7 +288,9 @@ def plan_reduction(context: Context, name: str, target: Target) -> ReductionLoop
     steps = {}
     for step, given in parameters.items():
         planner = _Planner(context, [formulas[step]])
-        planner.known |= {number: Code(target.number.format(i), "Wide") for i, number in enumerate([*numbers, COUNT])}
+        places = {number.value: index for index, number in enumerate([*numbers, COUNT])}
+        read = [node for node in planner.order if node.op == "symbol" and node.value in places]
+        planner.known |= {node: _number(node, places[node.value], target) for node in read}
         planner.known |= {value: Code(planner.writer.name_of(value), "Vec") for value in given}
         body = planner.prologue(target, [])
         body += planner.writer.deliver([Sink(planner.roots[0], _statement("return {};"))], planner.known, {})

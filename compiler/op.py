@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from . import algebra, checks, reader
+from . import algebra, checks, reader, wholes
 from .declaration import Declaration, Kind, Requirement, declare
 from .differentiate import Seed, differentiate
 from .expr import FALSE, NONE, ZERO, Callee, Category, Expr, Level, Symbol, const, symbol, symbols_in, walk
 from .inline import inline
+from .roles import inferred_roles
 from .schema import Signature, Type
 from .scopes import Scopes
 
@@ -57,13 +58,30 @@ class Op:
     # The names that formulas use
 
     def role(self, index: int) -> str:
-        return self.declaration.roles.get(self.signature.parameters[index].name, "promoted")
+        return self._roles.get(self.signature.parameters[index].name, "promoted")
+
+    @cached_property
+    def _roles(self) -> dict[str, str]:
+        return (inferred_roles(self) if self._has_exact_indices else {}) | self.declaration.roles
+
+    @property
+    def _has_exact_indices(self) -> bool:
+        """The built-in losses only compare a class with a column, which their loops' own dtype does exactly."""
+        return not self.built_in and self.kind.is_fused
+
+    def is_exact_index(self, index: int) -> bool:
+        takes_part = self.signature.parameters[index].type in (Type.TENSOR, Type.SCALAR)
+        return takes_part and self._has_exact_indices and self.role(index) == "index"
 
     @cached_property
     def arguments(self) -> tuple[Expr, ...]:
         categories = {"bool": Category.BOOL}
         return tuple(
-            symbol(Symbol("argument", i, p.name, p.optional), p.type, category=categories.get(self.role(i)))
+            symbol(
+                Symbol("argument", i, p.name, p.optional, self.is_exact_index(i)),
+                p.type,
+                category=categories.get(self.role(i)),
+            )
             for i, p in enumerate(self.signature.parameters)
         )
 
@@ -84,9 +102,10 @@ class Op:
     def _per_result(self, role: str, pattern: str, optional: bool) -> tuple[Expr, ...]:
         results = self.signature.results
         only = f"{role}s" if self.returns_list else role
+        is_index = self._index_results if role == "result" else (False,) * len(results)
         return tuple(
             symbol(
-                Symbol(role, i, pattern.format(i) if results[1:] else only, optional),
+                Symbol(role, i, pattern.format(i) if results[1:] else only, optional, is_index[i]),
                 result.type,
                 Level.ROW if self.is_per_row(i) else None,
             )
@@ -143,17 +162,33 @@ class Op:
         return self.is_rowwise and self.forward[index].level is Level.ROW
 
     def result_rule(self, index: int) -> str:
-        """How the result's dtype follows from the promoted one: same, bool, number, wide or float."""
+        """How the result's dtype follows from the promoted one: same, bool, number, wide, float or index."""
         if self.declaration.result_dtype is not None:
             return self.declaration.result_dtype
         if self.kind is Kind.REDUCTION:
             return "float" if self.needs_float else "same"
+        if self._index_results[index]:
+            return "index"
         return _RULES[self.forward[index].category] if self.kind.is_fused else "same"
+
+    @cached_property
+    def _index_results(self) -> tuple[bool, ...]:
+        """Whole numbers that come from an index are int64, unless a written derivative needs them to be floats."""
+        declaration, none = self.declaration, (False,) * len(self.signature.results)
+        if not self._has_exact_indices or declaration.result_dtype is not None:
+            return none
+        found = tuple(
+            value.category in (Category.SAME, Category.NUMBER) and wholes.facts_of(inlined).from_index
+            for value, inlined in zip(self.forward, self.inlined_forward, strict=True)
+        )
+        return none if all(found) and (declaration.gradients or declaration.tangents) else found
 
     def category_of_result(self, index: int, args: Sequence[Expr]) -> Category:
         rule = self.result_rule(index)
         if rule == "bool":
             return Category.BOOL
+        if rule == "index":
+            return Category.NUMBER
         if rule == "float" or self.declaration.accepts == "floating":
             return Category.FLOAT
         promoted = (
@@ -176,7 +211,9 @@ class Op:
     def is_random(self) -> bool:
         if any(parameter.type is Type.GENERATOR for parameter in self.signature.parameters):
             return True
-        return not self.built_in and any(node.op == "call" and node.value.nonce for node in walk(self.forward))
+        return not self.built_in and any(
+            node.op in ("call", "recipe") and node.value.nonce for node in walk(self.forward)
+        )
 
     @cached_property
     def may_use_host(self) -> bool:
@@ -206,7 +243,10 @@ class Op:
             return ()
         if self.kind is Kind.COMPOSITE and not declaration.gradients:
             return ()
-        if all(self.result_rule(i) == "bool" for i in range(len(results))) or declaration.accepts == "integral":
+        if (
+            all(self.result_rule(i) in ("bool", "index") for i in range(len(results)))
+            or declaration.accepts == "integral"
+        ):
             return ()
         return tuple(
             i
@@ -221,7 +261,7 @@ class Op:
         return bool(self.differentiable_inputs)
 
     def is_differentiable(self, result: int) -> bool:
-        if not self.has_node or self.result_rule(result) == "bool":
+        if not self.has_node or self.result_rule(result) in ("bool", "index"):
             return False
         if not self.kind.is_fused or len(self.results) == 1:
             return True

@@ -3,12 +3,16 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from .algebra import make_list, settle
 from .errors import suggest
 from .expr import NONE, Expr, default_of
 from .schema import Parameter, Type
 
 if TYPE_CHECKING:
     from .op import Op
+
+
+_SPELLINGS = {"input": "self", "axis": "dim", "keepdims": "keepdim"}
 
 
 class NoOverloadError(Exception):
@@ -36,11 +40,16 @@ def _bind(
 ) -> list[Expr]:
     parameters = op.signature.parameters
     places = [parameter.name for parameter in parameters if not parameter.keyword_only]
+    if len(positional) > len(places) > 0 and parameters[len(places) - 1].type is Type.INTS and op.built_in:
+        # x.view(2, 3) and zeros(2, 3), where the sizes are all that is passed by position.
+        first, sizes = positional[: len(places) - 1], positional[len(places) - 1 :]
+        if places[:-1] in ([], ["self"]) and all(size.type is Type.INT for size in sizes):
+            positional = [*first, make_list(sizes)]
     if len(positional) > len(places):
         raise NoOverloadError(f"takes {len(places)} argument(s), but got {len(positional)}")
     given = dict(zip(places, positional, strict=False))
     for keyword, value in keywords.items():
-        name = "self" if keyword == "input" and op.built_in else keyword
+        name = _SPELLINGS.get(keyword, keyword) if op.built_in and op.signature.index(keyword) is None else keyword
         if op.signature.index(name) is None:
             raise NoOverloadError(f"has no argument '{name}'" + suggest(name, [p.name for p in parameters]))
         if name in given:
@@ -52,6 +61,7 @@ def _bind(
         argument = argument or fallbacks.get(parameter.name)
         if argument is None:
             raise NoOverloadError(f"is missing the argument '{parameter.name}'")
+        argument = settle(argument, Type.TENSORS) if parameter.type is Type.TENSORS else argument
         if not _accepts(parameter, argument, lenient):
             raise NoOverloadError(f"needs a {parameter.type.value} for '{parameter.name}', not a {argument.type.value}")
         bound.append(argument)

@@ -101,7 +101,7 @@ class OpPlan:
             grad = next(grad for i, grad in enumerate(op.grads) if op.is_differentiable(i))
             shape = next(iter(self._queries.values())) if op.is_rowwise else built_in_call("_shape", grad)
             mixed = sum(argument.type is Type.TENSOR for argument in op.arguments) > 1 or len(op.results) > 1
-            frame = op_by_op.Frame(shape, built_in_call("_dtype", grad), op.row_dim, cast_inputs=mixed)
+            frame = op_by_op.Frame(op, shape, built_in_call("_dtype", grad), cast_inputs=mixed)
             return op_by_op.lower_gradients(op, frame)
         return {index: self._hoist_queries(self._whole(index, gradient)) for index, gradient in op.gradients.items()}
 
@@ -113,7 +113,7 @@ class OpPlan:
         tensors = algebra.make_list([argument for argument in op.arguments if argument.type is Type.TENSOR])
         result = next(result for i, result in enumerate(op.results) if op.is_differentiable(i))
         frame = op_by_op.Frame(
-            built_in_call("_common_shape", tensors), built_in_call("_dtype", result), op.row_dim, cast_inputs=True
+            op, built_in_call("_common_shape", tensors), built_in_call("_dtype", result), cast_inputs=True
         )
         return op_by_op.lower_fused(op.written_tangents, frame, [op.is_per_row(i) for i in range(len(op.results))])
 
@@ -173,6 +173,9 @@ class OpPlan:
     def gradient_name(self, index: int) -> str:
         return f"gradient_{index}_{c_text.identifier(self.op.signature.parameters[index].name)}"
 
+    def role_name(self, index: int) -> str:
+        return "exact_index" if self.op.is_exact_index(index) else self.op.role(index)
+
     def callee_name(self, callee: Op) -> str:
         return callee.full_name if callee.built_in else f".{callee.full_name}"
 
@@ -213,7 +216,13 @@ class OpPlan:
         context = Context(op, self.slot_of, self.choices)
         optional = {p.alias for p in op.signature.parameters if p.written and p.optional}
         results = [
-            Output(value, result.value.name, op.is_per_row(i), always=op.signature.results[i].alias not in optional)
+            Output(
+                value,
+                result.value.name,
+                op.is_per_row(i),
+                op.signature.results[i].alias not in optional,
+                result.value.is_index,
+            )
             for i, (value, result) in enumerate(zip(op.forward, op.results, strict=True))
         ]
         tests = {i + 1: condition for i, (condition, _) in enumerate(op.requirements) if is_checked_in_loop(condition)}

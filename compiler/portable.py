@@ -4,7 +4,7 @@ A compiled module carries this, so that PyTorch can run the op where there is no
 keep it, so keys and node forms are only ever added. `_interpreter.py` reads it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from . import op_by_op
@@ -12,6 +12,7 @@ from .bindings import api_of
 from .checks import is_checked_in_loop
 from .declaration import Kind
 from .expr import Expr, default_of, local, walk
+from .functions import recipe_data
 from .op import Op
 from .plan import OpPlan
 from .schema import Type
@@ -77,13 +78,14 @@ def _formulas(op: Op) -> dict[str, Expr]:
     per_row = [op.is_per_row(index) for index in range(len(op.results))]
     inside = {name: condition for name, condition in conditions.items() if is_checked_in_loop(condition)}
     forward = {f"forward {index}": value for index, value in enumerate(op.detached_forward)}
-    frame = op_by_op.Frame(_SHAPE, _DTYPE, op.row_dim, cast_inputs=True)
+    frame = op_by_op.Frame(op, _SHAPE, _DTYPE, cast_inputs=True)
 
-    def lower(formulas: Mapping[str, Expr], rows: list[bool]) -> dict[str, Expr]:
-        return dict(zip(formulas, op_by_op.lower_fused(list(formulas.values()), frame, rows), strict=True))
+    def lower(formulas: Mapping[str, Expr], rows: list[bool], int64: Sequence[bool] = ()) -> dict[str, Expr]:
+        return dict(zip(formulas, op_by_op.lower_fused(list(formulas.values()), frame, rows, int64), strict=True))
 
     gradients = {f"gradient {index}": gradient for index, gradient in op_by_op.lower_gradients(op, frame).items()}
-    return conditions | lower(inside, []) | lower(forward, per_row) | gradients | lower(tangents, per_row)
+    int64 = [op.result_rule(index) == "index" for index in range(len(op.results))]
+    return conditions | lower(inside, []) | lower(forward, per_row, int64) | gradients | lower(tangents, per_row)
 
 
 def _value(node: Expr) -> Any:
@@ -92,6 +94,8 @@ def _value(node: Expr) -> Any:
     if node.op in ("symbol", "absent"):
         symbol = node.value if node.op == "symbol" else node.value.value
         return symbol.name if symbol.role == "local" else f"{symbol.role} {symbol.index}"
+    if node.op == "recipe":
+        return recipe_data(node.value)
     if node.op != "call":
         return node.value
     callee: Op = node.value.op

@@ -91,7 +91,7 @@ class _Drawer:
         if len(shape) > _MOST_DIMENSIONS or math.prod(max(size, 1) for size in shape) > _MOST_ELEMENTS:
             limit = f"{_MOST_DIMENSIONS} dimensions and {_MOST_ELEMENTS:,} elements"
             raise self._error(parameter, f"is larger than the limit of {limit}")
-        role = self._op.declaration.roles.get(parameter.name)
+        role = self._op.role(self._op.signature.parameters.index(parameter))
         domain = self._op.declaration.domain.get(parameter.name)
         values: NDArray[Any]
         if role == "bool":
@@ -162,7 +162,7 @@ def _layouts(op: Op) -> list[dict[str, Any]]:
         layout: dict[str, Any] = {}
         for parameter in tensors:
             shape = others if layout else first
-            if op.is_rowwise and op.declaration.roles.get(parameter.name) == "index":
+            if op.is_rowwise and op.role(op.signature.parameters.index(parameter)) == "index":
                 shape = [*first[:-1], 1]
             layout[parameter.name] = [shape, shape] if parameter.type is Type.TENSORS else shape
         if layout not in layouts:

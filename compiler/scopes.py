@@ -47,7 +47,7 @@ class Scopes:
 
     def requirement(self, formula: Formula) -> Expr:
         """One that asks about shapes or dtypes is checked before the loop, and one about elements inside it."""
-        outside = any(word in formula.code for word in (".shape", ".ndim", ".dtype", "size(", "numel(", "len("))
+        outside = any(word in formula.code for word in (".shape", ".ndim", ".dtype", "size(", "numel(", "len(", "dim("))
         return self._read(
             formula, "a requirement", set(), self._op.kind.is_fused and not outside, {"integral": INTEGRAL}
         )

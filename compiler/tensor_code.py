@@ -4,11 +4,13 @@ A temporary is consumed by the call that reads it, so memory is given back as ea
 read twice becomes a function of its own, which runs on first use: only what the wanted gradients need is computed.
 """
 
+import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from . import c_text
 from .expr import COMPARISONS, LOGIC, ONE, Expr, count_uses
+from .functions import recipe_data
 from .library import built_ins
 from .op import Op
 from .schema import Type
@@ -65,7 +67,7 @@ class TensorCode:
         return f"({self._truths[node]})" if node in self._truths else f"TRUTH({self._values[node]})"
 
     def _number(self, node: Expr) -> str:
-        return c_text.number(node.value) if node.is_const and node.type.is_number else f"gs_real({self._values[node]})"
+        return c_text.number(node.value) if node.is_const and node.type.is_number else f"gs_exact({self._values[node]})"
 
     def _condition(self, node: Expr) -> str | None:
         """C's own test, for a condition that involves no tensor."""
@@ -105,6 +107,9 @@ class TensorCode:
             )
         if node.op == "call":
             return self._call(node.value.op, values)
+        if node.op == "recipe":
+            recipe = c_text.string(json.dumps(recipe_data(node.value)))
+            return f"FOLLOW({recipe}, {len(values)}, {', '.join(values) or 'gs_none()'})"
         if node.op == "pow":
             number_exponent = args[0].type is Type.TENSOR and args[1].type is not Type.TENSOR
             return self._call(built_ins().ops["pow.Tensor_Scalar" if number_exponent else "pow.Tensor_Tensor"], values)

@@ -1,14 +1,15 @@
 """Writes inlined expressions as the statements of a loop, for the CPU and CUDA alike.
 
 A value has one of four forms in C. Scalar arguments and arithmetic on them are a Wide or a bool, and are computed once,
-before the loop. Everything else is a Vec or a Mask.
+before the loop. Everything else is a Vec or a Mask. Exact whole numbers have two more: int64_t, and Whole for a vector.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from . import c_text
+from . import c_text, wholes
+from .algebra import TO_WHOLE
 from .expr import COMPARISONS, LOGIC, NONE, Category, Expr, count_uses
 from .schema import Type
 
@@ -28,11 +29,22 @@ class Code:
 
     @property
     def is_scalar(self) -> bool:
-        return self.form in ("Wide", "bool")
+        return self.form in ("Wide", "bool", "int64_t")
+
+    def in_a_lane(self) -> str:
+        """One lane's value, as a plain C expression."""
+        patterns = {"Whole": "AT({})", "Vec": "LANE({})", "Mask": "(LANE({}) != 0)"}
+        return patterns[self.form].format(self.text) if self.form in patterns else str(self)
 
     def to(self, form: str) -> "Code":
-        if form == self.form or (self.form, form) == ("bool", "Wide"):
+        if form == self.form or (self.form == "bool" and form in ("Wide", "int64_t")):
             return self
+        if form in ("Wide", "int64_t"):
+            return Code(f"({form}){self}", form)
+        if form == "Whole":
+            return Code(f"WHOLE({self.in_a_lane()})", form)
+        if self.form == "Whole":
+            return Code(f"REAL({self.in_a_lane()})" if form == "Vec" else f"MASK({self.in_a_lane()} != 0)", form)
         if form == "bool":
             return Code(f"{self} != 0", form, False)
         if form == "Vec":
@@ -107,6 +119,8 @@ class Writer:
 
         uses = count_uses([sink.value for sink in sinks], is_leaf)
         scopes, conditions = _place(sinks, list(uses), is_leaf, known)
+        # What is read lane by lane needs a name, or it would be computed again for each.
+        by_lane = {argument for node in uses if wholes.works_on_wholes(node) for argument in node.args}
         blocks: dict[_Scope, list[Statement]] = {(): []}
         codes: dict[Expr, Code] = {}
         for node, count in uses.items():
@@ -128,6 +142,8 @@ class Writer:
                 and (
                     count > 1
                     or node in self._names
+                    or code.form == "Whole"
+                    or (node in by_lane and not code.is_scalar)
                     or node in (always_named or ())
                     or len(code.text) > _LONGEST_EXPRESSION
                 )
@@ -152,11 +168,14 @@ class Writer:
         op = node.op
         if op == "const":
             text = c_text.number(node.value) if node.type.is_number else "0"
-            return Code(text, "bool" if node.type is Type.BOOL else "Wide", not text.startswith("-"))
+            form = "bool" if node.type is Type.BOOL else "int64_t" if node.category is Category.EXACT else "Wide"
+            return Code(text, form, not text.startswith("-"))
         if op == "absent":
             return Code(f"ABSENT({self._slot_of(node.value)})", "bool")
         if op in ("eq", "ne") and any(argument.type is Type.STR for argument in node.args):
             return self._compare_text(node, args)
+        if wholes.works_on_wholes(node):
+            return _whole_code(node, args)
         scalar = op in _SCALAR_OPS and all(argument.is_scalar for argument in args)
         number, truth = ("Wide", "bool") if scalar else ("Vec", "Mask")
         if op == "where":
@@ -180,7 +199,8 @@ class Writer:
         if op == "neg":
             return Code(f"-{'(Wide)' if scalar else ''}{args[0].to(number)}", number, False)
         if op in _SIGNS:
-            widen = "(Wide)" if scalar and (args[0].form == "bool" or node.args[0].op != "symbol") else ""
+            is_wide = args[0].form == "int64_t" or (args[0].form == "Wide" and node.args[0].op == "symbol")
+            widen = "(Wide)" if scalar and not is_wide else ""
             return Code(
                 f"{widen}{args[0].to(number)} {_SIGNS[op]} {args[1].to(number)}",
                 truth if op in COMPARISONS else number,
@@ -198,6 +218,21 @@ class Writer:
         position = choices.index(text.value) if text is not NONE and text.value in choices else -1
         present = f"!ABSENT({self._slot_of(name)}) && " if name.op == "symbol" and name.value.optional else ""
         return Code(f"{'!' if node.op == 'ne' else ''}({present}{args[at]} == {position})", "bool", node.op == "eq")
+
+
+def _whole_code(node: Expr, args: Sequence[Code]) -> Code:
+    name, lanes = wholes.name_of(node), [argument.in_a_lane() for argument in args]
+    if name in COMPARISONS:
+        text = f"{lanes[0]} {COMPARISONS[name]} {lanes[1]}"
+    elif name == "where":
+        text = f"{lanes[0]} ? {lanes[1]} : {lanes[2]}"
+    elif name in (TO_WHOLE, *wholes.ROUNDINGS):
+        text = f"(int64_t){lanes[0]}"
+    else:
+        text = f"whole_{name}({', '.join(lanes)})"
+    if all(argument.is_scalar for argument in args):
+        return Code(text, "bool" if name in COMPARISONS else "int64_t", name not in (*COMPARISONS, "where"))
+    return Code(f"MASK({text})", "Mask") if name in COMPARISONS else Code(f"WHOLE({text})", "Whole")
 
 
 _Scope: TypeAlias = tuple[tuple[object, int], ...]

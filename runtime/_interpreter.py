@@ -9,20 +9,20 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
+from types import MethodDescriptorType
 from typing import Any
 
-from . import _C, _dtypes, _ops
+import gradsmith
 
-_ARITHMETIC: dict[str, Callable[..., Any]] = {
-    **{
-        name: getattr(operator, name)
-        for name in ("add", "sub", "mul", "neg", "pow", "lt", "le", "gt", "ge", "eq", "ne")
-    },
-    "div": operator.truediv,
-}
+from . import _ops
+from ._on_numbers import OPERATORS, arithmetic, pointwise
+from ._recipes import follow
+
 _LOGIC = {"and": "logical_and", "or": "logical_or", "not": "logical_not"}
 _FUNCTIONAL_NAMES = {"log_sigmoid": "logsigmoid", "cross_entropy_loss": "cross_entropy"}
-_METHODS = ("view", "expand", "view_as", "expand_as", "reshape_as", "contiguous", "type_as", "sum_to_size")
+# PyTorch's own floor_divide has no derivative.
+_ROUNDING_MODES = {"_trunc_divide": "trunc", "floor_divide": "floor"}
+_INDEX_DTYPES = ("int64", "int32", "uint8")
 
 
 def _kept_sizes(sizes: Sequence[int], dim: int) -> list[int]:
@@ -40,6 +40,7 @@ _ON_SIZES: dict[str, Callable[..., Any]] = {
     "_join": lambda left, right: [*left, *right],
     "_kept_sizes": _kept_sizes,
     "_reduced_count": lambda sizes, dim: sizes[dim] if sizes else 1,
+    "alias": lambda x: x.view(x.shape),
     "_spread": lambda x, sizes: x.expand(sizes),
     "_softmax": lambda x, dim: x.softmax(dim),
     "_log_softmax": lambda x, dim: x.log_softmax(dim),
@@ -59,6 +60,10 @@ class Backend:
     def detach(self, value: Any) -> Any:
         return value.detach() if self.is_tensor(value) else value
 
+    def require(self, holds: Any, error: Exception) -> None:
+        if not (holds.all() if self.is_tensor(holds) else holds):
+            raise error
+
     def promote(self, values: Sequence[Any]) -> Any:
         """The dtype of tensors and numbers together, by PyTorch's three ranks."""
         library = self.library
@@ -74,19 +79,24 @@ class Backend:
 
     def result_dtype(self, rule: str, promoted: Any) -> Any:
         library = self.library
-        if rule == "bool":
-            return library.bool
+        if rule in ("bool", "index"):
+            return library.bool if rule == "bool" else library.int64
         if rule == "same" or promoted.is_floating_point or (rule == "number" and promoted != library.bool):
             return promoted
         return library.get_default_dtype() if rule == "float" else library.int64
 
     def function(self, name: str) -> Callable[..., Any]:
         library = self.library
-        if name == "_trunc_divide":
-            return functools.partial(library.div, rounding_mode="trunc")
-        functional = getattr(library.nn.functional, _FUNCTIONAL_NAMES.get(name, name), None)
-        public = None if name in _METHODS else getattr(library, name, None)
-        found: Callable[..., Any] = public or functional or getattr(library.Tensor, name)
+        if name in _ROUNDING_MODES:
+            return functools.partial(library.div, rounding_mode=_ROUNDING_MODES[name])
+        # PyTorch has an op where gradsmith has it. Elsewhere its name may mean something else, as `F.unfold` does.
+        if name in vars(_ops)["__all__"]:
+            owner = library
+        elif isinstance(getattr(gradsmith.Tensor, name, None), MethodDescriptorType):
+            owner = library.Tensor
+        else:
+            owner, name = library.nn.functional, _FUNCTIONAL_NAMES.get(name, name)
+        found: Callable[..., Any] = getattr(owner, name)
         return found
 
 
@@ -116,7 +126,8 @@ class Evaluation:
             self.promoted = promoted_dtype(form, backend, arguments)
             results = [backend.result_dtype(result["rule"], self.promoted) for result in form["results"]]
             dtype = functools.reduce(backend.library.promote_types, results, self.promoted)
-            if not dtype.is_floating_point and (form["needs_float"] or dtype == backend.library.bool):
+            has_indices = any(parameter["role"] == "index" for parameter in form["parameters"])
+            if not dtype.is_floating_point and (form["needs_float"] or has_indices or dtype == backend.library.bool):
                 dtype = backend.library.float64 if form["needs_float"] else backend.library.int64
             if dtype.is_floating_point and dtype.itemsize < 4:  # as in PyTorch's own kernels, only the result is narrow
                 dtype = backend.library.float32
@@ -125,9 +136,9 @@ class Evaluation:
     def forward(self) -> Any:
         form, backend = self._form, self._backend
         for index, (exception, message) in enumerate(form["requirements"]):
-            holds = self._formula(f"requirement {index}")
-            if not (holds.all() if backend.is_tensor(holds) else holds):
-                raise getattr(builtins, exception)(f"{form['name']}: {message}")
+            backend.require(
+                self._formula(f"requirement {index}"), getattr(builtins, exception)(f"{form['name']}: {message}")
+            )
         if form["kind"] == "composite":
             value = self._formula("forward")
             if form["results"][0]["type"] != "Tensor":
@@ -194,8 +205,10 @@ class Evaluation:
         backend = self._backend
         if kind == "call":
             return self._call(value, args)
-        if kind in _ARITHMETIC:
-            return _ARITHMETIC[kind](*args) if any(map(backend.is_tensor, args)) else _on_numbers(kind, args)
+        if kind == "recipe":
+            return follow(value, backend.library, args, self._device)
+        if kind in OPERATORS:
+            return OPERATORS[kind](*args) if any(map(backend.is_tensor, args)) else arithmetic(kind, args)
         if kind in _LOGIC:
             return backend.function(_LOGIC[kind])(*self._tensors(args)) if backend.is_tensor(args[0]) else not args[0]
         simple: dict[str, Callable[[], Any]] = {
@@ -244,9 +257,10 @@ class Evaluation:
         on_numbers = callee["pointwise"] and not any(map(backend.is_tensor, args))
         args = args if on_numbers else self._tensors(args, [bool(how and how[1]) for how in passed])
         positional = [argument for argument, how in zip(args, passed, strict=True) if how and not how[0]]
-        keywords = {how[0]: argument for argument, how in zip(args, passed, strict=True) if how and how[0]}
+        # None is the default wherever it is allowed, and some of PyTorch's functions only take it that way.
+        keywords = {how[0]: a for a, how in zip(args, passed, strict=True) if how and how[0] and a is not None}
         if on_numbers:
-            return getattr(_ops, name)(_exact(positional[0]), *positional[1:], **keywords).item()
+            return pointwise(name, positional, keywords)
         return backend.function(name)(
             *positional, **keywords, **({"device": self._device} if callee["factory"] else {})
         )
@@ -264,11 +278,15 @@ def promoted_dtype(form: Mapping[str, Any], backend: Backend, arguments: Sequenc
     if any(getattr(value.dtype, "is_complex", False) for value in arguments if backend.is_tensor(value)):
         raise NotImplementedError(f"{form['name']}: not implemented for complex tensors; formulas have real numbers")
     pairs = zip(form["parameters"], arguments, strict=True)
+    given = [(p, v) for p, v in pairs if v is not None and p["type"] in ("Tensor", "Scalar")]
+    for parameter, value in given:
+        if parameter["role"] in ("index", "bool"):
+            _check_role(form["name"], parameter, backend.promote([value]), backend.library)
+    accepts = form["accepts"]
     promoted = backend.promote(
-        [v for p, v in pairs if v is not None and p["role"] == "promoted" and p["type"] in ("Tensor", "Scalar")]
-        or [0.0]
+        [v for p, v in given if p["role"] == "promoted"] or [0 if accepts == "integral" else 0.0]
     )
-    floating, accepts = promoted.is_floating_point, form["accepts"]
+    floating = promoted.is_floating_point
     if (accepts, floating) in (("floating", False), ("integral", True)) or (
         accepts == "numeric" and promoted == backend.library.bool
     ):
@@ -276,14 +294,8 @@ def promoted_dtype(form: Mapping[str, Any], backend: Backend, arguments: Sequenc
     return promoted
 
 
-def _exact(number: Any) -> Any:
-    return _C.tensor_from_data(number, _dtypes.float64)
-
-
-def _on_numbers(kind: str, numbers: Sequence[Any]) -> Any:
-    """Python's arithmetic, except where it would raise or go complex and IEEE's has an answer."""
-    try:
-        result = _ARITHMETIC[kind](*numbers)
-    except ArithmeticError:
-        result = 1j
-    return _ARITHMETIC[kind](_exact(numbers[0]), *numbers[1:]).item() if isinstance(result, complex) else result
+def _check_role(op: str, parameter: Mapping[str, Any], dtype: Any, library: Any) -> None:
+    if parameter["role"] == "bool" and dtype != library.bool:
+        raise RuntimeError(f"{op}: '{parameter['name']}' must be a boolean tensor, not {dtype}")
+    if parameter["role"] == "index" and dtype not in [getattr(library, name) for name in _INDEX_DTYPES]:
+        raise RuntimeError(f"{op}: '{parameter['name']}' must hold int64 (Long) indices, not {dtype}")

@@ -26,7 +26,7 @@ class Entry:
 
 
 def _is_plain_name(name: str) -> bool:
-    reserved = r"(t[0-9]+|a[0-9]+|width|pi|inf|nan|name|kind|let|forward|__.*)"
+    reserved = r"(t[0-9]+|a[0-9]+|width|pi|inf|nan|name|kind|let|forward|roles|__.*)"
     return (
         name.isascii()
         and name.isidentifier()
@@ -47,6 +47,15 @@ def _parameter_names(function: Callable[..., Any], places: Sequence[int | str]) 
         place if isinstance(place, str) else parameters[place] if place < len(parameters) else "" for place in places
     ]
     return [name if _is_plain_name(name) else f"a{index}" for index, name in enumerate(names)]
+
+
+def _would_round(plain: str, with_roles: str, all_int64: bool) -> bool:
+    """Whether a function of integers alone would run in a loop of floats, and keeps its dtypes if they are indices."""
+    from ..compiler.library import Library
+
+    before, after = (next(iter(Library(text.encode(), "<fuse>").ops.values())) for text in (plain, with_roles))
+    kept = ("float", "bool", *["index"] * all_int64)
+    return before.needs_float and all(after.result_rule(index) in kept for index in range(len(after.results)))
 
 
 def trace(function: Callable[..., Any], places: Sequence[int | str], kinds: Sequence[tuple[Any, ...]]) -> Entry:
@@ -88,9 +97,15 @@ def trace(function: Callable[..., Any], places: Sequence[int | str], kinds: Sequ
     lets = recording.lets_behind(results)
     lines += ["  let:"] * bool(lets) + [f"    {let}: {json.dumps(formula)}" for let, formula in lets.items()]
     lines += ["  forward:", *(f"    - {json.dumps(result.text)}" for result in results)]
+    text = "\n".join(lines) + "\n"
+    integers = [index for index in tensors if index not in masks and not dtypes[index].is_floating_point]
+    with_roles = f"{text}  roles: {{{', '.join(f'{names[index]}: index' for index in integers)}}}\n"
+    has_floats = any(dtypes[index].is_floating_point for index in tensors)
+    all_int64 = all(str(dtypes[index]).endswith(".int64") for index in integers)
+    exact = integers and (has_floats or _would_round(text, with_roles, all_int64))
     return Entry(
         name=name,
-        text="\n".join(lines) + "\n",
+        text=with_roles if exact else text,
         passed=passed,
         tensors=tensors,
         kept=[result.extent is Extent.KEPT for result in results],

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
+from torch._subclasses.fake_tensor import is_fake
 
 from .._interpreter import Backend, Evaluation
 from .._tree import as_tuple
@@ -16,6 +17,15 @@ class TorchBackend(Backend):
             with torch.no_grad():
                 return value.clone()
         return super().detach(value)
+
+    def require(self, holds: Any, error: Exception) -> None:
+        """Under `vmap` the whole batch is tested. A tensor that is only being traced is tested when its graph runs."""
+        while isinstance(holds, torch.Tensor) and torch._C._functorch.is_functorch_wrapped_tensor(holds):
+            holds = torch._C._functorch.get_unwrapped(holds)
+        if isinstance(holds, torch.Tensor) and (holds.is_meta or is_fake(holds)):
+            torch._assert_async(holds.all(), str(error))
+        else:
+            super().require(holds, error)
 
 
 def with_tensors(template: Sequence[Any], tensors: Sequence[Any]) -> list[Any]:

@@ -11,10 +11,35 @@ from gradsmith.compiler.library import Library
 
 HEAD = "- name: f(Tensor x, Tensor y, float eps=1e-3) -> Tensor\n"
 ROWS = HEAD + "  kind: rowwise\n"
+WHOLE = HEAD + "  kind: composite\n"
 
 # The mark is where the caret must start.
 MISTAKES = [
     (HEAD + "  forward: x * ‸sigmod(x)", "unknown function 'sigmod' in the forward of 'f'; did you mean 'sigmoid'?"),
+    (HEAD + "  forward: ‸tahn(x)", "did you mean 'tanh'"),
+    (HEAD + "  forward: ‸epx(x)", "did you mean 'exp'"),
+    (HEAD + "  forward: ‸ReLU(x)", "did you mean 'relu'"),
+    (HEAD + "  kind: ‸fused\n  forward: x", "one of pointwise, rowwise, reduction, composite"),
+    (HEAD + "  kind: ‸kernal\n  forward: x", "one of pointwise, rowwise, reduction, composite"),
+    (HEAD + "  forward: x\n  ‸cuda: host", "neither a field nor an input"),
+    (HEAD + "  forward: ‸flip(x, [0])", "kind: composite"),
+    (HEAD + "  forward: x ‸& y", "write 'and'"),
+    (WHOLE + "  forward: x ‸^ y", "bitwise_xor"),
+    (WHOLE + "  forward: ‸einsun('i', x)", "did you mean 'einsum'"),
+    (WHOLE + "  forward: linalg.‸sdv(x)", "did you mean 'svd'"),
+    (HEAD + "  forward: ‸norm(x)\n- name: norm(Tensor x) -> Tensor\n  forward: x", "not defined until line 3"),
+    (WHOLE + "  forward: ‸pad(x)", "missing a required argument: 'pad'"),
+    (WHOLE + "  forward: ‸roll(x, 1, dim=0)", "did you mean 'dims'"),
+    (WHOLE + "  forward: ‸relu6(x, inplace=True)", "cannot take 'inplace'"),
+    (WHOLE + "  forward: x.‸exponential_()", "clone() it first"),
+    (WHOLE + "  forward: x.‸relu_()", "write 'relu'"),
+    (WHOLE + "  forward: x.‸backward()", "unknown function"),
+    (WHOLE + "  forward: ‸load('x')", "unknown function"),
+    (WHOLE + "  forward: x[::‸-1]", "flip()"),
+    (WHOLE + "  forward: x[:‸x.size(0) / 2]", "'//' keeps a size whole"),
+    (WHOLE + "  forward: x[0, ‸eps]", "an index must be an int"),
+    ("- name: f(Tensor? b) -> Tensor\n  kind: composite\n  forward: ‸b[0]", "may be None"),
+    ("- name: f(Tensor? b) -> Tensor\n  kind: composite\n  forward: roll(‸b, 1)", "may be None"),
     (HEAD + "  forward: x.‸sqr()", "did you mean 'sqrt'"),
     (HEAD + "  forward: x\n  ‸backward: grad", "each one's gradient goes under its name"),
     (HEAD + "  kind: rowwise\n  forward: x / ‸std(x)", "a row's variance is"),

@@ -139,16 +139,6 @@ def path(op_file):
     return op_file(OPS)
 
 
-@pytest.fixture(scope="module", params=[gradsmith, torch], ids=["gradsmith", "pytorch"])
-def library(request):
-    return request.param
-
-
-@pytest.fixture(scope="module")
-def ops(library, path):
-    return (gradsmith.load_ops if library is gradsmith else gradsmith.load_torch_ops)(path)
-
-
 def normal(*shapes):
     rng = np.random.default_rng(0)
     return [rng.normal(size=shape) for shape in shapes]

@@ -10,6 +10,7 @@ static bool run_over(GsCudaLoop loop, const GsTensor *shape, int count, const Gs
     it.input_count = count - 1;
     it.output_count = 1;
     it.compute = GS_INT64;
+    it.exact = 0;
     it.whole_rows = false;
     it.numbers = numbers;
     it.needs = it.absent = 0;

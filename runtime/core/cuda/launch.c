@@ -59,7 +59,7 @@ static bool can_pack(const GsIteration *it, const Argument *argument) {
             addresses % (operand->dtype == GS_BOOL ? GS_CUDA_PACK : 16))
             return false;
     }
-    return true;
+    return !it->exact;
 }
 
 static bool launch_elements(const GsCudaLoop *loop, const GsIteration *it, Argument *argument, int type) {
@@ -107,7 +107,7 @@ static void describe(Argument *argument, const GsCudaLoop *loop, const GsIterati
         GsCudaOperand *operand = &argument->operands[k];
         operand->dtype = array->dtype;
         if (k < it->input_count && loop->constants >> k & 1) {
-            gs_convert_one(&operand->constant, it->compute, array->data, array->dtype);
+            gs_convert_one(&operand->constant, gs_loop_dtype(it->compute, it->exact, k), array->data, array->dtype);
         } else if ((operand->data = array->data)) {
             for (int d = 0; d < ndim; d++)
                 operand->strides[d] = array->strides[last - d];

@@ -14,6 +14,7 @@ typedef struct {
     PyTypeObject *node_type; /* made on first use */
     PyObject *result_type;   /* a named tuple, made on first use */
     uint64_t differentiable; /* a bit for each such parameter */
+    uint64_t exact[2];       /* a bit for each operand that its forward and its backward loop take as int64 */
     int written;             /* the first parameter that it writes, or -1 */
     const int8_t *layout;    /* the op's, which an older module lacks */
     GsCudaKernel cuda[2];    /* its forward and backward loops */
@@ -57,6 +58,7 @@ GsValue gs_run_through_host(const GsOp *op, const GsValue *arguments);
     X(masked_fill, "masked_fill")                                                                                      \
     X(overwrite, "_overwrite")                                                                                         \
     X(pack, "_pack")                                                                                                   \
+    X(pow, "pow.Tensor_Tensor")                                                                                        \
     X(restride, "_restride")                                                                                           \
     X(scatter, "_scatter_")                                                                                            \
     X(view, "view")                                                                                                    \
@@ -88,7 +90,7 @@ GsFrame gs_open_frame(const GsOp *op, GsValue *slots, const GsValue *arguments);
 void gs_close_frame(GsFrame *frame);
 GsValue gs_evaluate(GsFrame *frame, GsFormula formula);
 uint64_t gs_absent_arguments(const GsOp *op, const GsValue *arguments);
-/* Checks a text against its parameter's choices, and points it at the op's own copy. */
+/* Checks a text against its parameter's choices, and points it at a copy that lasts. */
 bool gs_choose(const GsParameter *parameter, GsValue *text);
 
 /* Generated loops (fused.c, launch.c, reduction.c) */
@@ -96,6 +98,8 @@ bool gs_choose(const GsParameter *parameter, GsValue *text);
 /* Set while another framework is the caller. Results are then contiguous, whatever the inputs' layout. */
 extern _Thread_local bool gs_is_guest;
 
+/* For GsOpState's `exact`. */
+uint64_t gs_find_exact_operands(const GsOp *op, bool backward);
 /* With a `target`, the one result is written there. */
 GsValue gs_run_fused(const GsOp *op, const GsValue *arguments, GsTensor *target);
 /* A pointwise op of numbers alone, as a number. */

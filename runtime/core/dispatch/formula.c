@@ -29,12 +29,24 @@ GsValue gs_evaluate(GsFrame *frame, GsFormula formula) {
     return gs_failure();
 }
 
+/* A Node may hold a text for any length of time, so each different one is kept for good. */
+static const char *lasting(const char *text) {
+    static PyObject *kept;
+    PyObject *copy = kept || (kept = PyDict_New()) ? PyBytes_FromString(text) : NULL;
+    PyObject *earlier = copy ? PyDict_GetItem(kept, copy) : NULL;
+    const bool ok = earlier || (copy && PyDict_SetItem(kept, copy, copy) == 0);
+    const char *result = ok ? PyBytes_AsString(earlier ? earlier : copy) : NULL;
+    gs_let_go(copy);
+    return result;
+}
+
 bool gs_choose(const GsParameter *parameter, GsValue *text) {
     char listed[300] = "";
     for (int i = 0; parameter->choices[i]; i++) {
-        if (strcmp(parameter->choices[i], text->text) == 0 || parameter->choices[i][0] == '\n') {
-            *text = (GsValue){.kind = GS_TEXT, .count = i, .text = parameter->choices[i]};
-            return true;
+        const char *choice = parameter->choices[i];
+        if (strcmp(choice, text->text) == 0 || choice[0] == '\n') {
+            *text = (GsValue){.kind = GS_TEXT, .count = i, .text = choice[0] == '\n' ? lasting(text->text) : choice};
+            return text->text != NULL;
         }
     }
     for (int i = 0; parameter->choices[i]; i++)
@@ -170,4 +182,8 @@ static void *invoke(const GsFunction *function, void *self, void *const *argumen
     return gs_invoke(function, self, (PyObject *const *)arguments, count, keywords);
 }
 
-const GsRuntime gs_runtime = {GS_ABI_VERSION, call, list, pick, same, truth, share, invoke};
+static GsValue follow(GsFrame *frame, const char *recipe, int count, GsValue *arguments) {
+    return finish(frame, frame->failed ? gs_failure() : gs_follow_recipe(recipe, count, arguments), count, arguments);
+}
+
+const GsRuntime gs_runtime = {GS_ABI_VERSION, call, list, pick, same, truth, share, invoke, follow};

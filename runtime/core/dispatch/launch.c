@@ -1,5 +1,7 @@
 #include "dispatch/launch.h"
 
+#include <math.h>
+
 #include "machine/isa.h"
 
 enum { MOST_INPUTS = GS_MAX_PARAMETERS + 2 * GS_MAX_RESULTS };
@@ -17,6 +19,21 @@ void gs_read_numbers(const GsKernel *kernel, const GsValue *slots, GsNumber *num
             numbers[i] = (GsNumber){(double)integer, integer};
     }
 }
+
+uint64_t gs_find_exact_operands(const GsOp *op, bool backward) {
+    const GsKernel *kernel = backward ? op->fused_backward : op->fused_forward;
+    uint64_t exact = 0;
+    for (int k = 0; kernel && k < kernel->input_count + (backward ? 0 : op->result_count); k++) {
+        const int slot = k < kernel->input_count ? kernel->inputs[k] : gs_result_slot(op) + k - kernel->input_count;
+        if (slot < gs_result_slot(op))
+            exact |= (uint64_t)(op->parameters[slot].role == GS_ROLE_EXACT_INDEX) << k;
+        else if (slot < gs_grad_slot(op))
+            exact |= (uint64_t)(op->results[slot - gs_result_slot(op)].rule == GS_RESULT_INDEX) << k;
+    }
+    return exact;
+}
+
+static uint64_t exact_operands(const GsLaunch *launch) { return gs_state(launch->op)->exact[launch->backward]; }
 
 static GsLoop loop_of(const GsLaunch *launch) {
     return launch->kernel->loops[gs_dtypes[launch->compute].loop_type][gs_isa()];
@@ -36,7 +53,7 @@ static bool try_directly(const GsLaunch *launch, const GsNumber *numbers, int *s
     const GsKernel *kernel = launch->kernel;
     _Alignas(GS_VECTOR_BYTES) char splats[MOST_INPUTS][GS_VECTOR_BYTES];
     GsOperand operands[GS_MAX_OPERANDS];
-    if (launch->on_cuda || launch->row_dim >= 0 || launch->elements >= 2 * GS_TASK_ELEMENTS)
+    if (launch->on_cuda || launch->row_dim >= 0 || launch->elements >= 2 * GS_TASK_ELEMENTS || exact_operands(launch))
         return false;
     for (int k = 0; k < kernel->input_count + launch->output_count; k++) {
         const bool is_input = k < kernel->input_count;
@@ -113,6 +130,7 @@ static int iterate(const GsLaunch *launch, const GsNumber *numbers) {
     it.output_count = launch->output_count;
     it.loop = loop_of(launch);
     it.compute = launch->compute;
+    it.exact = exact_operands(launch);
     it.scratch_rows = kernel->scratch_rows;
     it.numbers = numbers;
     it.needs = launch->needs;
@@ -122,8 +140,9 @@ static int iterate(const GsLaunch *launch, const GsNumber *numbers) {
         if (value.kind == GS_TENSOR) {
             describe(launch, &it.arrays[k], value.tensor, gs_is_per_row(launch->op, kernel->inputs[k]), it.ndim);
         } else {
-            gs_write_number((char *)&constants[k], it.compute, number_in(value));
-            describe_constant(&it.arrays[k], (char *)&constants[k], it.compute, it.ndim);
+            const GsDtype dtype = gs_loop_dtype(it.compute, it.exact, k);
+            gs_write_number((char *)&constants[k], dtype, number_in(value));
+            describe_constant(&it.arrays[k], (char *)&constants[k], dtype, it.ndim);
         }
     }
     for (int k = 0; k < it.output_count; k++) {
@@ -197,27 +216,33 @@ GsShape gs_launch_rows_shape(const GsLaunch *launch) {
     return rows;
 }
 
+/* As in Python, 2 ** -1 is a half. */
+static bool is_whole_power(double base, double exponent) { return exponent >= 0 && fabs(pow(base, exponent)) < 0x1p63; }
+
 GsValue gs_run_on_numbers(const GsOp *op, const GsValue *arguments) {
     const GsKernel *kernel = op->fused_forward;
     bool real = op->needs_float || op->accepts == GS_ACCEPTS_FLOATING;
     for (int i = 0; i < op->parameter_count; i++)
         real |= arguments[i].kind == GS_FLOAT;
+    real |= op == gs_ops.pow && !is_whole_power(gs_real(arguments[0]), gs_real(arguments[1]));
     if (real && op->accepts == GS_ACCEPTS_INTEGRAL)
         return gs_fail(PyExc_TypeError, "%s needs whole numbers", op->name);
     const GsDtype compute = real ? GS_FLOAT64 : GS_INT64;
+    const uint64_t exact = gs_state(op)->exact[0];
     _Alignas(GS_VECTOR_BYTES) char vectors[GS_MAX_PARAMETERS + 1][GS_VECTOR_BYTES];
     GsOperand operands[GS_MAX_PARAMETERS + 1];
     GsNumber numbers[GS_MAX_PARAMETERS];
     gs_read_numbers(kernel, arguments, numbers);
     for (int k = 0; k <= kernel->input_count; k++) {
         if (k < kernel->input_count)
-            splat_number(vectors[k], compute, arguments[kernel->inputs[k]]);
+            splat_number(vectors[k], gs_loop_dtype(compute, exact, k), arguments[kernel->inputs[k]]);
         operands[k] = (GsOperand){vectors[k], 0, 0};
     }
     const GsTile tile = {1, GS_VECTOR_BYTES / 8, operands, numbers, 1, gs_absent_arguments(op, arguments), NULL};
     const int status = kernel->loops[gs_dtypes[compute].loop_type][gs_isa()](&tile);
     if (status)
         return gs_break_requirement(&op->requirements[status - 1]);
-    const GsValue result = gs_read_number(vectors[kernel->input_count], compute);
+    const GsValue result =
+        gs_read_number(vectors[kernel->input_count], gs_loop_dtype(compute, exact, kernel->input_count));
     return op->results[0].rule == GS_RESULT_BOOL ? gs_flag(gs_real(result) != 0) : result;
 }

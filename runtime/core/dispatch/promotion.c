@@ -20,6 +20,10 @@ static inline void note(Ranks *ranks, GsValue value) {
         ranks->by_rank[rank] = dtype;
 }
 
+static inline bool has_any(const Ranks *ranks) {
+    return ranks->by_rank[0] >= 0 || ranks->by_rank[1] >= 0 || ranks->by_rank[2] >= 0;
+}
+
 static inline GsDtype winner(const Ranks *ranks) {
     int dtype = -1;
     for (int rank = 0; rank < 3; rank++)
@@ -41,6 +45,7 @@ GsDtype gs_result_dtype(GsResultRule rule, GsDtype promoted) {
     case GS_RESULT_NUMBER: return promoted == GS_BOOL ? GS_INT64 : promoted;
     case GS_RESULT_WIDE: return gs_is_floating(promoted) ? promoted : GS_INT64;
     case GS_RESULT_FLOAT: return gs_is_floating(promoted) ? promoted : gs_default_dtype;
+    case GS_RESULT_INDEX: return GS_INT64;
     default: return promoted;
     }
 }
@@ -74,7 +79,8 @@ static bool check_role(const GsParameter *parameter, GsValue value, GsDtype prom
         return dtype == GS_BOOL || GS_REFUSE(PyExc_RuntimeError, "'%s' must be a boolean tensor, not %s",
                                              parameter->name, gs_dtypes[dtype].name);
     case GS_ROLE_INDEX:
-        return dtype == GS_INT64 || dtype == GS_UINT8 ||
+    case GS_ROLE_EXACT_INDEX:
+        return dtype == GS_INT64 || dtype == GS_UINT8 || (dtype == GS_INT32 && parameter->role != GS_ROLE_INDEX) ||
                GS_REFUSE(PyExc_RuntimeError, "'%s' must hold int64 (Long) indices, not %s", parameter->name,
                          gs_dtypes[dtype].name);
     case GS_ROLE_FITS:
@@ -114,12 +120,19 @@ bool gs_promote_arguments(const GsOp *op, const GsValue *arguments, GsPromotion 
         else if (arguments[i].kind != GS_NONE && (parameter->role != GS_ROLE_FITS || arguments[i].kind != GS_INT))
             others |= (uint64_t)1 << i;
     }
+    const bool has_indices = gs_state(op)->exact[0];
+    if (has_indices && op->accepts == GS_ACCEPTS_INTEGRAL && !has_any(&ranks))
+        note(&ranks, gs_int(0));
     const GsDtype promoted = winner(&ranks);
     for (; others; others &= others - 1)
         if (!check_role(&op->parameters[__builtin_ctzll(others)], arguments[__builtin_ctzll(others)], promoted))
             return false;
-    return gs_settle_dtypes(op, promoted, promotion) &&
-           (promotion->compute != GS_INT32 || check_whole_numbers(op, arguments, promoted));
+    if (!gs_settle_dtypes(op, promoted, promotion))
+        return false;
+    if (promotion->compute != GS_INT32)
+        return true;
+    promotion->compute = has_indices ? GS_INT64 : GS_INT32;
+    return check_whole_numbers(op, arguments, promoted);
 }
 
 bool gs_cast_to_bool(const GsOp *op, const GsValue *arguments, GsValue *cast) {

@@ -9,16 +9,23 @@
 #include <math.h>
 
 #include "device_memory.cuh"
+#include "whole.h"
 
 #define GS(name, ...) gs::Primitives<Real>::gs_##name(__VA_ARGS__)
 #define GS_DEFINE(result, name, ...) GS_DEVICE result gs_##name(__VA_ARGS__)
 #define VEC(number) ((Real)(number))
+#define AT(whole) (whole)
+#define LANE(vector) (vector)
+#define WHOLE(expression) ((int64_t)(expression))
+#define REAL(expression) ((Real)(expression))
+#define MASK(condition) (condition)
 #define ABSENT(slot) ((tile.absent >> (slot)) & 1)
 #define GS_INTEGRAL (gs::Primitives<Real>::integral)
 #define GS_HIGHEST GS(highest, )
 #define GS_LOWEST GS(lowest, )
 #define GS_DEVICE_TYPES                                                                                                \
     using Vec [[maybe_unused]] = Real;                                                                                 \
+    using Whole [[maybe_unused]] = int64_t;                                                                            \
     using Mask [[maybe_unused]] = bool;                                                                                \
     using Wide [[maybe_unused]] = typename gs::Primitives<Real>::Wide
 

@@ -56,6 +56,10 @@ template <typename Real> GS_DEVICE Real read(const char *element, int dtype) {
                                         : read_converting<Real>(element, dtype);
 }
 
+template <typename Real> GS_DEVICE Real read_input(const GsCudaOperand &input, int64_t offset) {
+    return input.data ? read<Real>(input.data + offset, input.dtype) : Stored<Real>::constant(input);
+}
+
 template <typename Real> GS_DEVICE void write(char *element, int dtype, Real value) {
     if (dtype == Stored<Real>::dtype)
         *(Real *)element = value;
@@ -94,15 +98,40 @@ template <typename Real, typename AnyTile, typename Body> GS_DEVICE void each_el
         Real values[AnyTile::operand_count] = {};
         locate(tile, 0, i, offsets);
 #pragma unroll
-        for (int k = 0; k < AnyTile::inputs; k++) {
-            const GsCudaOperand &input = tile.operands[k];
-            values[k] = input.data ? read<Real>(input.data + offsets[k], input.dtype) : Stored<Real>::constant(input);
-        }
+        for (int k = 0; k < AnyTile::inputs; k++)
+            values[k] = read_input<Real>(tile.operands[k], offsets[k]);
         body(values);
 #pragma unroll
         for (int k = AnyTile::inputs; k < AnyTile::operand_count; k++)
             if (tile.operands[k].data)
                 write(tile.operands[k].data + offsets[k], tile.operands[k].dtype, values[k]);
+    }
+}
+
+/* The same for a loop that has int64 operands beside the others. `exact` has a bit for each, and they are in the
+ * body's second array. */
+template <typename Real, uint64_t exact, typename AnyTile, typename Body>
+GS_DEVICE void each_element_with_wholes(const AnyTile &tile, Body body) {
+    GS_GRID_STRIDE(i, tile.count) {
+        int64_t offsets[AnyTile::operand_count], wholes[AnyTile::operand_count] = {};
+        Real values[AnyTile::operand_count] = {};
+        locate(tile, 0, i, offsets);
+#pragma unroll
+        for (int k = 0; k < AnyTile::inputs; k++) {
+            if (exact >> k & 1)
+                wholes[k] = read_input<int64_t>(tile.operands[k], offsets[k]);
+            else
+                values[k] = read_input<Real>(tile.operands[k], offsets[k]);
+        }
+        body(values, wholes);
+#pragma unroll
+        for (int k = AnyTile::inputs; k < AnyTile::operand_count; k++) {
+            const GsCudaOperand &output = tile.operands[k];
+            if (output.data && k < 64 && exact >> (k & 63) & 1)
+                write(output.data + offsets[k], output.dtype, wholes[k]);
+            else if (output.data)
+                write(output.data + offsets[k], output.dtype, values[k]);
+        }
     }
 }
 
@@ -114,7 +143,7 @@ template <typename Real> GS_DEVICE Pack<Real> read_pack(const GsCudaOperand &inp
         return {{(Real)(flags.items[0] != 0), (Real)(flags.items[1] != 0), (Real)(flags.items[2] != 0),
                  (Real)(flags.items[3] != 0)}};
     }
-    const Real value = input.data ? read<Real>(input.data + offset, input.dtype) : Stored<Real>::constant(input);
+    const Real value = read_input<Real>(input, offset);
     return {{value, value, value, value}};
 }
 

@@ -10,6 +10,8 @@
          row += (int64_t)gridDim.x * blockDim.y)
 #define GS_EACH_COLUMN(i) _Pragma("unroll 4") for (int64_t i = threadIdx.x; i < columns; i += blockDim.x)
 #define ROWS(name, ...) gs::Rows<Real>::name(__VA_ARGS__)
+#define WHOLE_ROWS(name, ...) gs::Rows<int64_t>::name(__VA_ARGS__)
+#define FOLD_ROW(combine, whole) WHOLE_ROWS(across_the_row, whole, [](int64_t a, int64_t b) { return combine(a, b); })
 
 namespace gs {
 

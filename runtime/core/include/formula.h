@@ -9,6 +9,11 @@ static inline GsValue gs_borrow(GsValue value) {
     return value;
 }
 
+/* A number in a type that holds every int64 and every double, so that comparisons are exact. */
+static inline long double gs_exact(GsValue number) {
+    return number.kind == GS_FLOAT ? (long double)number.real : (long double)number.integer;
+}
+
 #define GS_FORMULA(name) static GsValue name(GsFrame *frame __attribute__((unused)))
 
 #define SLOT(slot) gs_borrow(frame->slots[slot])
@@ -19,6 +24,7 @@ static inline GsValue gs_borrow(GsValue value) {
 #define PICK(tensors, index) frame->runtime->pick(frame, tensors, index)
 #define CALL(callee, count, ...)                                                                                       \
     frame->runtime->call(frame, frame->op->callees[callee], count, (GsValue[]){__VA_ARGS__})
+#define FOLLOW(recipe, count, ...) frame->runtime->follow(frame, recipe, count, (GsValue[]){__VA_ARGS__})
 #define LIST(kind, count, ...) frame->runtime->list(frame, kind, count, (GsValue[]){__VA_ARGS__})
 
 #endif

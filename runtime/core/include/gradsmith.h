@@ -120,8 +120,8 @@ typedef enum {
     GS_TYPE_GENERATOR,
 } GsType;
 
-/* An argument's part in dtype promotion. */
-typedef enum { GS_ROLE_PROMOTED, GS_ROLE_CAST, GS_ROLE_FITS, GS_ROLE_BOOL, GS_ROLE_INDEX } GsRole;
+/* An argument's part in dtype promotion. A loop reads an exact index as int64, and all others in its own dtype. */
+typedef enum { GS_ROLE_PROMOTED, GS_ROLE_CAST, GS_ROLE_FITS, GS_ROLE_BOOL, GS_ROLE_INDEX, GS_ROLE_EXACT_INDEX } GsRole;
 
 /* The promoted dtypes that an op takes. */
 typedef enum { GS_ACCEPTS_ALL, GS_ACCEPTS_NUMERIC, GS_ACCEPTS_FLOATING, GS_ACCEPTS_INTEGRAL } GsAccepts;
@@ -133,6 +133,7 @@ typedef enum {
     GS_RESULT_NUMBER, /* bool becomes int64 */
     GS_RESULT_WIDE,   /* bool and integers become int64 */
     GS_RESULT_FLOAT,  /* bool and integers become the default float */
+    GS_RESULT_INDEX,  /* always int64, and loops write and read it as that */
 } GsResultRule;
 
 typedef struct {
@@ -219,6 +220,8 @@ typedef struct {
     GsValue (*share)(GsFrame *frame, int slot, GsFormula formula);
     /* A fastcall from Python: all the pointers are PyObject's, and the result is a new reference. */
     void *(*invoke)(const GsFunction *function, void *self, void *const *arguments, intptr_t count, void *keywords);
+    /* Calls a public function that is written in Python. `recipe` is JSON, for `_recipes.py`. */
+    GsValue (*follow)(GsFrame *frame, const char *recipe, int count, GsValue *arguments);
 } GsRuntime;
 
 struct GsFrame {

@@ -4,6 +4,11 @@
  * needs. It is then included again for each variant, with GS_VARIANT defined. GS_ONLY_ISA keeps the variants to one
  * instruction set, for a module that will run only where it is built. */
 #include "gradsmith.h"
+#include "whole.h"
+
+#if defined(__FAST_MATH__) || __FINITE_MATH_ONLY__
+#error "the C compiler insists on fast-math, which would change results; name another one in CC"
+#endif
 
 #if defined(GS_ONLY_ISA)
 #define GS_HAS_ISA(isa) ((isa) == GS_ONLY_ISA)
@@ -22,10 +27,33 @@
 #define Mask GS_NAME(GsMask, GS_TYPE, GS_ISA)
 #define Row GS_NAME(GsRow, GS_TYPE, GS_ISA)
 #define Sum GS_NAME(GsSum, GS_TYPE, GS_ISA)
+#define Whole GS_NAME(GsWhole, GS_TYPE, GS_ISA)
 #define LANES ((int64_t)(sizeof(Vec) / sizeof(Real)))
 #define VEC(number) GS(splat, (Real)(number))
 #define ABSENT(slot) ((absent >> (slot)) & 1)
 #define GS_EACH_DISTANCE _Pragma("GCC unroll 4") for (int distance = LANES / 2; distance > 0; distance /= 2)
+
+/* A Whole is an int64 for each lane of a Vec. These make a value from an expression of one lane, in which AT reads a
+ * Whole, and LANE a Vec or a Mask. */
+#define AT(whole) (whole).lanes[lane]
+#define LANE(vector) (vector)[lane]
+#define GS_FROM_LANES(Type, element, expression)                                                                       \
+    ({                                                                                                                 \
+        Type made = {0};                                                                                               \
+        for (int lane = 0; lane < LANES; lane++)                                                                       \
+            element(made) = (expression);                                                                              \
+        made;                                                                                                          \
+    })
+#define WHOLE(expression) GS_FROM_LANES(Whole, AT, expression)
+#define REAL(expression) GS_FROM_LANES(Vec, LANE, (Real)(expression))
+#define MASK(condition) GS_FROM_LANES(Mask, LANE, -(condition))
+#define FOLD_ROW(combine, whole)                                                                                       \
+    ({                                                                                                                 \
+        int64_t folded = (whole).lanes[0];                                                                             \
+        for (int lane = 1; lane < LANES; lane++)                                                                       \
+            folded = combine(folded, AT(whole));                                                                       \
+        WHOLE(folded);                                                                                                 \
+    })
 
 /* GS(exp, x) calls this variant's gs_exp, and GS_DEFINE(Vec, exp, Vec x) defines it. */
 #define GS(name, ...) GS_NAME(gs_##name, GS_TYPE, GS_ISA)(__VA_ARGS__)

@@ -142,6 +142,24 @@ GS_DEFINE(void, store, Row row, int64_t i, int64_t left, Vec value) {
 GS_DEFINE(Vec, load_one, Row row) { return GS(splat, row.data[0]); }
 GS_DEFINE(void, store_one, Row row, Vec value) { row.data[0] = value[0]; }
 
+/* Operands that hold int64, whatever the variant's dtype. */
+typedef struct {
+    int64_t lanes[sizeof(Vec) / sizeof(Real)];
+} Whole;
+
+GS_DEFINE(Whole, load_whole, Row row, int64_t i, int64_t left) {
+    const int64_t *from = (const int64_t *)row.data;
+    if (!row.mask)
+        return WHOLE(from[0]);
+    return left >= LANES ? WHOLE(from[i + lane]) : WHOLE(lane < left ? from[i + lane] : 1);
+}
+GS_DEFINE(void, store_whole, Row row, int64_t i, int64_t left, Whole value) {
+    for (int lane = 0; lane < LANES && lane < left; lane++)
+        ((int64_t *)row.data)[i + lane] = AT(value);
+}
+GS_DEFINE(Whole, load_one_whole, Row row) { return WHOLE(*(const int64_t *)row.data); }
+GS_DEFINE(void, store_one_whole, Row row, Whole value) { *(int64_t *)row.data = value.lanes[0]; }
+
 /* These two propagate NaN, as PyTorch's do. */
 #if !GS_INTEGRAL && GS_BYTES > 16
 GS_DEFINE(Vec, maximum, Vec a, Vec b) {

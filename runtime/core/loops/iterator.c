@@ -104,7 +104,7 @@ static Access choose_access(const Plan *plan, int k) {
     if (k < it->input_count && step == 0)
         return SPLAT;
     const bool contiguous = step == gs_itemsize(array->dtype) || plan->columns == 1 || array->per_row;
-    return array->dtype == it->compute && contiguous ? DIRECT : BUFFERED;
+    return array->dtype == gs_loop_dtype(it->compute, it->exact, k) && contiguous ? DIRECT : BUFFERED;
 }
 
 static void choose_tiles(Plan *plan) {
@@ -139,9 +139,9 @@ static void choose_tiles(Plan *plan) {
 
 static void lay_out_workspace(Plan *plan) {
     const GsIteration *it = plan->iteration;
-    const int64_t size = gs_itemsize(it->compute);
     int64_t bytes = 0;
     for (int k = 0; k < plan->count; k++) {
+        const int64_t size = gs_itemsize(gs_loop_dtype(it->compute, it->exact, k));
         plan->buffer_offset[k] = bytes;
         if (plan->access[k] == SPLAT)
             bytes += GS_VECTOR_BYTES * (it->arrays[k].strides[it->ndim - 2] ? plan->tile_rows : 1);
@@ -149,7 +149,7 @@ static void lay_out_workspace(Plan *plan) {
             bytes += gs_whole_vectors(plan->tile_rows * gs_max(plan->tile_columns, 1) * size);
     }
     plan->scratch_offset = bytes;
-    plan->workspace_bytes = bytes + it->scratch_rows * gs_whole_vectors(plan->tile_columns * size);
+    plan->workspace_bytes = bytes + it->scratch_rows * gs_whole_vectors(plan->tile_columns * gs_itemsize(it->compute));
 }
 
 static GsOperand open_operand(const Plan *plan, int k, GsPlane place, GsPlane buffer, const GsTile *tile) {
@@ -195,15 +195,16 @@ static int run_tile(const Plan *plan, int64_t task, int64_t index, char *workspa
                          it->needs,
                          it->absent,
                          workspace + plan->scratch_offset};
-    const int64_t size = gs_itemsize(it->compute);
     for (int k = 0; k < plan->count; k++) {
+        const GsDtype dtype = gs_loop_dtype(it->compute, it->exact, k);
+        const int64_t size = gs_itemsize(dtype);
         const GsArray *array = &it->arrays[k];
         char *data = array->summed ? (char *)(plan->totals[k] + task * array->summed) : array->data;
         for (int d = 0; data && d <= last; d++)
             data += position[d] * array->strides[d];
         places[k] = (GsPlane){data, array->strides[last - 1], array->strides[last], array->dtype};
-        buffers[k] = (GsPlane){workspace + plan->buffer_offset[k], array->per_row ? size : tile.columns * size, size,
-                               it->compute};
+        buffers[k] =
+            (GsPlane){workspace + plan->buffer_offset[k], array->per_row ? size : tile.columns * size, size, dtype};
         operands[k] = open_operand(plan, k, places[k], buffers[k], &tile);
     }
     if (!it->loop) {

@@ -25,12 +25,17 @@ typedef struct {
     int input_count, output_count;
     GsLoop loop; /* NULL copies the one input to the one output */
     GsDtype compute;
+    uint64_t exact;  /* a bit for each operand that the loop takes as int64, not as `compute` */
     bool whole_rows; /* the last dimension is never split, merged or moved */
     int scratch_rows;
     const GsNumber *numbers;
     uint64_t needs, absent;
     GsArray arrays[GS_MAX_OPERANDS]; /* inputs, then outputs */
 } GsIteration;
+
+static inline GsDtype gs_loop_dtype(GsDtype compute, uint64_t exact, int operand) {
+    return operand < 64 && exact >> operand & 1 ? GS_INT64 : compute;
+}
 
 /* Runs the loop over every element, rearranging `iteration` as it likes. Results do not depend on the number of
  * threads. Returns 0, a loop's own code, or GS_OUT_OF_MEMORY. */
@@ -47,6 +52,7 @@ static inline void gs_plan_copy(GsIteration *iteration, char *to, GsDtype to_dty
     iteration->input_count = iteration->output_count = 1;
     iteration->loop = NULL;
     iteration->compute = to_dtype;
+    iteration->exact = 0;
     iteration->whole_rows = false;
     iteration->scratch_rows = 0;
     for (int k = 0; k < 2; k++) {

@@ -41,6 +41,11 @@ PyObject *gs_invoke_operator(const GsFunction *function, PyObject *left, PyObjec
 /* Adds the function's name and its operands to the message of the exception that is set. */
 void gs_name_the_call(const GsFunction *function, const GsOp *op, const GsValue *values);
 
+/* Calls from formulas into Python (recipes.c) */
+
+/* Borrows the arguments, and returns an owned value. */
+GsValue gs_follow_recipe(const char *recipe, int count, const GsValue *arguments);
+
 /* Running inside another framework (guest.c) */
 
 PyObject *gs_as_guest(PyObject *module, PyObject *arguments);

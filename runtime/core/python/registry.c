@@ -38,6 +38,8 @@ static bool prepare(GsOp *op, const GsModule *module, PyObject *details) {
         state->differentiable |= (uint64_t)(op->parameters[i].gradient != NULL) << i;
         state->written = op->parameters[i].written ? i : state->written;
     }
+    for (int backward = 0; backward < 2 && gs_is_fused(op); backward++)
+        state->exact[backward] = gs_find_exact_operands(op, backward);
     op->state = state;
     return true;
 }
