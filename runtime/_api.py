@@ -13,6 +13,7 @@ from ._C import (
 from ._compile import compile
 from ._creation import (
     as_tensor,
+    asarray,
     frombuffer,
     is_complex,
     is_floating_point,
@@ -62,6 +63,7 @@ __all__ = [
     "UntypedStorage",
     "are_deterministic_algorithms_enabled",
     "as_tensor",
+    "asarray",
     "bfloat16",
     "bool",
     "compile",

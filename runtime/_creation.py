@@ -5,8 +5,9 @@ from typing import Any, TypeGuard
 
 from . import _C, _cuda_array
 from ._device import device, open_device
+from ._dlpack import is_capsule, open_capsule
 from ._dtypes import dtype
-from ._numpy import copy_of_array, from_numpy, is_shareable
+from ._numpy import copy_of_array, from_numpy, share_array
 from ._tensor import Tensor
 
 
@@ -42,16 +43,56 @@ def tensor(
 
 def as_tensor(data: Any, dtype: dtype | None = None, device: device | str | None = None) -> Tensor:
     """`data` as a tensor, sharing its memory and history where it can."""
+    shared = _share(data)
+    return tensor(data, dtype=dtype, device=device) if shared is None else shared.to(device=device, dtype=dtype)
+
+
+def _share(data: Any) -> Tensor | None:
     if isinstance(data, Tensor):
-        return data.to(device=device, dtype=dtype)
-    if hasattr(data, "__cuda_array_interface__"):
-        return _cuda_array.share(data).to(device=device, dtype=dtype)
-    if type(data).__name__ == "ndarray" and is_shareable(data):
-        try:
-            return from_numpy(data).to(device=device, dtype=dtype)
-        except TypeError:
-            pass  # its dtype is not one of ours, but it may convert to the one that was asked for
-    return tensor(data, dtype=dtype, device=device)
+        return data
+    return _cuda_array.share(data) if hasattr(data, "__cuda_array_interface__") else share_array(data)
+
+
+def asarray(
+    obj: Any,
+    *,
+    dtype: dtype | None = None,
+    device: device | str | None = None,
+    copy: bool | None = None,
+    requires_grad: bool | None = None,
+) -> Tensor:
+    """Like `as_tensor`, but `copy` can demand or forbid a copy. It also takes DLPack capsules, and buffers as bytes."""
+    for name, flag in (("copy", copy), ("requires_grad", requires_grad)):
+        if not isinstance(flag, bool | None):
+            raise TypeError(f"asarray(): argument '{name}' must be a bool, not {type(flag).__name__}")
+    if is_capsule(obj):
+        obj = open_capsule(obj)
+    shared = _share(obj)
+    if shared is None and not hasattr(obj, "__array_interface__") and _is_buffer(obj):
+        shared = frombuffer(obj, dtype=dtype or _C.get_default_dtype())
+    if shared is None:
+        if copy is False:
+            is_numpy_scalar = hasattr(obj, "__array_interface__") and not hasattr(obj, "__len__")
+            raise (RuntimeError if is_numpy_scalar else ValueError)(
+                f"a tensor cannot share the memory of this {type(obj).__name__}, so copy=False cannot be honoured"
+            )
+        return tensor(obj, dtype=dtype, device=device, requires_grad=bool(requires_grad))
+    if requires_grad is False and shared.requires_grad:
+        shared = shared.detach()
+    result = shared.to(device=device, dtype=dtype, copy=bool(copy))
+    if copy is False and result is not shared:
+        raise ValueError(
+            f"{shared.dtype} on {shared.device} cannot become {result.dtype} on {result.device} with copy=False"
+        )
+    return result.requires_grad_() if requires_grad else result
+
+
+def _is_buffer(obj: Any) -> bool:
+    try:
+        memoryview(obj).release()
+    except TypeError:
+        return False
+    return True
 
 
 def is_tensor(obj: object, /) -> TypeGuard[Tensor]:

@@ -1,5 +1,6 @@
 """Shares memory with NumPy, both ways. NumPy is imported only when it is used."""
 
+import sys
 from typing import TYPE_CHECKING, Any
 
 from . import _C, _dtypes
@@ -40,8 +41,18 @@ def from_numpy(ndarray: "NDArray[Any]", /) -> "Tensor":
 
 
 def is_shareable(array: "NDArray[Any]") -> bool:
+    """Whether a tensor can describe the array's layout. Its dtype is another matter."""
     steps = [stride for stride, size in zip(array.strides, array.shape, strict=True) if size > 1]
     return array.flags.aligned and all(stride >= 0 and stride % array.itemsize == 0 for stride in steps)
+
+
+def share_array(data: object) -> "Tensor | None":
+    """A tensor on the memory of an ndarray of any class. None for anything else, or if only a copy would do."""
+    numpy = sys.modules.get("numpy")
+    if numpy is None or not isinstance(data, numpy.ndarray):
+        return None
+    array = numpy.asarray(data)
+    return from_numpy(array) if array.dtype.str in DTYPES and is_shareable(array) else None
 
 
 def copy_of_array(data: object, dtype: _dtypes.dtype | None = None) -> "Tensor":
@@ -89,3 +100,10 @@ def to_numpy(tensor: "Tensor") -> "NDArray[Any]":
             f"can't convert {tensor.device} device type tensor to numpy. Use Tensor.cpu() to copy it to the host first."
         )
     return numpy.asarray(_Exported(tensor))
+
+
+def convert_array(array: "NDArray[Any]", dtype: Any, copy: bool | None) -> "NDArray[Any]":
+    """What `__array__` returns. NumPy trusts it to have honoured `copy`, which `numpy.asarray` takes only from 2.0."""
+    if copy is False and dtype is not None and array.dtype != dtype:
+        raise ValueError(f"a tensor of {array.dtype} cannot become an array of {dtype} with copy=False")
+    return array.astype(array.dtype if dtype is None else dtype, copy=bool(copy))

@@ -15,7 +15,7 @@ from ._device import device as _device
 from ._dtypes import dtype as _dtype
 from ._hooks import RemovableHandle, register
 from ._legacy_types import LEGACY_TYPES, check_legacy_device, from_legacy_arguments
-from ._numpy import copy_of_array, from_numpy, to_numpy
+from ._numpy import convert_array, copy_of_array, from_numpy, to_numpy
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -292,9 +292,7 @@ class Tensor(_C.TensorBase):
         return to_numpy(self.detach().cpu() if force else self)
 
     def __array__(self, dtype: Any = None, copy: builtins.bool | None = None) -> NDArray[Any]:
-        import numpy
-
-        return numpy.array(self.numpy(), dtype=dtype, copy=True) if copy else numpy.asarray(self.numpy(), dtype=dtype)
+        return convert_array(self.numpy(), dtype, copy)
 
     def __array_wrap__(self, array: NDArray[Any], context: Any = None, return_scalar: builtins.bool = False) -> Tensor:
         """A ufunc of a tensor gives a tensor. As in PyTorch, its bools become uint8."""
@@ -316,7 +314,7 @@ class Tensor(_C.TensorBase):
     ) -> Any:
         if self.requires_grad:
             raise BufferError("cannot export a tensor that requires grad; use tensor.detach()")
-        return _dlpack.export(self, stream, max_version=max_version, dl_device=dl_device, copy=copy)
+        return _dlpack.export(self, stream, max_version, dl_device, copy)
 
     def __dlpack_device__(self) -> tuple[builtins.int, builtins.int]:
         return _dlpack.DEVICE_CODES[self.device.type], self.device.index or 0
