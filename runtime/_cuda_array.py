@@ -4,7 +4,7 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from . import _C
-from ._device import open_device
+from ._device import device_of, open_device
 from ._numpy import DTYPES, TYPE_STRINGS
 
 if TYPE_CHECKING:
@@ -37,11 +37,28 @@ def share(array: Any) -> "Tensor":
         raise ValueError("a CUDA array with a mask cannot become a tensor")
     shape, (address, read_only) = tuple(interface["shape"]), interface["data"]
     strides = interface.get("strides") or [math.prod(shape[d + 1 :]) * dtype.itemsize for d in range(len(shape))]
+    if len(strides) != len(shape) or any(size < 0 for size in shape):
+        raise ValueError(f"the CUDA array's shape {shape} and strides {tuple(strides)} do not describe an array")
     if any(step < 0 or step % dtype.itemsize for step in (address, *strides)):
         raise ValueError("the CUDA array has negative or unaligned strides, which a tensor cannot share")
     if not address and math.prod(shape):
         raise ValueError("the CUDA array has elements, but no address")
     open_device("cuda")
+    if math.prod(shape):
+        _check_card(address)
+        _check_card(address + sum((size - 1) * step for size, step in zip(shape, strides, strict=True)))
     if interface.get("stream") not in (None, _LEGACY_DEFAULT_STREAM):
         _C.cuda_synchronize()
     return _C.wrap_memory(array, address, dtype, shape, [step // dtype.itemsize for step in strides], read_only, True)
+
+
+def _check_card(address: int) -> None:
+    """The interface names no device. A kernel that is given the wrong memory ruins the whole process's context."""
+    card, ours = _C.cuda_card_of(address), device_of(True)
+    if card is None:
+        raise ValueError(f"the CUDA array reaches {address:#x}, which is not memory that a card can use")
+    if card != ours.index:
+        raise RuntimeError(
+            f"the CUDA array is on cuda:{card}, but this process uses {ours}, and gradsmith has one card for each "
+            f"process; copy the array to {ours}, or call cuda.set_device({card}) before any other use of CUDA"
+        )

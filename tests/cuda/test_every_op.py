@@ -2,8 +2,9 @@
 
 import itertools
 
+import numpy as np
 import variations
-from agreement import TOLERANCES, difference, is_tensor, outcome
+from agreement import TOLERANCES, difference, is_tensor, mismatches, outcome
 from gradient_calls import derivatives
 from on_device import CUDA, run_on_device, settled
 from op_table import (
@@ -40,12 +41,29 @@ def is_a_late_index_error(ours, expected):
     return type(ours) is IndexError and "A CUDA kernel found" in str(ours) and type(expected) is RuntimeError
 
 
+def won_by_another_write(op, sample, layout, ours):
+    """Of several values that a scatter assigns to one place, the CPU keeps the last, and a card may keep any one.
+
+    So the CPU is asked again with each value last. These are the elements where the card has one of its answers.
+    """
+    if not ({"dim", "index", "src"} <= sample.keys() and is_tensor(ours) and np.ndim(sample["index"])):
+        return False
+    index, dim = sample["index"], sample["dim"]
+    used = {"index": index, "src": sample["src"][tuple(map(slice, index.shape))]}
+    turned = ({name: np.roll(a, turn, dim) for name, a in used.items()} for turn in range(1, index.shape[dim]))
+    answers = (run(gradsmith, op, sample | each, layout).numpy() for each in turned)
+    return np.any([~mismatches(ours.numpy(force=True), answer) for answer in answers], axis=0)
+
+
 def value_problems(op, cases, layout=contiguous):
     for sample in cases:
         ours, expected = run_on_device(op, sample, layout), run(gradsmith, op, sample, layout)
         if is_a_late_index_error(ours, expected):
             continue
-        if found := difference(ours, expected, ignored=is_random(op)):
+        found = difference(ours, expected, ignored=is_random(op))
+        if found and is_tensor(expected):
+            found = difference(ours, expected, ignored=won_by_another_write(op, sample, layout, ours))
+        if found:
             yield f"{layout.__name__} {label(sample)}: {found}"
         elif not all(result.is_cuda for result in flattened([ours]) if is_tensor(result)):
             yield f"{label(sample)}: a result is on the CPU"

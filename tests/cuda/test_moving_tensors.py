@@ -5,7 +5,9 @@ import pickle
 
 import numpy as np
 import pytest
+from child_process import run_python
 from numpy.testing import assert_allclose, assert_array_equal
+from on_device import is_stand_in
 from op_table import expanded, strided, transposed
 
 import gradsmith as torch
@@ -153,11 +155,12 @@ def test_a_checkpoint_replays_the_cards_random_numbers(reentrant):
     assert x.grad.tolist() == y.tolist()
 
 
-def test_the_cuda_array_interface_shares_memory_both_ways():
-    class Foreign:
-        def __init__(self, tensor):
-            self.tensor, self.__cuda_array_interface__ = tensor, tensor.__cuda_array_interface__
+class Foreign:
+    def __init__(self, tensor, **changes):
+        self.tensor, self.__cuda_array_interface__ = tensor, tensor.__cuda_array_interface__ | changes
 
+
+def test_the_cuda_array_interface_shares_memory_both_ways():
     x = torch.arange(6, device="cuda").view(2, 3)
     assert x.t().__cuda_array_interface__ == {
         "version": 3,
@@ -174,3 +177,52 @@ def test_the_cuda_array_interface_shares_memory_both_ways():
     assert not hasattr(x.cpu(), "__cuda_array_interface__")
     with pytest.raises(RuntimeError, match="requires grad"):
         Foreign(x.float().requires_grad_())
+
+
+@pytest.mark.parametrize("convert", [torch.as_tensor, torch.asarray, torch.tensor])
+def test_a_cuda_array_that_is_not_on_a_card_is_refused(convert):
+    x, near = torch.ones(4, device="cuda"), torch.ones(4)
+    for changes in ({"data": (near.data_ptr(), False)}, {"strides": (2**56,)}):
+        with pytest.raises(ValueError, match="not memory that a card can use"):
+            convert(Foreign(x, **changes))
+    for changes in ({"shape": (-4,)}, {"strides": (4, 4)}):
+        with pytest.raises(ValueError, match="do not describe an array"):
+            convert(Foreign(x, **changes))
+    assert convert(Foreign(x[:0])).shape == (0,) and convert(Foreign(x)).sum().item() == 4
+
+
+def test_a_cuda_array_on_another_card_is_refused():
+    if not is_stand_in() and torch.cuda.device_count() < 2:
+        pytest.skip("there is one card")
+    program = """
+import types, gradsmith as torch, pycuda.driver
+torch.cuda.init()
+context = pycuda.driver.Device(1).retain_primary_context()
+context.push()
+block = pycuda.driver.mem_alloc(8)
+interface = {"version": 3, "typestr": "<f4", "shape": (2,), "data": (int(block), False)}
+try:
+    torch.as_tensor(types.SimpleNamespace(__cuda_array_interface__=interface))
+except RuntimeError as error:
+    print(error)
+block.free()
+context.pop()
+"""
+    assert "is on cuda:1, but this process uses cuda:0" in run_python(program, STAND_IN_CARDS="2")
+
+
+def test_copy_decides_whether_an_array_may_change_device():
+    near, far = np.ones(2, "float32"), torch.ones(2, device="cuda")
+    assert torch.asarray(Foreign(far), copy=False).data_ptr() == far.data_ptr()
+    assert torch.asarray(Foreign(far), copy=True).data_ptr() != far.data_ptr()
+    for move in (
+        lambda copy: torch.asarray(near, device="cuda", copy=copy).cpu(),
+        lambda copy: torch.asarray(Foreign(far), device="cpu", copy=copy),
+        lambda copy: torch.from_dlpack(near, device="cuda", copy=copy).cpu(),
+        lambda copy: np.from_dlpack(far, device="cpu", copy=copy),
+    ):
+        assert move(None).tolist() == move(True).tolist() == [1, 1]
+        with pytest.raises(ValueError, match="copy=False"):
+            move(False)
+    with pytest.raises(BufferError, match="only CPU"):
+        far.__dlpack__()

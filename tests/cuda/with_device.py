@@ -72,7 +72,7 @@ def build_driver(toolkit):
     driver = [SOURCE / name for name in ("driver.cpp", "device_memory.cpp", "blocks.cpp")]
     run(*library, *driver, lib / "stubs.o", "-Wl,-soname,libcuda.so.1", "-o", lib / "libcuda.so.1")
     (lib / "libcuda.so").symlink_to("libcuda.so.1")
-    run(*library, SOURCE / "cublas.cpp", f"-L{lib}", "-lcuda", "-o", lib / "libcublas.so.13")
+    run(*library, SOURCE / "cublas.cpp", f"-L{lib}", "-lcuda", "-o", lib / "libcublas.so.12")
     for name in ("language.h", "kernel_abi.h"):
         shutil.copy(SOURCE / name, BUILD / "include")
     (BUILD / "include" / "blank").mkdir()  # listing a file's kernels is quicker without the system's headers
@@ -85,31 +85,54 @@ def build_driver(toolkit):
     stamp.touch()
 
 
-def build_pycuda(toolkit):
-    """It comes as source only. It is kept out of the environment, where it would be of no use without the stand-in."""
+def pycuda_wheel(toolkit, python):
+    """It comes as source only. The stand-in has the driver's names, so a wheel linked against it serves a card too."""
+    tag = run(python, "-c", "import sys; print(sys.implementation.cache_tag)", capture_output=True, text=True).stdout
+    folder = BUILD / "wheels" / f"{PYCUDA}-{tag.strip()}"
+    if not folder.is_dir():
+        print(f"Building {PYCUDA} against the stand-in, which takes two or three minutes.", flush=True)
+        settings = {
+            "CUDA_ROOT": str(toolkit),
+            "CUDA_ENABLE_CURAND": False,
+            "CUDADRV_LIB_DIR": [str(BUILD / "lib")],
+            "CXXFLAGS": ["-O0", "-g0", "-w"],  # no launch goes through it
+        }
+        folder.parent.mkdir(exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=BUILD) as home:
+            # pycuda reads its settings from the home folder. pip's own, if it has any there, go along.
+            Path(home, ".aksetup-defaults.py").write_text("".join(f"{k} = {v!r}\n" for k, v in settings.items()))
+            for name in (".config", ".pip", ".netrc"):
+                Path(home, name).symlink_to(Path.home() / name)
+            build = ["wheel", "--quiet", "--no-cache-dir", "--no-deps", "--wheel-dir", Path(home, "made")]
+            run(python, "-m", "pip", *build, PYCUDA, env=os.environ | {"HOME": home})
+            Path(home, "made").rename(folder)
+    (wheel,) = folder.iterdir()
+    return wheel
+
+
+def install_pycuda(toolkit):
+    """It is kept out of the environment, where it would be of no use without the stand-in."""
     site = BUILD / f"{PYCUDA}-{sys.implementation.cache_tag}"
-    if site.is_dir():
-        return site
-    print(f"Building {PYCUDA} against the stand-in, which takes a minute or two.", flush=True)
-    settings = {
-        "CUDA_ROOT": str(toolkit),
-        "CUDA_ENABLE_CURAND": False,
-        "CUDADRV_LIB_DIR": [str(BUILD / "lib")],
-        "CXXFLAGS": ["-O0", "-g0", "-w"],
-    }
-    with tempfile.TemporaryDirectory(dir=BUILD) as home:
-        # pycuda reads its settings from the home folder. pip's own, if it has any there, go along.
-        Path(home, ".aksetup-defaults.py").write_text("".join(f"{k} = {v!r}\n" for k, v in settings.items()))
-        for name in (".config", ".pip", ".netrc"):
-            Path(home, name).symlink_to(Path.home() / name)
-        install = ["install", "--quiet", "--no-cache-dir", "--no-deps", "--target", Path(home, "site")]
-        run(sys.executable, "-m", "pip", *install, PYCUDA, env=os.environ | {"HOME": home})
-        Path(home, "site").rename(site)
+    if not site.is_dir():
+        wheel = pycuda_wheel(toolkit, sys.executable)
+        with tempfile.TemporaryDirectory(dir=BUILD) as scratch:
+            run(
+                sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", Path(scratch, "site"), wheel
+            )
+            Path(scratch, "site").rename(site)
     return site
 
 
 def prepend(variable, folder):
     os.environ[variable] = os.pathsep.join(filter(None, [str(folder), os.environ.get(variable)]))
+
+
+def use_stand_in(toolkit):
+    """The processes that this one starts then find the stand-in's driver, cuBLAS and nvcc."""
+    build_driver(toolkit)
+    os.environ["TEST_CACHE_DIR"] = str(BUILD / "lib" / "cache")  # it goes when the stand-in is rebuilt
+    prepend("PATH", BUILD / "bin")
+    prepend("LD_LIBRARY_PATH", BUILD / "lib")
 
 
 def prepare():
@@ -122,11 +145,8 @@ def prepare():
         return None
     if platform.machine() != "x86_64":
         return "there is no card, and the stand-in runs only on x86-64"
-    build_driver(toolkit)
-    prepend("PYTHONPATH", build_pycuda(toolkit))
-    os.environ["TEST_CACHE_DIR"] = str(BUILD / "lib" / "cache")  # it goes when the stand-in is rebuilt
-    prepend("PATH", BUILD / "bin")
-    prepend("LD_LIBRARY_PATH", BUILD / "lib")
+    use_stand_in(toolkit)
+    prepend("PYTHONPATH", install_pycuda(toolkit))
     return None
 
 

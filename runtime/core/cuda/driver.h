@@ -20,6 +20,7 @@
     X(allocate, "cuMemAlloc_v2", (char **address, size_t bytes))                                                       \
     X(free, "cuMemFree_v2", (char *address))                                                                           \
     X(memory_info, "cuMemGetInfo_v2", (size_t *free, size_t *total))                                                   \
+    X(ask_of_address, "cuPointerGetAttributes", (unsigned count, int *questions, void **answers, const char *address)) \
     X(upload, "cuMemcpyHtoDAsync_v2", (char *to, const void *from, size_t bytes, void *stream))                        \
     X(download, "cuMemcpyDtoHAsync_v2", (void *to, const char *from, size_t bytes, void *stream))                      \
     X(copy, "cuMemcpyDtoDAsync_v2", (char *to, const char *from, size_t bytes, void *stream))                          \
@@ -30,6 +31,8 @@
        unsigned block_z, unsigned shared_bytes, void *stream, void **arguments, void **extra))
 
 enum { GS_CUDA_OUT_OF_MEMORY = 2 };
+enum { GS_CUDA_ASK_MEMORY_TYPE = 2, GS_CUDA_ASK_IS_MANAGED = 8, GS_CUDA_ASK_CARD = 9 };
+enum { GS_CUDA_UNKNOWN_MEMORY = 0, GS_CUDA_CARD_MEMORY = 2 };
 
 #define GS_MEMBER(member, symbol, parameters) int(*member) parameters;
 typedef struct {

@@ -66,6 +66,19 @@ static PyObject *memory_info(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(un
                : NULL;
 }
 
+/* The card whose kernels can use an address, or None. Pinned and managed memory serve any card, and so serve ours. */
+static PyObject *card_of(PyObject *Py_UNUSED(module), PyObject *given) {
+    const char *address = PyLong_AsVoidPtr(given);
+    int questions[] = {GS_CUDA_ASK_MEMORY_TYPE, GS_CUDA_ASK_IS_MANAGED, GS_CUDA_ASK_CARD};
+    int type = GS_CUDA_UNKNOWN_MEMORY, is_managed = 0, card = 0;
+    void *answers[] = {&type, &is_managed, &card};
+    if (PyErr_Occurred() || !is_started() || !GS_DRIVER(ask_of_address, 3, questions, answers, address))
+        return NULL;
+    if (type == GS_CUDA_UNKNOWN_MEMORY)
+        Py_RETURN_NONE;
+    return PyLong_FromLong(type == GS_CUDA_CARD_MEMORY && !is_managed ? card : gs_cuda.card);
+}
+
 /* (stream, allocate, callable, arguments). Calls it on another framework's stream and with its memory. That framework
  * knows nothing of our kernels' reports, so one that may have been made is looked for at once. */
 static PyObject *on_stream(PyObject *Py_UNUSED(module), PyObject *given) {
@@ -92,6 +105,7 @@ PyMethodDef gs_cuda_functions[] = {
     {"cuda_usage", usage, METH_NOARGS, NULL},
     {"cuda_reset_peaks", reset_peaks, METH_NOARGS, NULL},
     {"cuda_memory_info", memory_info, METH_NOARGS, NULL},
+    {"cuda_card_of", card_of, METH_O, NULL},
     {"cuda_on_stream", on_stream, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };

@@ -1,5 +1,6 @@
 // A fiber runs one thread after another. Only when a thread has to wait does the next one get a fiber of its own, so a
-// kernel with no barriers costs no switches.
+// kernel with no barriers costs no switches. Threads go last to first, so that whatever counts on the order of a CPU's
+// loop, which a card does not keep, fails here too.
 #include "blocks.h"
 
 StandInPosition stand_in_position;
@@ -56,7 +57,7 @@ void resume(unsigned thread) {
 
 void run_fiber() {
     while (started < thread_count) {
-        become(started++);
+        become(thread_count - ++started);
         kernel->run(arguments);
         threads[current].state = State::FINISHED;
     }
@@ -80,7 +81,7 @@ bool try_exchange(unsigned first) {
             return false;
         offers[lane] = waiting >> lane & 1 ? threads[first + lane].offered : ~uint64_t{0};
     }
-    for (unsigned lane = 0; lane < lanes; lane++)
+    for (unsigned lane = lanes; lane--;)
         if (waiting >> lane & 1)
             resume(first + lane);
     return waiting != 0;
@@ -123,7 +124,7 @@ const char *run_block(const StandInKernel &given_kernel, void **given_arguments)
             return nullptr;
         if (waiting != thread_count)
             return "the threads of a block did not all reach a barrier";
-        for (unsigned thread = 0; thread < thread_count; thread++)
+        for (unsigned thread = thread_count; thread--;)
             resume(thread);
     }
 }

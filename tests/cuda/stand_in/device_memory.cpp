@@ -10,6 +10,7 @@
 struct Allocation {
     char *pages;
     size_t page_bytes, bytes;
+    int card;
 };
 
 namespace {
@@ -39,7 +40,7 @@ size_t total_bytes() {
 
 size_t free_bytes() { return total_bytes() - used_bytes; }
 
-CUdeviceptr allocate(size_t bytes) {
+CUdeviceptr allocate(size_t bytes, int card) {
     if (bytes > free_bytes())
         return 0;
     const size_t page_bytes = round_up(bytes, PAGE);
@@ -48,7 +49,7 @@ CUdeviceptr allocate(size_t bytes) {
         return 0;
     char *pages = static_cast<char *>(mapped) + PAGE;
     const auto address = reinterpret_cast<CUdeviceptr>(pages + page_bytes - round_up(bytes, ALIGNMENT));
-    allocations[address] = {pages, page_bytes, bytes};
+    allocations[address] = {pages, page_bytes, bytes, card};
     used_bytes += bytes;
     Access access;
     access.open(address, bytes);
@@ -64,6 +65,11 @@ bool release(CUdeviceptr address) {
     used_bytes -= found->second.bytes;
     allocations.erase(found);
     return true;
+}
+
+int card_of(CUdeviceptr address) {
+    const Allocation *allocation = find(address, 1);
+    return allocation ? allocation->card : -1;
 }
 
 // Sizes and strides are far below the addresses that Linux gives out, and floats far above them.

@@ -8,8 +8,10 @@
 struct Allocation;
 
 // Zero if the card is full. Fresh memory reads as NaN.
-CUdeviceptr allocate(size_t bytes);
+CUdeviceptr allocate(size_t bytes, int card);
 bool release(CUdeviceptr address);
+// Negative if the address is in no allocation.
+int card_of(CUdeviceptr address);
 size_t total_bytes();
 size_t free_bytes();
 

@@ -93,8 +93,9 @@ CUresult cuInit(unsigned) {
     return CUDA_SUCCESS;
 }
 
+// As a driver for CUDA 12, it is paired with libcublas.so.12. That leaves libcublas.so.13 to PyTorch's CUDA build.
 CUresult cuDriverGetVersion(int *version) {
-    *version = CUDA_VERSION;
+    *version = 12010;
     return CUDA_SUCCESS;
 }
 
@@ -192,7 +193,26 @@ CUresult cuStreamDestroy(CUstream stream) {
 CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
     NEEDS_CONTEXT;
     stand_in_allocations++;
-    return !bytes ? CUDA_ERROR_INVALID_VALUE : (*address = allocate(bytes)) ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+    if (!bytes)
+        return CUDA_ERROR_INVALID_VALUE;
+    *address = allocate(bytes, reinterpret_cast<char *>(contexts.back()) - primary_contexts);
+    return *address ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+// Unlike the call for one attribute, this one succeeds for an address that the driver does not know.
+CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *attributes, void **answers, CUdeviceptr address) {
+    NEEDS_CONTEXT;
+    const int card = card_of(address);
+    for (unsigned i = 0; i < count; i++) {
+        int &answer = *static_cast<int *>(answers[i]);
+        switch (attributes[i]) {
+        case CU_POINTER_ATTRIBUTE_MEMORY_TYPE: answer = card < 0 ? 0 : CU_MEMORYTYPE_DEVICE; break;
+        case CU_POINTER_ATTRIBUTE_IS_MANAGED: answer = 0; break;
+        case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL: answer = card < 0 ? CU_DEVICE_INVALID : card; break;
+        default: return CUDA_ERROR_NOT_SUPPORTED;
+        }
+    }
+    return CUDA_SUCCESS;
 }
 
 CUresult cuMemFree(CUdeviceptr address) {
@@ -276,7 +296,8 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
     stand_in_last_stream = stream;
     stand_in_position.grid_size = {grid_x, grid_y, grid_z};
     stand_in_position.block_size = {block_x, block_y, block_z};
-    for (uint64_t block = 0; block < uint64_t{grid_x} * grid_y * grid_z; block++) {
+    // Blocks go last to first, as their threads do.
+    for (uint64_t block = uint64_t{grid_x} * grid_y * grid_z; block--;) {
         stand_in_position.block = {unsigned(block % grid_x), unsigned(block / grid_x % grid_y),
                                    unsigned(block / grid_x / grid_y)};
         if (const char *problem = run_block(kernel, arguments))
