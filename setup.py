@@ -1,5 +1,6 @@
 """Hands the native build to gradsmith's own compiler. The metadata is in setup.cfg."""
 
+import runpy
 import shutil
 import sys
 from pathlib import Path
@@ -8,6 +9,10 @@ from setuptools import Extension, find_packages, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.command.build_py import build_py
 from setuptools.errors import CompileError as SetupError
+
+ROOT = Path(__file__).resolve().parent
+if refusal := runpy.run_path(str(ROOT / "runtime" / "_supported_python.py"))["refusal"]():
+    sys.exit(refusal)
 
 
 class StagePython(build_py):
@@ -19,14 +24,16 @@ class StagePython(build_py):
 
 class BuildOps(build_ext):
     def run(self) -> None:
-        sys.path.insert(0, str(Path(__file__).resolve().parent))
+        sys.path.insert(0, str(ROOT))
         from compiler.build import build_builtin
         from compiler.errors import CompileError
+        from compiler.wheel_tag import tag_wheel
 
         try:
             build_builtin(None if self.inplace else Path(self.build_lib, "gradsmith"))
         except CompileError as error:
             raise SetupError(str(error)) from None
+        tag_wheel(self)
 
 
 def packages(name: str, folder: str) -> list[str]:
@@ -36,5 +43,7 @@ def packages(name: str, folder: str) -> list[str]:
 setup(
     packages=[*packages("gradsmith", "runtime"), *packages("gradsmith.compiler", "compiler"), "gradsmith.templates"],
     ext_modules=[Extension("gradsmith._native", sources=[], py_limited_api=True)],
+    # Not in pyproject.toml, whose requirements are installed before this file can refuse a Python that they fail on.
+    setup_requires=["cffi>=1.17.1", "PyYAML>=6"],
     cmdclass={"build_py": StagePython, "build_ext": BuildOps},
 )

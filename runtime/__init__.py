@@ -2,7 +2,11 @@
 
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
+from ._supported_python import refusal as _refusal
 from ._version import __version__ as __version__
+
+if _reason := _refusal():
+    raise ImportError(_reason)
 
 if _TYPE_CHECKING:
     from . import accelerator as accelerator

@@ -4,7 +4,8 @@
 
     setup(ext_modules=[OpFile("my_package", "my_package/ops.yaml")], cmdclass={"build_ext": BuildOps})
 
-The wheel then holds the op file and its library side by side, where `load_ops` and `load_torch_ops` find it.
+The wheel then holds the op file and its library side by side, where `load_ops` and `load_torch_ops` find it. Its
+name says which glibc it needs.
 """
 
 import os
@@ -19,6 +20,7 @@ from ._user_ops import read_op_file
 from .compiler import CompileError
 from .compiler.atomic import write_if_changed
 from .compiler.user_ops import build_user_ops
+from .compiler.wheel_tag import tag_wheel
 
 __all__ = ["BuildOps", "OpFile"]
 
@@ -43,6 +45,7 @@ class BuildOps(build_ext):
         for extension in everything:
             if isinstance(extension, OpFile) and not self.inplace:
                 self._build_ops(extension)
+        tag_wheel(self)
 
     def _build_ops(self, extension: OpFile) -> None:
         data, path = read_op_file(extension.op_file)

@@ -2,8 +2,7 @@
 #ifndef GS_ERRORS_H
 #define GS_ERRORS_H
 
-#define PY_SSIZE_T_CLEAN
-#include <Python.h>
+#include "tensor/limited_api.h"
 
 #include <stdio.h>
 #include <stdlib.h>
