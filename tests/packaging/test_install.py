@@ -1,7 +1,11 @@
 """gradsmith as its users get it: built by pip, and used far from the checkout."""
 
+import platform
+import re
+import shutil
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -53,6 +57,38 @@ def installed(run, wheel, tmp_path_factory):
 
 def test_wheel_serves_every_supported_python(wheel):
     assert "-cp311-abi3-" in wheel.name
+
+
+def glibc_tag(run, wheel, folder):
+    """From the versions of the symbols that the wheel's libraries use."""
+    zipfile.ZipFile(wheel).extractall(folder)
+    minors = re.findall(r"GLIBC_2\.(\d+)", run("objdump", "--dynamic-syms", *folder.rglob("*.so")))
+    return f"manylinux_2_{max(17, *map(int, minors))}_{platform.machine()}"
+
+
+def test_wheel_names_the_glibc_that_it_needs(run, wheel, tmp_path):
+    tag = glibc_tag(run, wheel, tmp_path)
+    assert wheel.name.endswith(f"-{tag}.whl")
+    assert f"Tag: cp311-abi3-{tag}\n" in next(tmp_path.glob("*.dist-info/WHEEL")).read_text()
+
+
+@pytest.mark.parametrize(
+    ("formula", "setting", "tag"),
+    [
+        ("2 * x", "NOTHING=", None),
+        ("asinh(x)", "NOTHING=", None),
+        ("2 * x", "LDFLAGS=-Wl,--no-as-needed -l:libstdc++.so.6", f"linux_{platform.machine()}"),
+        ("2 * x", "DIST_EXTRA_CONFIG=../chosen.cfg", "chosen"),
+    ],
+    ids=["plain", "vector maths", "another library", "the author's choice"],
+)
+def test_a_users_op_wheel_names_the_glibc_that_it_needs(run, formula, setting, tag, tmp_path):
+    source = shutil.copytree(Path(__file__).parents[2] / "examples" / "activations_package", tmp_path / "source")
+    (source / "activations" / "ops.yaml").write_text(f"- name: f(Tensor x) -> Tensor\n  forward: {formula}\n")
+    (tmp_path / "chosen.cfg").write_text("[bdist_wheel]\nplat_name = chosen\n")
+    run("env", setting, sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, source)
+    (wheel,) = tmp_path.glob("*.whl")
+    assert wheel.name.endswith(f"-cp311-abi3-{tag or glibc_tag(run, wheel, tmp_path / 'unpacked')}.whl")
 
 
 def test_wheel_ships_stubs_headers_and_the_licence_of_openblas(wheel):
