@@ -8,8 +8,9 @@ TYPECHECK := build/typecheck
 UNSANITIZED := compiler cuda packaging user_ops ops/test_instruction_sets.py test_docs.py test_examples.py
 FUZZ_SECONDS ?= 600
 FUZZ_SEED ?= 1000000
+KIT_PYTHON ?= 3.12
 
-.PHONY: demo test test-cpu test-cuda test-packaging test-isas compile-cuda sanitize fuzz lint format bench docs build clean
+.PHONY: demo test test-cpu test-cuda test-packaging test-isas compile-cuda cuda-kit sanitize fuzz lint format bench docs build clean
 # The installs share one environment and one build folder.
 .NOTPARALLEL:
 
@@ -42,6 +43,10 @@ test-isas: $(VENV)/.has-test build
 
 compile-cuda: build
 	$(BIN)/python tests/cuda/compile_all.py
+
+# For a GPU machine with no network, whose Python is KIT_PYTHON.
+cuda-kit: build
+	$(BIN)/python tests/cuda/make_kit.py build/cuda-kit --python $(KIT_PYTHON)
 
 # It leaves out the tests that build libraries of their own, and the examples, which only repeat the rest at length.
 sanitize: $(VENV)/.has-test build
@@ -88,7 +93,7 @@ clean:
 	find benchmarks compiler examples runtime templates tests -name __pycache__ -prune -exec rm -rf {} +
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("gradsmith needs Python 3.11 or later; name one with PYTHON=...")'
+	@$(PYTHON) -I runtime/_supported_python.py || { echo "Name another with PYTHON=..." >&2; exit 1; }
 	$(PYTHON) -m venv $(VENV)
 
 # One stamp for each extra. Every install includes the examples' extra, which the tests and benchmarks use too.

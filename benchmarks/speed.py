@@ -73,14 +73,17 @@ class Run:
             self.peers.append(JAX)
 
     def compare(self, *others: str) -> Comparison:
-        return Comparison([OURS, EAGER, *others], self.options.threads, self.options.device)
+        return self.contest(OURS, EAGER, *others)
+
+    def contest(self, *contenders: str) -> Comparison:
+        return Comparison(contenders, self.options.threads, self.options.device, self.options.pytorch_device)
 
     def is_chosen(self, title: str) -> bool:
         return any(text in title for text in self.options.only)
 
     @functools.cached_property
     def limits(self) -> Limits:
-        count, side = (2**25, 1024) if self.options.device == "cpu" else (2**27, 4096)
+        count, side = (2**25, 1024) if self.options.pytorch_device == "cpu" else (2**27, 4096)
         best = []
         with self.compare() as comparison:
             for build in (functools.partial(stream, count), functools.partial(product, side)):
@@ -95,7 +98,8 @@ class Run:
             return
         mean, least = statistics.geometric_mean(ratios), min(ratios)
         verdict = ""
-        if target := (CPU_TARGETS if self.options.device == "cpu" else CUDA_TARGETS).get(group):
+        targets = CPU_TARGETS if self.options.device == "cpu" else CUDA_TARGETS
+        if self.options.device == self.options.pytorch_device and (target := targets.get(group)):
             met = mean >= target[0] and least >= target[1]
             verdict = f" Target {target[0]}x and {target[1]}x: {'met' if met else 'MISSED'}."
         print(f"\nGeometric mean {mean:.2f}x, least {least:.2f}x.{verdict}")
@@ -171,7 +175,7 @@ class Run:
         for workload in (each for each in steps.LARGE[:3] if self.is_chosen(each.title)):
             cells = []
             for name in (OURS, EAGER):
-                first, second = (Comparison([name], self.options.threads, self.options.device) for _ in range(2))
+                first, second = self.contest(name), self.contest(name)
                 with first, second, ThreadPoolExecutor(2) as threads:
                     first.load(workload)
                     second.load(workload)
@@ -196,6 +200,7 @@ def main() -> None:
         "--only", nargs="+", default=[""], metavar="TEXT", help="the rows whose titles hold any of these"
     )
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu", help="cuda needs PyTorch's CUDA build")
+    parser.add_argument("--pytorch-device", choices=("cpu", "cuda"), help="if it is not to be the same")
     parser.add_argument("--threads", type=int, default=gradsmith.get_num_threads(), help="for both libraries")
     parser.add_argument("--rounds", type=int, default=9, help="turns that each contender takes")
     parser.add_argument("--eager-only", action="store_true", help="leave out torch.compile and jax.jit")
@@ -203,9 +208,14 @@ def main() -> None:
     options = parser.parse_args()
     if options.rounds < 1 or options.threads < 1:
         parser.error("--rounds and --threads must be at least 1")
+    options.pytorch_device = options.pytorch_device or options.device
     machine = f"{options.threads} threads, {gradsmith._C.instruction_set()}"
     if options.device == "cuda":
-        machine = check_cuda()
+        machine = card_name()
+    if options.pytorch_device == "cuda":
+        check_pytorchs_cuda()
+    if options.pytorch_device != options.device:
+        machine += f", with PyTorch on {options.pytorch_device}"
 
     print(f"{machine}. Each ratio is PyTorch eager's time over gradsmith's.")
     run = Run(options)
@@ -219,16 +229,18 @@ def main() -> None:
         chart.draw(options.chart, run.times)
 
 
-def check_cuda() -> str:
-    import torch
-
+def card_name() -> str:
     try:
-        name = gradsmith.cuda.get_device_name()
+        return gradsmith.cuda.get_device_name()
     except RuntimeError as error:
         sys.exit(str(error))
+
+
+def check_pytorchs_cuda() -> None:
+    import torch
+
     if not torch.cuda.is_available():
         sys.exit("This PyTorch cannot use the card; install its CUDA build to compare with it.")
-    return name
 
 
 if __name__ == "__main__":

@@ -57,9 +57,12 @@ class Workload:
 class Comparison:
     """A worker process for each contender, all with the same number of threads, except JAX, which takes all."""
 
-    def __init__(self, contenders: Sequence[str], threads: int, device: str) -> None:
+    def __init__(self, contenders: Sequence[str], threads: int, device: str, pytorch_device: str) -> None:
         context = multiprocessing.get_context("spawn")
-        self._workers = {name: ProcessPoolExecutor(1, context, _start, (name, threads, device)) for name in contenders}
+        self._workers = {
+            name: ProcessPoolExecutor(1, context, _start, (name, threads, device if name == OURS else pytorch_device))
+            for name in contenders
+        }
 
     def __enter__(self) -> Self:
         return self

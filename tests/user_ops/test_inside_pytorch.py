@@ -89,7 +89,8 @@ def test_the_fused_form_is_one_node_that_saves_only_inputs_and_sees_changes_to_t
     gate, up = (torch.randn(4, requires_grad=True) * 1 for _ in range(2))
     saved = []
     with torch.autograd.graph.saved_tensors_hooks(lambda x: saved.append(x.data_ptr()) or x, lambda x: x):
-        assert [node for node, _ in ops.swiglu(gate, up).grad_fn.next_functions] == [gate.grad_fn, up.grad_fn]
+        result = ops.swiglu(gate, up)  # in PyTorch 2.11, its node lives only as long as it does
+    assert [node for node, _ in result.grad_fn.next_functions] == [gate.grad_fn, up.grad_fn]
     assert saved == [gate.data_ptr(), up.data_ptr()]
     result = ops.swiglu(gate, up)
     gate.add_(1)
