@@ -346,7 +346,9 @@ def _along_row(name: str, subject: StandIn, options: dict[str, Any]) -> StandIn:
     pattern = f"{name}({{0}})"
     correction = options.pop("correction", options.pop("unbiased", 1)) if name in ("var", "std") else 0
     if name in ("var", "std"):
-        pattern = "sum(({0} - mean({0})) ** 2) / maximum(width - {1}, 0)"
+        # The second mean is the first one's rounding, without which a constant row has no variance.
+        rough = "({0} - detach(mean({0})))"
+        pattern = f"sum(({rough} - mean({rough})) ** 2) / maximum(width - {{1}}, 0)"
         pattern = pattern if name == "var" else f"0.0 if {pattern} == 0 else sqrt({pattern})"
     if options.get("dtype") is subject.recording.dtype:
         options.pop("dtype", None)

@@ -130,3 +130,16 @@ def test_torch_compile_can_make_the_first_call():
 
     compiled = torch.compile(lambda x: power(x, 2) + power(x, 3), fullgraph=True, backend="aot_eager")
     assert compiled(torch.tensor([2.0])).tolist() == [12]
+
+
+@pytest.mark.parametrize("name", ["var", "std"])
+def test_a_fused_variance_is_not_swamped_by_the_mean(name):
+    def spread(x):
+        return getattr(x, name)(-1)
+
+    fused = gradsmith.fuse(spread)
+    constant = gradsmith.full((2, 768), 1234.567, requires_grad=True)
+    fused(constant).sum().backward()
+    assert not fused(constant).any() and not constant.grad.any()
+    rows = np.random.default_rng(0).normal(1e4, 0.1, (3, 771)).astype("float32")
+    np.testing.assert_allclose(fused(gradsmith.tensor(rows)).numpy(), spread(torch.tensor(rows).double()), rtol=1e-6)
