@@ -1,12 +1,13 @@
 """Subclasses, hooks and hand-made copies take part in a module's life as they do in PyTorch."""
 
 import copy
+import inspect
 import io
 import pickle
 
 import pytest
 import torch
-from agreement import assert_same_results, difference
+from agreement import assert_same_results, difference, outcome
 
 import gradsmith
 
@@ -183,6 +184,136 @@ def a_spectral_norm_of_the_first_version_is_converted(t):
     return [*outputs, repr(t.nn.utils.remove_spectral_norm(layer).state_dict()._metadata)]
 
 
+@scenario
+def a_module_has_a_signature(t):
+    class Own(t.nn.Module):
+        def __call__(self, x): ...
+
+    return [list(inspect.signature(each).parameters) for each in (t.nn.ReLU(), Own(), t.nn.ReLU)]
+
+
+@scenario
+def apply_hands_over_the_parameters_themselves_without_recording(t):
+    layer, seen = t.nn.Linear(2, 2), []
+    layer._apply(lambda tensor: seen.append(t.is_grad_enabled()) or (2 * tensor if tensor is layer.bias else tensor))
+    return seen, layer.weight, layer.bias, layer.bias.is_leaf
+
+
+@scenario
+def sharing_memory_goes_through_an_override_of_apply(t):
+    class Keeping(t.nn.Linear):
+        def _apply(self, fn):
+            self.kept = fn(self.kept)
+            return super()._apply(fn)
+
+    layer = Keeping(1, 1)
+    layer.kept = t.ones(1)
+    return layer.share_memory().kept.is_shared(), layer.weight.is_shared()
+
+
+@scenario
+def an_assigned_buffer_stays_persistent_under_an_override_with_another_default(t):
+    class Forgetful(t.nn.Module):
+        def register_buffer(self, name, tensor, persistent=False):
+            super().register_buffer(name, tensor, persistent)
+
+    module = Forgetful()
+    module.register_buffer("kept", t.ones(1), True)
+    module.kept = t.zeros(1)
+    return [list(module.state_dict())]
+
+
+@scenario
+def versions_lose_a_wrappers_prefix_with_the_keys(t):
+    state = t.nn.DataParallel(t.nn.Sequential(t.nn.BatchNorm1d(1))).state_dict()
+    t.nn.modules.utils.consume_prefix_in_state_dict_if_present(state, "module.")
+    return list(state), repr(sorted(state._metadata.items()))
+
+
+@scenario
+def the_versions_may_be_none(t):
+    state = t.nn.Linear(1, 1).state_dict()
+    state._metadata = None
+    return t.nn.Linear(1, 1).load_state_dict(state)
+
+
+@scenario
+def an_instance_norm_does_not_drop_an_old_files_statistics(t):
+    old, new = {"running_mean": t.ones(2)}, t.nn.InstanceNorm1d(2, track_running_stats=True).state_dict()
+    load = t.nn.InstanceNorm1d(2).load_state_dict
+    return type(outcome(load, old, strict=False)).__name__, list(old), load(new, strict=False).unexpected_keys
+
+
+@scenario
+def a_load_hook_keeps_its_name(t):
+    layer = t.nn.Identity()
+    layer.register_load_state_dict_pre_hook(scaled_input)
+    return [hook.__name__ for hook in layer._load_state_dict_pre_hooks.values()]
+
+
+@scenario
+def the_tables_of_global_hooks_can_be_edited(t):
+    table = t.nn.modules.module._global_forward_hooks
+    table[-1] = lambda module, args, output: output + 1
+    try:
+        return t.nn.Identity()(t.ones(1)), t.nn.Identity()._wrapped_call_impl(t.ones(1))
+    finally:
+        del table[-1]
+
+
+@scenario
+def a_replica_has_tables_of_its_own(t):
+    layer = t.nn.BatchNorm1d(2)
+    replica = layer._replicate_for_data_parallel()
+    replica.running_mean = t.ones(2)
+    return list(replica.state_dict()), layer.running_mean, replica.eps
+
+
+@scenario
+def layers_have_the_private_methods_that_subclasses_use(t):
+    class Unpadded(t.nn.Embedding):
+        def _fill_padding_idx_with_zero(self):
+            pass
+
+    up, x = t.nn.ConvTranspose1d(1, 1, 3, 2), t.ones(1, 1, 2)
+    return Unpadded(2, 1, 0).weight, [up._output_padding(x, size, [2], [0], [3], 1) for size in (None, [6])]
+
+
+@scenario
+def a_recurrent_layers_flat_weights_follow_its_attributes(t):
+    layer = t.nn.GRU(2, 2, bidirectional=True)
+    layer.weight_hh_l0 = t.nn.Parameter(t.ones(6, 2))
+    seen = list(layer._flat_weights)
+    layer._flat_weights = [getattr(layer, name) for name in layer._flat_weights_names]
+    return layer._flat_weights_names, seen, layer(t.ones(2, 2))
+
+
+@scenario
+def a_module_list_may_append_by_extending(t):
+    class Stack(t.nn.ModuleList):
+        def append(self, module):
+            return self.extend([module, t.nn.ReLU()])
+
+    return [repr(Stack([t.nn.Tanh()]).append(t.nn.ELU()))]
+
+
+@scenario
+def a_sequential_is_repeated_in_place(t):
+    model = alias = t.nn.Sequential(t.nn.ReLU(), t.nn.Tanh())
+    model *= 2
+    return [repr(alias)]
+
+
+@scenario
+def a_parameter_dict_has_the_rest_of_a_dicts_methods(t):
+    table = t.nn.ParameterDict([("b", t.ones(1)), ("a", t.zeros(1))])
+    twin, seen = table.copy(), [table.setdefault("c", t.ones(2)), table.setdefault("b"), list(reversed(table))]
+    seen += [list(twin | table), list(twin), twin["b"] is table["b"], list(table.fromkeys("yx"))]
+    twin |= table
+    seen += [table.popitem(), table.clear(), list(table.state_dict()), list(twin.state_dict())]
+    return seen
+
+
 @pytest.mark.parametrize("program", SCENARIOS, ids=lambda program: program.__name__)
 def test_it_goes_as_in_pytorch(program):
     assert_same_results(program)
@@ -241,6 +372,12 @@ def test_a_failed_load_puts_back_extra_state_and_what_a_hook_loaded():
     with pytest.raises(RuntimeError, match="bias"):
         model.load_state_dict(state)
     assert pickle.dumps([model.state_dict(), other.state_dict()]) == before
+
+
+def test_flat_weights_that_a_recurrent_layer_would_not_read_draw_a_warning():
+    layer = gradsmith.nn.RNN(1, 1)
+    with pytest.warns(UserWarning, match="by name"):
+        layer._flat_weights = [2 * weight for weight in layer._flat_weights]
 
 
 def test_a_plain_load_that_fails_writes_to_no_tensor():

@@ -6,6 +6,7 @@ from typing import Any
 import gradsmith
 from gradsmith._memory_format import lay_out
 from gradsmith._tensor import Tensor
+from gradsmith.autograd.grad_mode import no_grad
 
 
 def converter(
@@ -29,10 +30,9 @@ def converter(
     return convert
 
 
+@no_grad()
 def convert_in_place(parameter: Tensor, convert: Callable[[Tensor], Tensor]) -> None:
     """The parameter and its gradient keep their identity."""
     for tensor in (parameter, parameter.grad):
-        if tensor is not None:
-            data = tensor.detach()
-            if (converted := convert(data)) is not data:
-                tensor.data = converted
+        if tensor is not None and (converted := convert(tensor)) is not tensor:
+            tensor.data = converted

@@ -26,7 +26,7 @@ class _EveryModule:
 
 
 EVERY_MODULE = _EveryModule()
-_ON_REGISTRATION: dict[str, Hooks] = {table: OrderedDict() for table in ("_parameters", "_buffers", "_modules")}
+ON_REGISTRATION: dict[str, Hooks] = {table: OrderedDict() for table in ("_parameters", "_buffers", "_modules")}
 
 
 def add_forward_hook(
@@ -46,7 +46,7 @@ def add_backward_hook(owner: Any, hook: Callable[..., Any], is_full: bool, prepe
 def after_registration_hooks(table: str, module: object, name: str, member: Any) -> Any:
     if member is None and table == "_parameters":
         return None
-    for hook in list(_ON_REGISTRATION[table].values()):
+    for hook in list(ON_REGISTRATION[table].values()):
         if (replacement := hook(module, name, member)) is not None:
             member = replacement
     return member
@@ -81,14 +81,14 @@ def register_module_backward_hook(hook: Callable[..., Any]) -> RemovableHandle:
 
 def register_module_parameter_registration_hook(hook: Callable[..., Any]) -> RemovableHandle:
     """Run `hook(module, name, parameter)` whenever one is added. A result other than None is added in its place."""
-    return add_hook(_ON_REGISTRATION["_parameters"], hook)
+    return add_hook(ON_REGISTRATION["_parameters"], hook)
 
 
 def register_module_buffer_registration_hook(hook: Callable[..., Any]) -> RemovableHandle:
     """Run `hook(module, name, buffer)` whenever one is added. A result other than None is added in its place."""
-    return add_hook(_ON_REGISTRATION["_buffers"], hook)
+    return add_hook(ON_REGISTRATION["_buffers"], hook)
 
 
 def register_module_module_registration_hook(hook: Callable[..., Any]) -> RemovableHandle:
     """Run `hook(module, name, child)` whenever one is added. A result other than None is added in its place."""
-    return add_hook(_ON_REGISTRATION["_modules"], hook)
+    return add_hook(ON_REGISTRATION["_modules"], hook)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -33,6 +34,7 @@ class _WrappedHook:
         return state | {"module": self._living_module()} if self.with_module else state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        functools.update_wrapper(self, state["hook"], updated=())
         self.hook, self.with_module = state["hook"], state["with_module"]
         if self.with_module:
             self.module = weakref.ref(state["module"])
@@ -50,6 +52,10 @@ class Hookable(_C.ModuleBase):
     _load_state_dict_pre_hooks: Hooks
     _load_state_dict_post_hooks: Hooks
     _forward_pre_hooks_with_kwargs: dict[int, bool]
+
+    def _wrapped_call_impl(self, /, *args: Any, **kwargs: Any) -> Any:
+        """What a call does unless `__call__` is overridden."""
+        return self._call_impl(*args, **kwargs)
 
     def _call_impl(self, /, *args: Any, **kwargs: Any) -> Any:
         return call_with_hooks(self, args, kwargs)

@@ -94,10 +94,11 @@ def assign_member(module: Module, name: str, value: Any, is_module: bool) -> boo
         module.register_parameter(name, value)
     elif table == "_buffers":
         hidden = attributes.get("_non_persistent_buffers_set", ())
-        if value.persistent if isinstance(value, Buffer) else name not in hidden:
-            module.register_buffer(name, value)  # an override may be older than the third argument
+        persistent = value.persistent if isinstance(value, Buffer) else name not in hidden
+        if persistent and not _names_persistence(module.register_buffer):
+            module.register_buffer(name, value)
         else:
-            module.register_buffer(name, value, False)
+            module.register_buffer(name, value, persistent)
     elif table not in attributes:
         raise AttributeError(f"{type(module).__name__} must call super().__init__() before it sets {name!r}")
     elif is_module or value is None:
@@ -106,6 +107,12 @@ def assign_member(module: Module, name: str, value: Any, is_module: bool) -> boo
     else:
         raise TypeError(f"{name!r} must be a Module or None, not {type(value).__name__}")
     return True
+
+
+def _names_persistence(register_buffer: object) -> bool:
+    """An override may be older than that argument, or have another default for it."""
+    code = getattr(register_buffer, "__code__", None)
+    return code is not None and "persistent" in code.co_varnames[: code.co_argcount]
 
 
 def join_path(prefix: str, name: str) -> str:

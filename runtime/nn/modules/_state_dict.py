@@ -15,7 +15,7 @@ from gradsmith.autograd.grad_mode import no_grad
 from gradsmith.nn.modules._hookable import Hookable
 from gradsmith.nn.parameter import Parameter
 
-_EXTRA_STATE = "_extra_state"
+EXTRA_STATE = "_extra_state"
 _Method = TypeVar("_Method", bound=Callable[..., None])
 _plain_loaders: set[object] = set()
 
@@ -99,7 +99,7 @@ class Stateful(Hookable):
         for name, tensor in _persistent_tensors(self).items():
             destination[prefix + name] = tensor if keep_vars else tensor.detach()
         if _overrides(self, "get_extra_state"):
-            destination[prefix + _EXTRA_STATE] = self.get_extra_state()
+            destination[prefix + EXTRA_STATE] = self.get_extra_state()
 
     def load_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
@@ -113,7 +113,7 @@ class Stateful(Hookable):
             raise TypeError(f"load_state_dict takes a mapping from names to tensors, not {type(state_dict).__name__}")
         keys, state = IncompatibleKeys([], []), OrderedDict(state_dict)
         problems: list[str] = []
-        if versions := getattr(state_dict, "_metadata", {}):
+        if versions := getattr(state_dict, "_metadata", None) or {}:
             vars(state)["_metadata"] = versions
 
         def load(module: Stateful, entries: dict[str, Any], prefix: str) -> None:
@@ -150,7 +150,7 @@ class Stateful(Hookable):
         for hook in list(self._load_state_dict_pre_hooks.values()):
             hook(state_dict, prefix, local_metadata, strict, missing_keys, unexpected_keys, error_msgs)
         assign, tensors = local_metadata.get("assign_to_params_buffers", False), _persistent_tensors(self)
-        names = [*tensors, _EXTRA_STATE] if _overrides(self, "set_extra_state") else tensors
+        names = [*tensors, EXTRA_STATE] if _overrides(self, "set_extra_state") else tensors
         for name in names:
             if (key := prefix + name) not in state_dict:
                 missing_keys += [key] if strict else []

@@ -47,8 +47,7 @@ class _ModuleSequence(Module):
 
     def append(self, module: Module) -> Self:
         """Add a module at the end."""
-        # A slice keeps its children's names, so the next number may be taken already.
-        self.add_module(next(str(n) for n in itertools.count(len(self)) if str(n) not in self._modules), module)
+        self.add_module(self._next_name(), module)
         return self
 
     def extend(self, modules: Iterable[Module]) -> Self:
@@ -71,6 +70,10 @@ class _ModuleSequence(Module):
         removed = self[key]
         del self[key]
         return removed
+
+    def _next_name(self) -> str:
+        # A slice keeps its children's names, so the next number may be taken already.
+        return next(str(n) for n in itertools.count(len(self)) if str(n) not in self._modules)
 
     def _slice(self, index: slice) -> Self:
         raise NotImplementedError
@@ -113,6 +116,9 @@ class Sequential(_ModuleSequence):
 
     __rmul__ = __mul__
 
+    def __imul__(self, count: int) -> Self:
+        return self.extend(list(self * count)[len(self) :])
+
 
 class ModuleList(_ModuleSequence):
     """A list whose modules are children. Those in a plain list would be missed by `parameters` and `to`."""
@@ -121,6 +127,12 @@ class ModuleList(_ModuleSequence):
         super().__init__()
         if modules is not None:
             self.extend(modules)
+
+    def extend(self, modules: Iterable[Module]) -> Self:
+        """Add several modules at the end. As in PyTorch, an override of `append` is not called."""
+        for module in list(modules):
+            self.add_module(self._next_name(), module)
+        return self
 
     def _slice(self, index: slice) -> Self:
         return type(self)(list(self._modules.values())[index])  # type: ignore[arg-type]
@@ -252,8 +264,23 @@ class ParameterDict(Module):
     def __iter__(self) -> Iterator[str]:
         return iter(self._keys)
 
+    def __reversed__(self) -> Iterator[str]:
+        return reversed(self._keys)
+
     def __contains__(self, key: str) -> bool:
         return key in self._keys
+
+    def __or__(self, other: ParameterDict) -> ParameterDict:
+        return self.copy().__ior__(other)
+
+    def __ror__(self, other: ParameterDict) -> ParameterDict:
+        merged = other.copy()
+        merged.update(self)
+        return merged
+
+    def __ior__(self, other: ParameterDict) -> Self:
+        self.update(other)
+        return self
 
     def __getitem__(self, key: str) -> Any:
         return getattr(self, key)
@@ -283,6 +310,32 @@ class ParameterDict(Module):
         value = self[key]
         del self[key]
         return value
+
+    def popitem(self) -> tuple[str, Any]:
+        """Remove and return the last key and its value."""
+        if not self._keys:
+            raise KeyError("the ParameterDict is empty")
+        key = next(reversed(self._keys))
+        return key, self.pop(key)
+
+    def setdefault(self, key: str, default: Any = None) -> Any:
+        """The value of `key`, which is first set to `default` if it has none."""
+        if key not in self:
+            self[key] = default
+        return self[key]
+
+    def clear(self) -> None:
+        """Remove every value."""
+        for key in list(self._keys):
+            del self[key]
+
+    def copy(self) -> ParameterDict:
+        """Another ParameterDict of the same parameters."""
+        return ParameterDict(self.items())
+
+    def fromkeys(self, keys: Iterable[str], default: Any = None) -> ParameterDict:
+        """A new ParameterDict, in which each key has the value `default`."""
+        return ParameterDict((key, default) for key in keys)
 
     def update(self, parameters: Any) -> None:
         """Add or replace values. As in PyTorch, a plain dict's are taken in the order of their keys."""

@@ -141,24 +141,37 @@ class _ConvTransposeNd(_ConvNd):
 
     def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
         """A stride leaves several sizes possible. `output_size` picks one, in place of `output_padding`."""
-        extra = self.output_padding if output_size is None else self._padding_for(input, output_size)
+        window = (self.stride, self.padding, self.kernel_size, self._dims, self.dilation)
+        extra = self._output_padding(input, output_size, *window)
         convolve: Callable[..., Tensor] = getattr(functional, f"conv_transpose{self._dims}d")
         return convolve(input, self.weight, self.bias, self.stride, self.padding, extra, self.groups, self.dilation)
 
-    def _padding_for(self, input: Tensor, output_size: Sequence[int]) -> tuple[int, ...]:
-        if len(output_size) not in (self._dims, input.ndim):
-            raise ValueError(f"output_size must have {self._dims} or {input.ndim} sizes, not {len(output_size)}")
+    def _output_padding(
+        self,
+        input: Tensor,
+        output_size: Sequence[int] | None,
+        stride: Sequence[int],
+        padding: Sequence[int],
+        kernel_size: Sequence[int],
+        num_spatial_dims: int,
+        dilation: Sequence[int] | None = None,
+    ) -> list[int]:
+        """The arguments are PyTorch's, because a subclass with its own `forward` calls this."""
+        if output_size is None:
+            return list(self.output_padding)
+        if len(output_size) not in (num_spatial_dims, input.ndim):
+            raise ValueError(f"output_size must have {num_spatial_dims} or {input.ndim} sizes, not {len(output_size)}")
         extra = []
-        for dim in range(-self._dims, 0):
-            span = self.dilation[dim] * (self.kernel_size[dim] - 1) + 1
-            least = (input.size(dim) - 1) * self.stride[dim] - 2 * self.padding[dim] + span
-            if not 0 <= output_size[dim] - least < self.stride[dim]:
+        for dim in range(-num_spatial_dims, 0):
+            span = (dilation[dim] if dilation else 1) * (kernel_size[dim] - 1) + 1
+            least = (input.size(dim) - 1) * stride[dim] - 2 * padding[dim] + span
+            if not 0 <= output_size[dim] - least < stride[dim]:
                 raise ValueError(
                     f"an input of size {input.size(dim)} gives an output of size "
-                    f"{least} to {least + self.stride[dim] - 1}, not {output_size[dim]}"
+                    f"{least} to {least + stride[dim] - 1}, not {output_size[dim]}"
                 )
             extra.append(output_size[dim] - least)
-        return tuple(extra)
+        return extra
 
 
 class Conv1d(_Conv):

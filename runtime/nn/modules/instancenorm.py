@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import warnings
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from gradsmith._tensor import Tensor
 from gradsmith.nn import functional
 from gradsmith.nn.modules._settings import Device, Dtype
+from gradsmith.nn.modules._state_dict import only_edits_the_dict
 from gradsmith.nn.modules.batchnorm import _NormBase
 
 __all__ = ["InstanceNorm1d", "InstanceNorm2d", "InstanceNorm3d"]
@@ -29,6 +30,25 @@ class _InstanceNorm(_NormBase):
         bias: bool = True,
     ) -> None:
         super().__init__(num_features, eps, momentum, affine, track_running_stats, device, dtype, bias=bias)
+
+    @only_edits_the_dict
+    def _load_from_state_dict(
+        self,
+        state_dict: dict[str, Any],
+        prefix: str,
+        local_metadata: dict[str, Any],
+        strict: bool,
+        missing_keys: list[str],
+        unexpected_keys: list[str],
+        error_msgs: list[str],
+    ) -> None:
+        # Before state dicts had versions this layer tracked statistics by default, so dropping them changes the model.
+        if local_metadata.get("version") is None and not self.track_running_stats:
+            for key in (f"{prefix}running_mean", f"{prefix}running_var"):
+                if state_dict.pop(key, None) is not None:
+                    error_msgs.append(f"{key!r} needs track_running_stats=True; set that, or remove the key")
+        lists = (missing_keys, unexpected_keys, error_msgs)
+        super()._load_from_state_dict(state_dict, prefix, local_metadata, strict, *lists)
 
     def forward(self, input: Tensor) -> Tensor:
         if input.ndim - self._dims not in (1, 2):

@@ -12,6 +12,7 @@ from gradsmith._tensor import Tensor
 from gradsmith.nn.modules._conversion import convert_in_place, converter
 from gradsmith.nn.modules._global_hooks import (
     EVERY_MODULE,
+    ON_REGISTRATION,
     register_module_backward_hook,
     register_module_buffer_registration_hook,
     register_module_forward_hook,
@@ -32,7 +33,7 @@ from gradsmith.nn.modules._members import (
     table_of,
     upgrade,
 )
-from gradsmith.nn.modules._state_dict import IncompatibleKeys, Stateful
+from gradsmith.nn.modules._state_dict import EXTRA_STATE, IncompatibleKeys, Stateful
 from gradsmith.nn.parameter import Parameter
 
 __all__ = [
@@ -47,7 +48,23 @@ __all__ = [
     "register_module_parameter_registration_hook",
 ]
 
+# Programs import these by PyTorch's names.
 _IncompatibleKeys = IncompatibleKeys
+_EXTRA_STATE_KEY_SUFFIX = EXTRA_STATE
+_global_forward_pre_hooks = EVERY_MODULE._forward_pre_hooks
+_global_forward_hooks = EVERY_MODULE._forward_hooks
+_global_forward_hooks_with_kwargs = EVERY_MODULE._forward_hooks_with_kwargs
+_global_forward_hooks_always_called = EVERY_MODULE._forward_hooks_always_called
+_global_backward_pre_hooks = EVERY_MODULE._backward_pre_hooks
+_global_backward_hooks = EVERY_MODULE._backward_hooks
+_global_parameter_registration_hooks = ON_REGISTRATION["_parameters"]
+_global_buffer_registration_hooks = ON_REGISTRATION["_buffers"]
+_global_module_registration_hooks = ON_REGISTRATION["_modules"]
+
+
+def _addindent(text: str, spaces: int) -> str:
+    """Indents every line but the first."""
+    return text.replace("\n", "\n" + " " * spaces)
 
 
 class Module(Stateful):
@@ -105,6 +122,15 @@ class Module(Stateful):
         if name in BOOKKEEPING and "_parameters" in attributes:
             upgrade(self)
             return attributes[name]
+        # Some Pythons cannot find the signature of an object whose `__call__` is written in C.
+        if (
+            name == "__signature__"
+            and type(self).__call__ is _C.ModuleBase.__call__
+            and "__wrapped__" not in attributes
+        ):
+            import inspect  # slow to import, and whoever asks has done so already
+
+            return inspect.signature(self._wrapped_call_impl)
         refuse_if_absent("torch.nn.Module", name, type(self))
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}", name=name, obj=self)
 
@@ -131,6 +157,13 @@ class Module(Stateful):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         upgrade(self)
+
+    def _replicate_for_data_parallel(self) -> Self:
+        """A copy with no parameters, whose buffers and children can be replaced without changing this module."""
+        replica = type(self).__new__(type(self))
+        tables = {table: vars(self)[table].copy() for table in ("_buffers", "_modules")}
+        vars(replica).update(vars(self), **tables, _parameters={}, _is_replica=True)
+        return replica
 
     # Walking the tree
 
@@ -311,10 +344,7 @@ class Module(Stateful):
 
     def share_memory(self) -> Self:
         """Move parameters, their present gradients and buffers to memory that child processes share."""
-        gradients = (parameter.grad for parameter in self.parameters() if parameter.grad is not None)
-        for tensor in (*self.parameters(), *gradients, *self.buffers()):
-            tensor.share_memory_()
-        return self
+        return self._apply(lambda tensor: tensor.share_memory_())
 
     def compile(self, **options: Any) -> None:
         """See `gradsmith.compile`: the module goes on running eagerly."""
@@ -346,7 +376,7 @@ class Module(Stateful):
         settings, children = self.extra_repr(), self._describe_children()
         if not children and "\n" not in settings:
             return f"{self._get_name()}({settings})"
-        body = "\n".join([settings, *children] if settings else children).replace("\n", "\n  ")
+        body = _addindent("\n".join([settings, *children] if settings else children), 2)
         return f"{self._get_name()}(\n  {body}\n)"
 
 

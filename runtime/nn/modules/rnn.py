@@ -96,6 +96,7 @@ class RNNBase(_Recurrent):
                 self._all_weights.append([name + suffix for name in shapes])
                 for name, shape in shapes.items():
                     self.register_parameter(name + suffix, new_parameter(shape, device, dtype))
+        self._flat_weights_names = [name for names in self._all_weights for name in names]
         self.reset_parameters()
 
     def _suffixes(self, layer: int) -> list[str]:
@@ -105,6 +106,16 @@ class RNNBase(_Recurrent):
     def all_weights(self) -> list[list[Parameter]]:
         """The parameters of each layer and direction."""
         return [[getattr(self, name) for name in names] for names in self._all_weights]
+
+    @property
+    def _flat_weights(self) -> list[Tensor | None]:
+        return [getattr(self, name, None) for names in self._all_weights for name in names]
+
+    @_flat_weights.setter
+    def _flat_weights(self, weights: list[Tensor | None]) -> None:
+        """PyTorch caches the weights in this list, so programs refresh it. Here each call reads the attributes."""
+        if list(map(id, weights)) != list(map(id, self._flat_weights)):
+            warnings.warn("the layer reads its weights by name; assign to weight_hh_l0 and so on", stacklevel=3)
 
     def flatten_parameters(self) -> None:
         """cuDNN wants the weights in one block. These kernels read them where they are, so this does nothing."""

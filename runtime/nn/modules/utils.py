@@ -13,6 +13,9 @@ _single, _pair, _triple, _quadruple = (partial(repeated, count=count) for count 
 
 
 def consume_prefix_in_state_dict_if_present(state_dict: dict[str, Any], prefix: str) -> None:
-    """Take a wrapper's prefix, such as "module.", off the keys that have it."""
+    """Take a wrapper's prefix, such as "module.", off the keys that have it, and off the paths in `_metadata`."""
     for key in [key for key in state_dict if key.startswith(prefix)]:
         state_dict[key.removeprefix(prefix)] = state_dict.pop(key)
+    versions = getattr(state_dict, "_metadata", None) or {}
+    for path in [path for path in versions if path and f"{path}.".startswith(prefix)]:
+        versions[path[len(prefix) :]] = versions.pop(path)
