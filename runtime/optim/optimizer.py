@@ -76,6 +76,11 @@ class Optimizer:
     def _check_group(self, group: Mapping[str, Any]) -> None:
         """Raise if the subclass cannot honour this group's options."""
 
+    def _accelerator_graph_capture_health_check(self) -> None:
+        """A `step` that is modelled on PyTorch's begins with this. No CUDA graph is ever being captured here."""
+
+    _cuda_graph_capture_health_check = _accelerator_graph_capture_health_check
+
     def state_dict(self) -> dict[str, Any]:
         """The state and the groups, with each parameter replaced by its position. State tensors are not copied."""
         positions: dict[int, int] = {}

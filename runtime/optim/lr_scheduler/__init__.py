@@ -2,6 +2,8 @@
 
 from gradsmith._absences import explain_absences as _explain_absences
 from gradsmith.optim.lr_scheduler._base import LRScheduler
+from gradsmith.optim.lr_scheduler._base import _enable_get_lr_call as _enable_get_lr_call
+from gradsmith.optim.lr_scheduler._base import _warn_get_lr_called_within_step as _warn_get_lr_called_within_step
 from gradsmith.optim.lr_scheduler._combined import ChainedScheduler, SequentialLR
 from gradsmith.optim.lr_scheduler._cycles import CosineAnnealingWarmRestarts, CyclicLR, OneCycleLR
 from gradsmith.optim.lr_scheduler._decays import (

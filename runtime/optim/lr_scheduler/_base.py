@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from gradsmith._tensor import Tensor
@@ -59,11 +60,8 @@ class LRScheduler:
         self._set_rates_from(self._get_closed_form_lr if jumps else self.get_lr)  # type: ignore[attr-defined]
 
     def _set_rates_from(self, rule: Callable[[], Iterable[Any]]) -> None:
-        self._get_lr_called_within_step = True
-        try:
+        with _enable_get_lr_call(self):
             self._set_rates(rule())
-        finally:
-            self._get_lr_called_within_step = False
 
     def _rates(self) -> list[Any]:
         return [snapshot(group["lr"]) for group in self.optimizer.param_groups]
@@ -83,6 +81,21 @@ class LRScheduler:
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         vars(self).update(state_dict)
+
+
+@contextlib.contextmanager
+def _enable_get_lr_call(scheduler: LRScheduler) -> Iterator[None]:
+    scheduler._get_lr_called_within_step = True
+    try:
+        yield
+    finally:
+        scheduler._get_lr_called_within_step = False
+
+
+def _warn_get_lr_called_within_step(scheduler: LRScheduler) -> None:
+    """A `get_lr` that is modelled on PyTorch's begins with this."""
+    if not scheduler._get_lr_called_within_step:
+        warnings.warn("get_lr is for step to call; get_last_lr gives the current rates", stacklevel=2)
 
 
 def checked(optimizer: Optimizer) -> Optimizer:
