@@ -3,40 +3,89 @@
 from __future__ import annotations
 
 import copy
+import re
 import sys
-from collections.abc import Mapping, MutableMapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, MutableMapping, MutableSequence, Sequence
+from typing import Any, TypeAlias
 
 import gradsmith
 from gradsmith._tensor import Tensor
+
+Rules: TypeAlias = dict[type | tuple[type, ...], Callable[..., Any]]
+
+# Hand-written collate functions import these two.
+np_str_obj_array_pattern = re.compile("[SaUO]")
+default_collate_err_msg_format = (
+    "default_collate takes tensors, arrays, numbers, strings, dicts and lists, not {}; "
+    "convert it in the data set, or pass a collate_fn"
+)
 
 
 def default_collate(batch: Sequence[Any]) -> Any:
     """Stack samples along a new first dimension, field by field.
 
-    Ints become int64 and floats float64. Tuples become lists, and strings are left as they are.
+    Ints become int64 and floats float64. Tuples become lists, and strings are left as they are. To batch another type,
+    add a function to `default_collate_fn_map`.
     """
-    first = batch[0]
-    if isinstance(first, Tensor):
-        return gradsmith.stack(list(batch))
-    if isinstance(first, str | bytes):
-        return batch
-    if _is_numpy(first):
-        if first.dtype.kind in "SUO":
-            raise TypeError(f"default_collate cannot make a tensor of arrays of {first.dtype}")
-        return gradsmith.stack([gradsmith.as_tensor(sample) for sample in batch])
-    if isinstance(first, float | int):
-        return gradsmith.tensor(batch, dtype=gradsmith.float64 if isinstance(first, float) else None)
+    return collate(batch, collate_fn_map=default_collate_fn_map)
+
+
+def collate(batch: Sequence[Any], *, collate_fn_map: Rules | None = None) -> Any:
+    """Batch each field with the function for its exact type, or else for the first type that it is an instance of."""
+    first, rules = batch[0], collate_fn_map or {}
+    rule = rules.get(type(first)) or next((rule for kind, rule in rules.items() if isinstance(first, kind)), None)
+    if rule is not None:
+        return rule(batch, collate_fn_map=collate_fn_map)
     if isinstance(first, Mapping):
-        return _like_mapping(first, {key: default_collate([sample[key] for sample in batch]) for key in first})
+        fields = {key: collate([sample[key] for sample in batch], collate_fn_map=collate_fn_map) for key in first}
+        return _like_mapping(first, fields)
     if isinstance(first, Sequence):
         if len(lengths := set(map(len, batch))) > 1:
             raise RuntimeError(f"each sample in a batch must have the same length, but they have {sorted(lengths)}")
-        return _like_sequence(first, [default_collate(field) for field in zip(*batch, strict=True)])
-    raise TypeError(
-        f"default_collate takes tensors, arrays, numbers, strings, dicts and lists, not {type(first).__name__}; "
-        "convert it in the data set, or pass a collate_fn"
-    )
+        columns = zip(*batch, strict=True)
+        return _like_sequence(first, [collate(column, collate_fn_map=collate_fn_map) for column in columns])
+    raise TypeError(default_collate_err_msg_format.format(type(first).__name__))
+
+
+def collate_tensor_fn(batch: Sequence[Tensor], *, collate_fn_map: Rules | None = None) -> Tensor:
+    return gradsmith.stack(list(batch))
+
+
+def collate_numpy_array_fn(batch: Sequence[Any], *, collate_fn_map: Rules | None = None) -> Any:
+    if batch[0].dtype.kind in "SUO":
+        raise TypeError(f"default_collate cannot make a tensor of arrays of {batch[0].dtype}")
+    return collate([gradsmith.as_tensor(sample) for sample in batch], collate_fn_map=collate_fn_map)
+
+
+def collate_float_fn(batch: Sequence[float], *, collate_fn_map: Rules | None = None) -> Tensor:
+    return gradsmith.tensor(batch, dtype=gradsmith.float64)
+
+
+def collate_int_fn(batch: Sequence[int], *, collate_fn_map: Rules | None = None) -> Tensor:
+    return gradsmith.tensor(batch)
+
+
+def collate_str_fn(batch: Sequence[Any], *, collate_fn_map: Rules | None = None) -> Sequence[Any]:
+    return batch
+
+
+class _MatchesNumPy(type):
+    def __instancecheck__(cls, value: object) -> bool:
+        return _is_numpy(value)
+
+
+class _NumPyValue(metaclass=_MatchesNumPy):
+    """Any NumPy array or scalar is an instance of this, so the table can name them without importing NumPy."""
+
+
+default_collate_fn_map: Rules = {
+    Tensor: collate_tensor_fn,
+    str: collate_str_fn,
+    bytes: collate_str_fn,
+    _NumPyValue: collate_numpy_array_fn,
+    float: collate_float_fn,
+    int: collate_int_fn,
+}
 
 
 def default_convert(data: Any) -> Any:
@@ -67,4 +116,14 @@ def _like_mapping(model: Mapping[Any, Any], fields: dict[Any, Any]) -> Any:
 
 
 def _like_sequence(model: Sequence[Any], fields: list[Any]) -> Any:
-    return type(model)(*fields) if isinstance(model, tuple) and hasattr(model, "_fields") else fields
+    if isinstance(model, tuple):
+        return type(model)(*fields) if hasattr(model, "_fields") else fields
+    try:
+        if not isinstance(model, MutableSequence):
+            return type(model)(fields)  # type: ignore[call-arg]
+        result = copy.copy(model)
+        for position, field in enumerate(fields):
+            result[position] = field
+        return result
+    except TypeError:
+        return fields
