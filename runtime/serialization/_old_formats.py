@@ -58,7 +58,8 @@ class _Records:
 
 
 def _new_vector(count: int, stored: gradsmith.dtype) -> Tensor:
-    return from_bytes(b"", stored).new_empty(count)
+    """Zeros, because a `__setstate__` may read it before it is filled, and must not find a freed tensor's values."""
+    return from_bytes(b"", stored).new_zeros(count)
 
 
 def _window(root: Storage, offset: object, count: Any, reading: Reading) -> Storage:

@@ -197,3 +197,13 @@ def test_a_generator_that_pytorch_pickled_goes_on():
     theirs = torch.Generator().manual_seed(4)
     ours = load(saved(theirs, zipped=True), weights_only=False)
     assert difference(gradsmith.rand(3, generator=ours), torch.rand(3, generator=theirs)) is None
+
+
+def test_a_generator_is_refused_rather_than_restored_from_freed_memory():
+    """Its state comes after the pickle that needs it, so PyTorch cannot read this file either."""
+    data = saved(torch.Generator().manual_seed(4))
+    another = saved(torch.Generator().manual_seed(5).get_state())
+    for _ in range(3):
+        load(another)
+        with pytest.raises(RuntimeError, match="not the state"):
+            load(data, weights_only=False)
