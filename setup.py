@@ -25,9 +25,9 @@ class StagePython(build_py):
 class BuildOps(build_ext):
     def run(self) -> None:
         sys.path.insert(0, str(ROOT))
-        from compiler.build import build_builtin
+        from compiler.build.extensions import build_builtin
+        from compiler.build.wheel_tag import tag_wheel
         from compiler.errors import CompileError
-        from compiler.wheel_tag import tag_wheel
 
         try:
             build_builtin(None if self.inplace else Path(self.build_lib, "gradsmith"))

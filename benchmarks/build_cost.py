@@ -22,11 +22,17 @@ def megabytes(folder: Path) -> float:
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) / 1e6
 
 
+def made_by_builds(folder: str, names: list[str]) -> set[str]:
+    """`compiler/build` is source, unlike the other folders of that name."""
+    made = shutil.ignore_patterns(".*", "*.abi3.so", "__pycache__")(folder, names)
+    return made if Path(folder) == ROOT / "compiler" else made | {"build"}
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         checkout = Path(scratch, "checkout")
         # The bundled OpenBLAS is kept, because a build only copies it.
-        shutil.copytree(ROOT, checkout, ignore=shutil.ignore_patterns(".*", "build", "*.abi3.so", "__pycache__"))
+        shutil.copytree(ROOT, checkout, ignore=made_by_builds)
         build = (sys.executable, "-m", "compiler", "build")
         print(f"clean build: {format_seconds(timed(*build, folder=checkout))} (limit 180 s)")
 

@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
 
-from .build import build_builtin, keep_sources
+from .build.extensions import build_builtin, keep_sources
+from .emit.generate import Generator
 from .errors import CompileError, suggest
-from .generate import Generator
-from .library import Library, load_library
-from .op import Op
+from .semantics.library import Library, load_library
+from .semantics.op import Op
 
 
 def main(argv: Sequence[str] | None = None) -> int:

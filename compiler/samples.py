@@ -10,12 +10,12 @@ from typing import Any
 import numpy
 from numpy.typing import NDArray
 
-from .declaration import Kind
+from .emit.plan import texts_named
 from .errors import CompileError
-from .op import Op
-from .plan import texts_named
-from .reader import Mapping, Node, Sequence
-from .schema import DTYPES, Parameter, Type
+from .semantics.op import Op
+from .syntax.declaration import Kind
+from .syntax.reader import Mapping, Node, Sequence
+from .syntax.schema import DTYPES, Parameter, Type
 
 _DEFAULT_DOMAIN = (-2.0, 2.0)
 _DEFAULT_COUNTS = (1.0, 3.0)

@@ -31,7 +31,7 @@ def read(entry: Path) -> bytes | None:
 
 def write(entry: Path, content: bytes) -> None:
     """With no cache to write to, nothing is kept, and the caller goes on."""
-    from .compiler.atomic import write_if_changed
+    from .compiler.build.atomic import write_if_changed
 
     with contextlib.suppress(OSError):
         entry.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

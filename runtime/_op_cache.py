@@ -51,7 +51,7 @@ def _load_or_build(entry: Path, data: bytes, path: str, compiler: str) -> int:
             if (library := _disk_cache.read(candidate)) is not None:
                 return _import_copy(library, entry.parent)
 
-    from .compiler.user_ops import build_user_ops
+    from .compiler.build.user_ops import build_user_ops
 
     library = build_user_ops(data, path, _C.instruction_set())
     _disk_cache.write(entry, library)
@@ -86,7 +86,8 @@ def _sources_digest() -> str:
     """Covers all that decides the generated code: the compiler, the built-in entries, the templates and the headers."""
     compiler = Path(compiler_folder())
     headers = Path(__file__).parent / "core" / "include"
-    files = [*compiler.glob("*.*"), *compiler.parent.glob("templates/*/*.jinja"), *headers.glob("*.h")]
+    files = [*compiler.rglob("*.py"), *compiler.glob("*.yaml"), *compiler.parent.glob("templates/*/*.jinja")]
+    files += headers.glob("*.h")
     return digest(__version__, platform.libc_ver(), _disk_cache.digest_files(files))
 
 

@@ -1,6 +1,6 @@
 """Follows a composite's recipe: indexes a tensor, or calls a public function, in gradsmith or in PyTorch.
 
-Wheels keep recipes, so keys and forms are only ever added. `compiler/functions.py` writes them.
+Wheels keep recipes, so keys and forms are only ever added. The compiler's `functions.py` writes them.
 """
 
 import functools

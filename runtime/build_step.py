@@ -18,9 +18,9 @@ from setuptools.errors import CompileError as BuildError
 from ._op_cache import prebuilt_path
 from ._user_ops import read_op_file
 from .compiler import CompileError
-from .compiler.atomic import write_if_changed
-from .compiler.user_ops import build_user_ops
-from .compiler.wheel_tag import tag_wheel
+from .compiler.build.atomic import write_if_changed
+from .compiler.build.user_ops import build_user_ops
+from .compiler.build.wheel_tag import tag_wheel
 
 __all__ = ["BuildOps", "OpFile"]
 

@@ -51,7 +51,7 @@ def _parameter_names(function: Callable[..., Any], places: Sequence[int | str]) 
 
 def _would_round(plain: str, with_roles: str, all_int64: bool) -> bool:
     """Whether a function of integers alone would run in a loop of floats, and keeps its dtypes if they are indices."""
-    from ..compiler.library import Library
+    from ..compiler.semantics.library import Library
 
     before, after = (next(iter(Library(text.encode(), "<fuse>").ops.values())) for text in (plain, with_roles))
     kept = ("float", "bool", *["index"] * all_int64)

@@ -40,7 +40,7 @@ def refusal(
 @functools.cache
 def _pointwise_rule(name: str) -> str | None:
     """How the result dtype of a built-in pointwise op follows from its inputs. None if there is no such op."""
-    from ..compiler.library import built_ins
+    from ..compiler.semantics.library import built_ins
 
     overloads = built_ins().overloads.get(name) or built_ins().aliased.get(name, [])
     rules = (op.result_rule(0) for op in overloads if op.kind.value == "pointwise" and not name.startswith("_"))

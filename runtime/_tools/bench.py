@@ -9,9 +9,9 @@ import numpy
 
 import gradsmith
 
-from ..compiler.library import Library
-from ..compiler.op import Op
 from ..compiler.samples import samples_of
+from ..compiler.semantics.library import Library
+from ..compiler.semantics.op import Op
 from .subjects import Subjects, as_arguments, tensors_in
 
 _WIDTH = 1000

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy
 
-from ..compiler.declaration import Kind
-from ..compiler.describe import derived_formulas
+from ..compiler.emit.describe import derived_formulas
 from ..compiler.errors import CompileError
-from ..compiler.expr import walk
-from ..compiler.library import Library
-from ..compiler.op import Op
+from ..compiler.ir.expr import walk
 from ..compiler.samples import samples_of
-from ..compiler.schema import Type
+from ..compiler.semantics.library import Library
+from ..compiler.semantics.op import Op
+from ..compiler.syntax.declaration import Kind
+from ..compiler.syntax.schema import Type
 from .comparisons import Comparisons, Disagreement
 from .subjects import Subjects
 

@@ -11,7 +11,7 @@ import gradsmith
 from gradsmith import Tensor
 from gradsmith.autograd import forward_ad
 
-from ..compiler.op import Op
+from ..compiler.semantics.op import Op
 from .subjects import Subjects, as_arguments, tensors_in
 
 Array = NDArray[Any]

@@ -96,7 +96,7 @@ def test_check_passes_the_examples_and_says_what_it_skips(run):
 
 
 def test_check_passes_every_built_in_op_with_forward_mode(run):
-    from gradsmith.compiler.library import built_ins
+    from gradsmith.compiler.semantics.library import built_ins
 
     lines = {line.split()[1].rstrip(":"): line for line in run("check").splitlines()}
     for op in built_ins().ops.values():

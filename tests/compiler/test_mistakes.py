@@ -6,8 +6,8 @@ import re
 import pytest
 
 from gradsmith.compiler import CompileError, limits
-from gradsmith.compiler.generate import Generator
-from gradsmith.compiler.library import Library
+from gradsmith.compiler.emit.generate import Generator
+from gradsmith.compiler.semantics.library import Library
 
 HEAD = "- name: f(Tensor x, Tensor y, float eps=1e-3) -> Tensor\n"
 ROWS = HEAD + "  kind: rowwise\n"

@@ -4,8 +4,8 @@ import numpy
 import pytest
 
 from gradsmith.compiler.errors import CompileError
-from gradsmith.compiler.library import Library, load_library
 from gradsmith.compiler.samples import Constant, Dense, samples_of
+from gradsmith.compiler.semantics.library import Library, load_library
 
 
 def samples(entry):

@@ -8,9 +8,9 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from gradsmith.compiler.build import INCLUDE_DIR
-from gradsmith.compiler.generate import Generator
-from gradsmith.compiler.library import load_library
+from gradsmith.compiler.build.extensions import INCLUDE_DIR
+from gradsmith.compiler.emit.generate import Generator
+from gradsmith.compiler.semantics.library import load_library
 from gradsmith.cuda._kernels import OPTIONS
 
 ARCHITECTURES = ("sm_75", "sm_90")

@@ -24,8 +24,8 @@ from op_table import (
 )
 
 import gradsmith
-from gradsmith.compiler.declaration import Kind
-from gradsmith.compiler.schema import Type
+from gradsmith.compiler.syntax.declaration import Kind
+from gradsmith.compiler.syntax.schema import Type
 
 
 def is_random(op):

@@ -11,7 +11,7 @@ from op_table import arguments_for, differentiable_inputs, flattened, over, samp
 from test_examples import EXAMPLES, run_example
 
 import gradsmith
-from gradsmith.compiler.library import load_library
+from gradsmith.compiler.semantics.library import load_library
 
 
 def test_xor_learns_the_truth_table(tmp_path):

@@ -13,7 +13,7 @@ from test_examples import EXAMPLES
 from torch.testing import assert_close
 
 import gradsmith
-from gradsmith.compiler.library import load_library
+from gradsmith.compiler.semantics.library import load_library
 
 # Running unfused would give the right values too.
 pytestmark = [pytest.mark.xdist_group("example ops"), pytest.mark.filterwarnings("error:.*run unfused")]

@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
+from gradsmith.compiler.emit.generate import Generator
 from gradsmith.compiler.errors import CompileError
-from gradsmith.compiler.generate import Generator
-from gradsmith.compiler.library import BUILT_IN_FILE, Library
+from gradsmith.compiler.semantics.library import BUILT_IN_FILE, Library
 
 TOKEN = re.compile(r"\w+|\s+|.")
 NAMES = [

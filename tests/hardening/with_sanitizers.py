@@ -9,8 +9,8 @@ import sys
 from pathlib import Path
 
 from gradsmith import _C
-from gradsmith.compiler.build import build_builtin
-from gradsmith.compiler.toolchain import Toolchain
+from gradsmith.compiler.build.extensions import build_builtin
+from gradsmith.compiler.build.toolchain import Toolchain
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build" / "sanitized"

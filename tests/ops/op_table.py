@@ -8,10 +8,10 @@ import torch
 from agreement import describe, outcome
 
 import gradsmith
-from gradsmith.compiler.bindings import api_of
-from gradsmith.compiler.library import load_library
+from gradsmith.compiler.emit.bindings import api_of
 from gradsmith.compiler.samples import Constant, Dense, samples_of
-from gradsmith.compiler.schema import Type
+from gradsmith.compiler.semantics.library import load_library
+from gradsmith.compiler.syntax.schema import Type
 
 LIBRARY = load_library(None)
 OPS = list(LIBRARY.ops.values())

@@ -8,7 +8,7 @@ from gradient_calls import derivatives
 from op_table import OPS, PUBLIC, arrays_in, label, map_arrays, over, run, samples, strided
 
 import gradsmith
-from gradsmith.compiler.declaration import Kind
+from gradsmith.compiler.syntax.declaration import Kind
 
 EXACT = (0, 0)
 

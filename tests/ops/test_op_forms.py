@@ -12,7 +12,7 @@ from known_differences import KEYWORDS, OPERATOR_ERRORS, unexplained
 from op_table import LIBRARY, REFERENCES, arguments_for, call, label, report, run, samples, strided
 
 import gradsmith
-from gradsmith.compiler.bindings import bindings_of
+from gradsmith.compiler.emit.bindings import bindings_of
 
 BINDINGS = [binding for binding in bindings_of(LIBRARY) if binding.is_public or binding.is_method]
 IN_PLACE = [binding for binding in BINDINGS if binding.in_place]

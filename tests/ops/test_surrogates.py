@@ -6,7 +6,7 @@ import torch
 from numpy.testing import assert_allclose
 
 import gradsmith
-from gradsmith.compiler.library import built_ins
+from gradsmith.compiler.semantics.library import built_ins
 
 MATRIX = np.array([[3.0, 0.4, -0.7], [0.2, 2.0, 0.5], [-0.3, 0.9, 4.0]])
 DIRECTION = np.cos(np.arange(9.0)).reshape(3, 3)

@@ -7,8 +7,8 @@ import numpy as np
 from agreement import DTYPES
 from op_table import arrays_in, generator_for, map_arrays, map_floats, samples
 
-from gradsmith.compiler.declaration import Kind
-from gradsmith.compiler.schema import Type
+from gradsmith.compiler.syntax.declaration import Kind
+from gradsmith.compiler.syntax.schema import Type
 
 WIDEST_STEP = 64  # elements that a turn of any of PyTorch's vector loops takes
 SPECIAL = (0.0, -0.0, 0.5, -0.5, 1.0, -1.0, 2.0, 2.5, -3.0, 1e-20, 100.0, -100.0, math.inf, -math.inf, math.nan)

@@ -8,7 +8,7 @@ import pytest
 
 pytestmark = pytest.mark.xdist_group("packaging")
 
-BUILD = "from compiler.build import build_builtin; print(*build_builtin().compiled)"
+BUILD = "from compiler.build.extensions import build_builtin; print(*build_builtin().compiled)"
 
 
 @pytest.fixture

@@ -4,10 +4,10 @@ import ctypes
 
 import pytest
 
-from gradsmith.compiler.build import build_extension
+from gradsmith.compiler.build.extensions import build_extension
+from gradsmith.compiler.build.object_cache import VERSIONS_KEPT, ObjectCache
+from gradsmith.compiler.build.toolchain import Toolchain, Unit
 from gradsmith.compiler.errors import CompileError
-from gradsmith.compiler.object_cache import VERSIONS_KEPT, ObjectCache
-from gradsmith.compiler.toolchain import Toolchain, Unit
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ import pytest
 from child_process import run_python
 
 from gradsmith.compiler import CompileError
-from gradsmith.compiler.scratch import scratch_folder
-from gradsmith.compiler.user_ops import build_user_ops
+from gradsmith.compiler.build.scratch import scratch_folder
+from gradsmith.compiler.build.user_ops import build_user_ops
 
 OPS = """
 - name: f(Tensor x, Tensor y) -> (Tensor, Tensor, Tensor, Tensor, Tensor)

@@ -15,7 +15,7 @@ import gradsmith
 TRIPLE = "- name: f(Tensor x) -> Tensor\n  forward: 3 * x\n"
 PROGRAM = """
 import sys, gradsmith
-print(gradsmith.load_ops(sys.argv[1]).f(gradsmith.ones(1)).item(), "gradsmith.compiler.generate" in sys.modules)
+print(gradsmith.load_ops(sys.argv[1]).f(gradsmith.ones(1)).item(), "gradsmith.compiler.emit.generate" in sys.modules)
 """
 
 

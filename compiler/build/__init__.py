@@ -1,0 +1,1 @@
+"""Compiles generated source: the toolchain, the cache of objects, and the extension modules."""

@@ -1,0 +1,1 @@
+"""What the templates are handed, and the rendering of them."""

@@ -1,0 +1,1 @@
+"""How an op runs: its fused loops, its op-by-op form, and what its Node saves."""

@@ -1,0 +1,1 @@
+"""Turns parsed formulas into expressions: names, types, calls and overloads."""

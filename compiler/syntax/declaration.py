@@ -1,0 +1,370 @@
+"""Checks an entry's fields, and turns them into a Declaration. Formulas are parsed here but not yet understood."""
+
+import enum
+import keyword
+import math
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Any
+
+from .. import limits
+from ..errors import Location, suggest
+from .formula import Formula, parse_formula
+from .reader import Mapping, Node, Sequence, Text
+from .schema import Signature, Type, is_name, parse_signature
+
+
+class Kind(enum.Enum):
+    POINTWISE = "pointwise"
+    ROWWISE = "rowwise"
+    REDUCTION = "reduction"
+    VIEW = "view"
+    KERNEL = "kernel"
+    COMPOSITE = "composite"
+
+    @property
+    def is_fused(self) -> bool:
+        return self in (Kind.POINTWISE, Kind.ROWWISE)
+
+
+@dataclass(frozen=True)
+class Requirement:
+    condition: Formula
+    exception: str
+    message: str
+
+
+@dataclass(frozen=True, eq=False)
+class Declaration:
+    signature: Signature
+    location: Location
+    kind: Kind
+    doc: str
+    lets: dict[str, Formula]
+    forward: tuple[Formula, ...]
+    gradients: dict[str, Formula]
+    non_differentiable: frozenset[str]
+    tangents: tuple[Formula, ...]
+    surrogate: bool
+    domain: dict[str, tuple[float, float]]
+    samples: tuple[dict[str, Any], ...]
+    requirements: tuple[Requirement, ...]
+    accepts: str
+    result_dtype: str | None
+    roles: dict[str, str]
+    choices: dict[str, tuple[str, ...]]
+    along: str | None
+    steps: dict[str, Formula]
+    """A reduction's identity, map, combine and finish."""
+    kernel: str | None
+    cuda: str | None
+    """How a kernel entry runs on CUDA: `kernel`, `query`, `host` or `formula`."""
+    cuda_formulas: tuple[Formula, ...]
+    node: str | None
+    api: tuple[str, ...] | None
+    operators: tuple[str, ...]
+    aliases: tuple[str, ...]
+    untracked: bool
+    layout: tuple[str, ...] | None
+    """The inputs whose order in memory the results take, the first before the second. None means all, as they come."""
+
+
+# An input may share its name with any field but these, so that a new field never breaks a file.
+_RESERVED = ("name", "kind", "let", "forward", "result", "surrogate", "doc", "domain")
+_STEPS = ("identity", "map", "combine", "finish")
+_GENERAL = (*_RESERVED, "samples", "require", "choices")
+_DTYPE_FIELDS = ("accepts", "result_dtype")
+_FIELDS = {
+    Kind.POINTWISE: (*_GENERAL, *_DTYPE_FIELDS, "roles"),
+    Kind.ROWWISE: (*_GENERAL, *_DTYPE_FIELDS, "roles", "along"),
+    Kind.REDUCTION: (*(name for name in _GENERAL if name != "forward"), *_DTYPE_FIELDS, *_STEPS),
+    Kind.VIEW: (*(name for name in _GENERAL if name != "forward"), "kernel"),
+    Kind.KERNEL: (*(name for name in _GENERAL if name != "forward"), "kernel", "cuda"),
+    Kind.COMPOSITE: _GENERAL,
+}
+_BUILT_IN_FIELDS = ("node", "api", "operator", "alias", "untracked", "layout")
+_API = ("function", "functional", "method", "in_place", "factory")
+_EXCEPTION = re.compile(r"(RuntimeError|ValueError|IndexError|TypeError|NotImplementedError): (.*)", re.DOTALL)
+
+
+def entries_of(document: Node | None) -> list[Mapping]:
+    if document is None:
+        return []
+    if not isinstance(document, Sequence):
+        raise document.error("an op file is a list of entries; start each with '- name: ...'")
+    if len(document.items) > limits.ENTRIES:
+        raise document.items[limits.ENTRIES].error(f"the file has more than the limit of {limits.ENTRIES:,} entries")
+    return [_mapping(item, "an entry, which starts with '- name: ...',") for item in document.items]
+
+
+def signature_of(entry: Mapping) -> Signature:
+    if "name" not in entry.values:
+        near = next((key for key in entry.keys.values() if suggest(key.value, ["name"])), entry)
+        raise near.error("this entry has no 'name'; give it one, as in 'name: twice(Tensor x) -> Tensor'")
+    return parse_signature(_text(entry.values["name"], "'name'"))
+
+
+def declare(entry: Mapping, signature: Signature, built_in: bool) -> Declaration:
+    return _Fields(entry, signature, built_in).declaration()
+
+
+def _text(node: Node, what: str) -> Text:
+    if not isinstance(node, Text):
+        shape = "list" if isinstance(node, Sequence) else "mapping"
+        raise node.error(f"{what} must be one piece of text, not a {shape}; put it in quotes if it is meant as text")
+    return node
+
+
+def _mapping(node: Node, what: str) -> Mapping:
+    if not isinstance(node, Mapping):
+        raise node.error(f"{what} must be a mapping of 'key: value' pairs")
+    return node
+
+
+def _items(node: Node | None) -> list[Node]:
+    return [] if node is None else node.items if isinstance(node, Sequence) else [node]
+
+
+def _word(node: Node, what: str, allowed: Collection[str]) -> str:
+    word = _text(node, what).value
+    if word not in allowed:
+        raise node.error(f"unknown {what} '{word}'" + suggest(word, allowed, f"it is one of {', '.join(allowed)}"))
+    return word
+
+
+def _data(node: Node) -> Any:
+    if isinstance(node, Sequence):
+        return [_data(item) for item in node.items]
+    if isinstance(node, Mapping):
+        return {key: _data(value) for key, value in node.values.items()}
+    for convert in (int, float):
+        try:
+            return convert(re.sub(r"\.(?=inf)", "", node.value))
+        except ValueError:
+            pass
+    return {"true": True, "false": False, "null": None}.get(node.value.lower(), node.value)
+
+
+def _rejoined(nodes: list[Node], what: str) -> list[Text]:
+    """YAML cuts `[atan2(a, b), c]` at every comma, so the pieces of one call are put together again."""
+    texts: list[Text] = []
+    for node in nodes:
+        text = _text(node, what)
+        if texts and texts[-1].value.count("(") > texts[-1].value.count(")") and texts[-1].line == text.line:
+            texts[-1] = replace(texts[-1], value=f"{texts[-1].value}, {text.value}")
+        else:
+            texts.append(text)
+    return texts
+
+
+class _Fields:
+    def __init__(self, entry: Mapping, signature: Signature, built_in: bool) -> None:
+        self._entry = entry
+        self._signature = signature
+        self._built_in = built_in
+        self._of = f"of '{signature.full_name}'"
+        self._inputs = {parameter.name: parameter for parameter in signature.parameters}
+        self._written = {k: v for k, v in entry.values.items() if k in self._inputs and k not in _RESERVED}
+        self._fields = {k: v for k, v in entry.values.items() if k not in self._written}
+
+    def declaration(self) -> Declaration:
+        fields = self._fields
+        kind = self._kind()
+        self._check_fields(kind)
+        self._check_signature(kind)
+        gradients, non_differentiable = self._gradients()
+        cuda = self._cuda() if kind is Kind.KERNEL else None
+        return Declaration(
+            signature=self._signature,
+            location=fields["name"].location,
+            kind=kind,
+            doc=_text(fields["doc"], "'doc'").value.strip() if "doc" in fields else "",
+            lets=self._lets(),
+            forward=self._formulas("forward", "the forward"),
+            gradients=gradients,
+            non_differentiable=non_differentiable,
+            tangents=self._formulas("result", "the forward-mode formula"),
+            surrogate=self._flag("surrogate"),
+            domain={name: self._range(node) for name, node in self._by_input("domain").items()},
+            samples=tuple(self._sample(node) for node in _items(fields.get("samples"))),
+            requirements=tuple(self._requirement(node) for node in _items(fields.get("require"))),
+            accepts=self._choice("accepts", ("all", "numeric", "floating", "integral")) or "all",
+            result_dtype=self._choice("result_dtype", ("same", "bool", "wide", "float")),
+            roles={
+                name: _word(node, "role", ("promoted", "cast", "fits", "bool", "index"))
+                for name, node in self._by_input("roles").items()
+            },
+            choices={
+                name: tuple(_text(item, "a choice").value for item in _items(node))
+                for name, node in self._by_input("choices").items()
+            },
+            along=self._choice("along", [name for name, p in self._inputs.items() if p.type is Type.INT]),
+            steps={step: self._formula(fields[step], f"'{step}'") for step in _STEPS if step in fields},
+            kernel=self._kernel(kind),
+            cuda=cuda,
+            cuda_formulas=self._formulas("cuda", "the CUDA form") if cuda == "formula" else (),
+            node=next(iter(self._names("node")), None),
+            api=tuple(_word(item, "api", _API) for item in _items(fields["api"])) if "api" in fields else None,
+            operators=self._names("operator"),
+            aliases=self._names("alias"),
+            untracked=self._flag("untracked"),
+            layout=tuple(_word(item, "input", tuple(self._inputs)) for item in _items(fields["layout"]))
+            if "layout" in fields
+            else None,
+        )
+
+    def _kind(self) -> Kind:
+        kinds = [kind.value for kind in Kind if self._built_in or kind not in (Kind.VIEW, Kind.KERNEL)]
+        node = self._fields.get("kind")
+        if isinstance(node, Text) and node.value in (Kind.VIEW.value, Kind.KERNEL.value) and not self._built_in:
+            raise node.error(f"a {node.value} entry names C inside gradsmith; use one of {', '.join(kinds)}")
+        return Kind(self._choice("kind", kinds) or "pointwise")
+
+    def _check_fields(self, kind: Kind) -> None:
+        allowed = _FIELDS[kind] + (_BUILT_IN_FIELDS if self._built_in else ())
+        for name in self._fields:
+            if name in allowed:
+                continue
+            key = self._entry.keys[name]
+            if any(name in _FIELDS[other] for other in Kind if self._built_in or other not in (Kind.VIEW, Kind.KERNEL)):
+                raise key.error(f"'{name}' does not apply to a {kind.value} entry; remove it, or change the 'kind'")
+            inputs = f"{', '.join(self._inputs)}, and each one's gradient goes under its name"
+            hint = suggest(name, [*allowed, *self._inputs], f"its inputs are {inputs}")
+            raise key.error(f"'{name}' is neither a field nor an input {self._of}{hint}")
+        needed = ("identity", "combine") if kind is Kind.REDUCTION else ("forward",) if "forward" in allowed else ()
+        for name in needed:
+            if name not in self._fields:
+                raise self._fields["name"].error(f"the entry {self._of} has no '{name}'; add that formula")
+
+    def _check_signature(self, kind: Kind) -> None:
+        name, signature = self._fields["name"], self._signature
+        assert isinstance(name, Text)
+        types = [parameter.type for parameter in signature.parameters]
+        if kind.is_fused or kind is Kind.REDUCTION:
+            extra = (Type.INTS, Type.DTYPE) if kind is Kind.REDUCTION else ()
+            if odd := [t for t in types if not (t.is_number or t in (Type.TENSOR, Type.STR, *extra))]:
+                raise name.error(f"a {kind.value} op cannot take a {odd[0].value}; use 'kind: composite'")
+            if not any(p.type is Type.TENSOR for p in signature.parameters):
+                raise name.error(f"a {kind.value} op needs at least one Tensor argument")
+        only_tensors = kind.is_fused or kind is Kind.REDUCTION or len(signature.results) > 1
+        if only_tensors and any(result.type is not Type.TENSOR for result in signature.results):
+            raise name.error(f"each result {self._of} must be a Tensor")
+        if kind is Kind.REDUCTION:
+            first = signature.parameters[0]
+            if first.type is not Type.TENSOR or first.optional or types.count(Type.TENSOR) > 1 or signature.results[1:]:
+                raise name.error("a reduction takes one Tensor, first, and has one result")
+            for argument, allowed in (
+                ("dim", (Type.INT, Type.INTS)),
+                ("keepdim", (Type.BOOL,)),
+                ("dtype", (Type.DTYPE,)),
+            ):
+                if argument in self._inputs and self._inputs[argument].type not in allowed:
+                    raise name.error(f"a reduction's '{argument}' must be of type {allowed[0].value}")
+        if not self._built_in and any([p.alias for p in signature.parameters] + [r.alias for r in signature.results]):
+            raise name.error("only built-in ops can write into or alias their arguments; use a plain 'Tensor'")
+        if not self._built_in and (reserved := [word for word in self._inputs if keyword.iskeyword(word)]):
+            raise name.error(f"'{reserved[0]}' is a Python keyword, so no formula could use it; rename the argument")
+
+    def _gradients(self) -> tuple[dict[str, Formula], frozenset[str]]:
+        gradients, non_differentiable = {}, set()
+        for name, node in self._written.items():
+            if isinstance(node, Text) and node.value.strip() == "non_differentiable":
+                non_differentiable.add(name)
+            elif self._inputs[name].type.holds_tensors:
+                gradients[name] = self._formula(node, f"the gradient of '{name}'")
+            else:
+                message = f"'{name}' is a {self._inputs[name].type.value}, so it has no gradient; make it a Tensor"
+                raise self._entry.keys[name].error(message)
+        return gradients, frozenset(non_differentiable)
+
+    def _lets(self) -> dict[str, Formula]:
+        lets: dict[str, Formula] = {}
+        for group in _items(self._fields.get("let")):
+            mapping = _mapping(group, "'let'")
+            if len(lets) + len(mapping.values) > limits.INLINED_OPERATIONS:
+                raise group.error(
+                    f"an entry can have at most {limits.INLINED_OPERATIONS:,} 'let' names, which is the limit"
+                )
+            for name, node in mapping.values.items():
+                if not is_name(name) or keyword.iskeyword(name):
+                    raise mapping.keys[name].error(f"'{name}' cannot be a name; use letters, digits and underscores")
+                if name in self._inputs or name in lets:
+                    raise mapping.keys[name].error(
+                        f"the name '{name}' is repeated in '{self._signature.name}'; rename it"
+                    )
+                lets[name] = self._formula(node, f"'{name}'")
+        return lets
+
+    def _formula(self, node: Node, what: str) -> Formula:
+        return parse_formula(
+            _text(node, what), f"{what} {'in' if 'of' in what.split() else 'of'} '{self._signature.full_name}'"
+        )
+
+    def _formulas(self, field: str, what: str) -> tuple[Formula, ...]:
+        texts = _rejoined(_items(self._fields.get(field)), what)
+        count = len(self._signature.results)
+        if field in self._fields and len(texts) not in (1, count):
+            message = (
+                f"the signature {self._of} has {count} result(s), but '{field}' lists {len(texts)}; they must agree"
+            )
+            raise self._fields[field].error(message)
+        return tuple(self._formula(text, what) for text in texts)
+
+    def _choice(self, field: str, allowed: Collection[str]) -> str | None:
+        return _word(self._fields[field], field, allowed) if field in self._fields else None
+
+    def _flag(self, field: str) -> bool:
+        word = _text(self._fields[field], f"'{field}'").value.lower() if field in self._fields else "false"
+        if word not in ("true", "false", "yes", "no"):
+            raise self._fields[field].error(f"'{field}' must be true or false")
+        return word in ("true", "yes")
+
+    def _names(self, field: str) -> tuple[str, ...]:
+        texts = [_text(item, f"'{field}'") for item in _items(self._fields.get(field))]
+        for text in texts:
+            if not re.fullmatch(r"[A-Za-z_]\w*", text.value, re.ASCII):
+                raise text.error(f"'{text.value}' is not a name")
+        return tuple(text.value for text in texts)
+
+    def _kernel(self, kind: Kind) -> str | None:
+        if kind not in (Kind.VIEW, Kind.KERNEL):
+            return None
+        return next(iter(self._names("kernel")), self._signature.name.strip("_"))
+
+    def _cuda(self) -> str:
+        """Going through the host is always right, so it is what an entry gets by saying nothing."""
+        if (node := self._fields.get("cuda")) is None:
+            return "host" if self._signature.results[0].type.holds_tensors else "query"
+        return node.value if isinstance(node, Text) and node.value in ("kernel", "atomic", "host") else "formula"
+
+    def _keyed_by_input(self, node: Node, what: str) -> dict[str, Node]:
+        mapping = _mapping(node, what)
+        for name, key in mapping.keys.items():
+            if name not in self._inputs:
+                hint = suggest(name, self._inputs, f"its inputs are {', '.join(self._inputs)}")
+                raise key.error(f"'{name}' in {what} is not an input {self._of}{hint}")
+        return mapping.values
+
+    def _by_input(self, field: str) -> dict[str, Node]:
+        return self._keyed_by_input(self._fields[field], f"'{field}'") if field in self._fields else {}
+
+    def _sample(self, node: Node) -> dict[str, Any]:
+        return {name: _data(value) for name, value in self._keyed_by_input(node, "a sample").items()}
+
+    def _range(self, node: Node) -> tuple[float, float]:
+        ends = _data(node)
+        if not (isinstance(ends, list) and len(ends) == 2 and all(type(end) in (int, float) for end in ends)):
+            raise node.error("a domain is two numbers, as in '[0.5, 2]'")
+        if not (all(abs(end) < 1e300 and math.isfinite(end) for end in ends) and ends[0] <= ends[1]):
+            raise node.error("a domain's ends must be finite, with the lower one first")
+        return float(ends[0]), float(ends[1])
+
+    def _requirement(self, node: Node) -> Requirement:
+        mapping = _mapping(node, "a requirement")
+        if set(mapping.values) != {"that", "else"}:
+            raise node.error("a requirement has two keys: 'that', a condition, and 'else', the error's message")
+        message = _text(mapping.values["else"], "'else'").value
+        typed = _EXCEPTION.fullmatch(message)
+        condition = self._formula(mapping.values["that"], "a requirement")
+        return Requirement(condition, *((typed[1], typed[2]) if typed else ("RuntimeError", message)))
