@@ -125,7 +125,7 @@ def _show(arguments: argparse.Namespace) -> None:
     if arguments.cuda:
         sources = [source for op in ops if (source := generator.cuda_source(op))]
         if not sources:
-            raise CompileError(f"'{arguments.op}' is a {ops[0].kind.value} op, which has no CUDA source of its own")
+            raise CompileError(f"'{arguments.op}' is a {ops[0].kind.name} op, which has no CUDA source of its own")
         print("\n".join(sources), end="")
     elif arguments.c:
         print("\n".join(generator.c_source(op) for op in ops), end="")
@@ -135,7 +135,7 @@ def _show(arguments: argparse.Namespace) -> None:
 
 def _summary(generator: Generator, op: Op) -> str:
     description = generator.description(op)
-    lines = [*op.declaration.doc.splitlines(), f"{op.kind.value}, at {op.library.path}:{op.line}", *description.lines()]
+    lines = [*op.declaration.doc.splitlines(), f"{op.kind.name}, at {op.library.path}:{op.line}", *description.lines()]
     if op.declaration.surrogate:
         lines.append("surrogate: the gradient differs from the true slope on purpose")
     if op.has_node:
@@ -152,7 +152,7 @@ def _ops(arguments: argparse.Namespace) -> None:
     shown = [op for op in library.ops.values() if op.has_node or not (library.built_in and op.name.startswith("_"))]
     rows = [
         ("op", "kind", "node", "line"),
-        *((op.full_name, op.kind.value, op.node_name or "-", str(op.line)) for op in shown),
+        *((op.full_name, op.kind.name, op.node_name or "-", str(op.line)) for op in shown),
     ]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:

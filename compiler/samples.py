@@ -10,12 +10,11 @@ from typing import Any
 import numpy
 from numpy.typing import NDArray
 
-from .emit.plan import texts_named
 from .errors import CompileError
+from .ir.signature import DTYPES, Parameter, Type
+from .lowering.choices import texts_named
 from .semantics.op import Op
-from .syntax.declaration import Kind
 from .syntax.reader import Mapping, Node, Sequence
-from .syntax.schema import DTYPES, Parameter, Type
 
 _DEFAULT_DOMAIN = (-2.0, 2.0)
 _DEFAULT_COUNTS = (1.0, 3.0)
@@ -146,23 +145,14 @@ def _outlines(op: Op, rng: numpy.random.Generator) -> Iterator[dict[str, Any]]:
 def _layouts(op: Op) -> list[dict[str, Any]]:
     """Shapes for all the tensors."""
     tensors = [p for p in op.signature.parameters if p.type.holds_tensors]
-    full, shared, per_row = [_ROWS, _WIDTH], [_WIDTH], [_ROWS, 1]
-    pairs: list[tuple[list[int], list[int]]] = [(full, full)]
-    if op.kind is Kind.POINTWISE and not op.writes:
-        pairs += [(full, shared), (per_row, [2, 1, _WIDTH]), (full, []), ([], [])]
-    elif op.kind is Kind.ROWWISE:
-        batch = [2, *full]
-        pairs += [(full, shared), (full, per_row), (batch, batch if op.declaration.along else full), (shared, shared)]
-    elif op.kind is Kind.REDUCTION:
-        pairs += [([2, *full], []), (shared, []), ([], [])]
-    elif op.kind is Kind.COMPOSITE and not op.built_in:
-        pairs += [([_ROWS, _ROWS], [_ROWS, _ROWS])]  # square ones fit any product
+    full = [_ROWS, _WIDTH]
+    pairs = [(full, full), *op.kind.sample_shapes(op, _ROWS, _WIDTH)]
     layouts: list[dict[str, Any]] = []
     for first, others in pairs:
         layout: dict[str, Any] = {}
         for parameter in tensors:
             shape = others if layout else first
-            if op.is_rowwise and op.role(op.signature.parameters.index(parameter)) == "index":
+            if op.has_rows and op.role(op.signature.parameters.index(parameter)) == "index":
                 shape = [*first[:-1], 1]
             layout[parameter.name] = [shape, shape] if parameter.type is Type.TENSORS else shape
         if layout not in layouts:

@@ -5,10 +5,9 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from ..ir.signature import Parameter, Type
 from ..semantics.library import Library
 from ..semantics.op import Op
-from ..syntax.declaration import Kind
-from ..syntax.schema import Parameter, Type
 from .describe import Description
 
 _ANNOTATIONS = {
@@ -128,7 +127,7 @@ def api_of(overloads: list[Op]) -> tuple[str, ...]:
     if first.name.startswith("_"):
         return ()
     takes_self = any(p.name == "self" and p.type is Type.TENSOR for p in first.signature.parameters[:1])
-    return ("function", *["method"] * takes_self, *["in_place"] * (takes_self and first.kind is Kind.POINTWISE))
+    return ("function", *["method"] * takes_self, *["in_place"] * (takes_self and first.kind.is_elementwise))
 
 
 def bindings_of(library: Library) -> list[Binding]:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from ..ir.printer import print_formulas
 from ..semantics.op import Op
-from ..syntax.declaration import Kind
 from .plan import OpPlan
 
 
@@ -29,8 +28,8 @@ class Description:
 def derived_formulas(op: Op, indices: list[int]) -> tuple[dict[str, str], dict[str, str]]:
     """The true gradients of some inputs of a fused op, and the further `let` names that they use."""
     names = [parameter.name for parameter in op.signature.parameters]
-    derived = op.derive() if indices else {}
-    return print_formulas({names[index]: derived[index] for index in indices}, op.scopes.lets, set(names))
+    derived = op.kind.derive(op) if indices else {}
+    return print_formulas({names[index]: derived[index] for index in indices}, op.lets, set(names))
 
 
 def describe(plan: OpPlan) -> Description:
@@ -39,20 +38,7 @@ def describe(plan: OpPlan) -> Description:
     derived, added = derived_formulas(op, [i for i in op.differentiable_inputs if i not in op.written_gradients])
     texts = derived | {name: str(formula) for name, formula in declaration.gradients.items()}
     texts |= dict.fromkeys(declaration.non_differentiable, "non_differentiable")
-    if op.kind is Kind.REDUCTION:
-        forward = {step: str(formula) for step, formula in declaration.steps.items()}
-    elif declaration.kernel:
-        forward = {"kernel": f"gs_kernel_{declaration.kernel}"}
-        if declaration.cuda in ("host", "formula"):
-            forward["on CUDA"] = ", ".join(map(str, declaration.cuda_formulas)) or "goes through the host"
-    else:
-        several = len(declaration.forward) > 1
-        forward = {
-            f"forward[{i}]" if several else "forward": str(formula) for i, formula in enumerate(declaration.forward)
-        }
-        if op.may_use_host:
-            forward["on CUDA"] = "goes through the host, for some or all arguments"
-    forward |= {
+    forward = op.kind.describe_forward(op) | {
         f"tangent[{i}]" if declaration.tangents[1:] else "tangent": str(f) for i, f in enumerate(declaration.tangents)
     }
     return Description(

@@ -59,7 +59,7 @@ class Generator:
         return render(template, plan=self.plan(op), op=op, origin=origin, description=self.description(op))
 
     def _cuda_source(self, op: Op) -> str | None:
-        return self._source(f"cuda/{op.kind.value}.cu.jinja", op) if self.plan(op).has_loops else None
+        return self._source(f"cuda/{op.kind.name}.cu.jinja", op) if self.plan(op).has_loops else None
 
     @functools.cached_property
     def bindings(self) -> list[Binding]:

@@ -4,25 +4,18 @@ A compiled module carries this, so that PyTorch can run the op where there is no
 keep it, so keys and node forms are only ever added. `_interpreter.py` reads it.
 """
 
-from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..ir.expr import Expr, default_of, local, walk
-from ..lowering import op_by_op
-from ..semantics.checks import is_checked_in_loop
-from ..semantics.elaboration.functions import recipe_data
+from ..ir.expr import Expr, default_of, walk
+from ..ir.signature import Type
 from ..semantics.op import Op
-from ..syntax.declaration import Kind
-from ..syntax.schema import Type
 from .bindings import api_of
 from .plan import OpPlan
-
-_SHAPE, _DTYPE = local("shape", Type.INTS), local("dtype", Type.DTYPE)
 
 
 def portable_form(plan: OpPlan) -> dict[str, Any]:
     op, declaration = plan.op, plan.declaration
-    formulas = _formulas(op)
+    formulas = plan.lowered.portable_formulas()
     nodes = list(walk(formulas.values()))
     position = {node: index for index, node in enumerate(nodes)}
     return {
@@ -30,7 +23,7 @@ def portable_form(plan: OpPlan) -> dict[str, Any]:
         "overload": op.signature.overload,
         "signature": op.signature.text,
         "doc": declaration.doc,
-        "kind": op.kind.value,
+        "kind": op.kind.name,
         "accepts": declaration.accepts,
         "needs_float": op.kind.is_fused and op.needs_float,
         "along": plan.parameter_with_meaning("dim"),
@@ -45,7 +38,7 @@ def portable_form(plan: OpPlan) -> dict[str, Any]:
                 **({"default": parameter.default} if parameter.has_default else {}),
                 **({"choices": declaration.choices[parameter.name]} if parameter.name in declaration.choices else {}),
                 "role": op.role(index),
-                "passes_grad": plan.passes_grad(index),
+                "passes_grad": plan.lowered.passes_grad(index),
                 "differentiable": index in op.differentiable_inputs,
             }
             for index, parameter in enumerate(op.signature.parameters)
@@ -66,28 +59,6 @@ def portable_form(plan: OpPlan) -> dict[str, Any]:
     }
 
 
-def _formulas(op: Op) -> dict[str, Expr]:
-    if op.kind is Kind.REDUCTION:
-        return {}
-    gradients = {f"gradient {index}": gradient for index, gradient in op.gradients.items()}
-    tangents = {f"tangent {index}": tangent for index, tangent in enumerate(op.written_tangents)}
-    conditions = {f"requirement {index}": condition for index, (condition, _) in enumerate(op.requirements)}
-    if op.kind is Kind.COMPOSITE:
-        formulas = {"forward": op.composite_body, **gradients, **tangents}
-        return {name: op_by_op.lower_composite(formula) for name, formula in formulas.items()} | conditions
-    per_row = [op.is_per_row(index) for index in range(len(op.results))]
-    inside = {name: condition for name, condition in conditions.items() if is_checked_in_loop(condition)}
-    forward = {f"forward {index}": value for index, value in enumerate(op.detached_forward)}
-    frame = op_by_op.Frame(op, _SHAPE, _DTYPE, cast_inputs=True)
-
-    def lower(formulas: Mapping[str, Expr], rows: list[bool], int64: Sequence[bool] = ()) -> dict[str, Expr]:
-        return dict(zip(formulas, op_by_op.lower_fused(list(formulas.values()), frame, rows, int64), strict=True))
-
-    gradients = {f"gradient {index}": gradient for index, gradient in op_by_op.lower_gradients(op, frame).items()}
-    int64 = [op.result_rule(index) == "index" for index in range(len(op.results))]
-    return conditions | lower(inside, []) | lower(forward, per_row, int64) | gradients | lower(tangents, per_row)
-
-
 def _value(node: Expr) -> Any:
     if node.op == "const":
         return {"dtype": node.value} if node.type is Type.DTYPE else node.value
@@ -95,7 +66,7 @@ def _value(node: Expr) -> Any:
         symbol = node.value if node.op == "symbol" else node.value.value
         return symbol.name if symbol.role == "local" else f"{symbol.role} {symbol.index}"
     if node.op == "recipe":
-        return recipe_data(node.value)
+        return node.value.data()
     if node.op != "call":
         return node.value
     callee: Op = node.value.op
@@ -107,7 +78,7 @@ def _value(node: Expr) -> Any:
     return {
         "name": callee.name if callee.built_in else callee.full_name,
         "built_in": callee.built_in,
-        "pointwise": callee.kind is Kind.POINTWISE,
+        "pointwise": callee.kind.is_elementwise,
         "factory": "factory" in api_of(callee.library.overloads[callee.name]),
         "passed": passed,
     }

@@ -9,11 +9,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from ..ir.expr import COMPARISONS, LOGIC, ONE, Expr, count_uses
+from ..ir.signature import Type
 from ..lowering import c_text
-from ..semantics.elaboration.functions import recipe_data
 from ..semantics.library import built_ins
 from ..semantics.op import Op
-from ..syntax.schema import Type
 
 _OPERATOR_OPS = {"and": "logical_and", "or": "logical_or", "not": "logical_not"}
 _LONGEST_EXPRESSION = 160
@@ -108,7 +107,7 @@ class TensorCode:
         if node.op == "call":
             return self._call(node.value.op, values)
         if node.op == "recipe":
-            recipe = c_text.string(json.dumps(recipe_data(node.value)))
+            recipe = c_text.string(json.dumps(node.value.data()))
             return f"FOLLOW({recipe}, {len(values)}, {', '.join(values) or 'gs_none()'})"
         if node.op == "pow":
             number_exponent = args[0].type is Type.TENSOR and args[1].type is not Type.TENSOR

@@ -5,7 +5,6 @@ import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from ..syntax.schema import Type
 from .expr import (
     COMPARISONS,
     FALSE,
@@ -24,6 +23,7 @@ from .expr import (
     make,
     walk,
 )
+from .signature import Type
 
 _OPERATORS: dict[str, Callable[..., float]] = {
     **{name: getattr(operator, name) for name in (*COMPARISONS, "add", "sub", "mul", "neg")},
@@ -49,11 +49,11 @@ def _fold(function: Callable[..., float] | None, args: Sequence[Expr]) -> Expr |
         return None  # IEEE arithmetic has an answer, which the loop will find
 
 
-def _level(args: Iterable[Expr]) -> Level:
+def level_of(args: Iterable[Expr]) -> Level:
     return max((argument.level for argument in args), default=Level.UNIFORM)
 
 
-def _number_type(args: Sequence[Expr], category: Category) -> Type:
+def number_type(args: Sequence[Expr], category: Category) -> Type:
     if any(argument.type is Type.TENSOR for argument in args):
         return Type.TENSOR
     if category is Category.FLOAT:
@@ -76,12 +76,12 @@ def operate(op: str, *args: Expr) -> Expr:
         category = Category.FLOAT
     if category is Category.BOOL:
         category = Category.NUMBER
-    return make(op, args, None, _number_type(args, category), _level(args), category)
+    return make(op, args, None, number_type(args, category), level_of(args), category)
 
 
 def _condition(op: str, args: tuple[Expr, ...]) -> Expr:
     kind = Type.TENSOR if any(argument.type is Type.TENSOR for argument in args) else Type.BOOL
-    return make(op, args, None, kind, _level(args), Category.BOOL)
+    return make(op, args, None, kind, level_of(args), Category.BOOL)
 
 
 def negate(condition: Expr) -> Expr:
@@ -121,8 +121,8 @@ def where(condition: Expr, yes: Expr, no: Expr) -> Expr:
     if condition.type is not Type.TENSOR and given[0].type is given[-1].type:
         kind = given[0].type
     else:
-        kind = _number_type([condition, *given], category)
-    return make("where", (condition, yes, no), None, kind, _level((condition, yes, no)), category)
+        kind = number_type([condition, *given], category)
+    return make("where", (condition, yes, no), None, kind, level_of((condition, yes, no)), category)
 
 
 def absent(value: Expr) -> Expr:
@@ -153,7 +153,7 @@ def reduce(name: str, value: Expr) -> Expr:
 def primitive(name: str, args: Sequence[Expr]) -> Expr:
     category = _CONVERSIONS.get(name) or max(Category.SAME, *(argument.category for argument in args))
     folded = _fold(_FUNCTIONS.get(name), args)
-    return folded or make("primitive", tuple(args), name, _number_type(args, category), _level(args), category)
+    return folded or make("primitive", tuple(args), name, number_type(args, category), level_of(args), category)
 
 
 def call(callee: Callee, args: Sequence[Expr]) -> Expr:
@@ -161,17 +161,7 @@ def call(callee: Callee, args: Sequence[Expr]) -> Expr:
     op, args = callee.op, tuple(args)
     if op.built_in and (folded := _fold(_FUNCTIONS.get(op.name), args)):
         return folded
-    results = op.signature.results
-    kind = Type.TENSORS if len(results) > 1 and callee.result is None else results[0].type
-    level, category = Level.ELEMENT if kind.holds_tensors else Level.UNIFORM, category_of(kind)
-    if op.kind.is_fused and kind is Type.TENSOR:
-        index = callee.result or 0
-        category = op.category_of_result(index, args)
-        if op.is_rowwise:
-            level = Level.ROW if callee.result is not None and op.is_per_row(index) else Level.ELEMENT
-        elif len(results) == 1 or callee.result is not None:
-            level, kind = _level(args), _number_type(args, category)
-    return make("call", args, callee, kind, level, category)
+    return make("call", args, callee, *op.type_of_call(callee.result, args))
 
 
 def follow(recipe: Recipe, args: Sequence[Expr]) -> Expr:

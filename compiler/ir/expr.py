@@ -5,15 +5,13 @@ Nodes are interned, so equal sub-expressions are one object: sharing them needs 
 
 import enum
 import itertools
+import json
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
-from ..syntax.schema import Constant, Parameter, Type
-
-if TYPE_CHECKING:
-    from ..semantics.op import Op
+from .signature import Constant, Parameter, Signature, Type
 
 
 class Level(enum.IntEnum):
@@ -46,9 +44,23 @@ class Symbol:
     is_index: bool = False
 
 
+class Definition(Protocol):
+    """All that the graph knows of what a call names."""
+
+    name: str
+    signature: Signature
+    built_in: bool
+
+    @property
+    def has_rows(self) -> bool:
+        """Whether an element of a result can depend on the other elements of its row."""
+
+    def type_of_call(self, result: int | None, args: tuple["Expr", ...]) -> tuple[Type, Level, Category]: ...
+
+
 @dataclass(frozen=True)
 class Callee:
-    op: "Op"
+    op: Definition
     result: int | None = None
     """Inside a fused formula, the one result that is meant."""
     nonce: int = 0
@@ -68,6 +80,10 @@ class Recipe:
     required: tuple[int, ...]
     """The arguments that must not be None."""
     nonce: int
+
+    def data(self) -> dict[str, Any]:
+        """The form in which a compiled module stores it."""
+        return {**json.loads(self.steps), "gives": self.gives.value if self.gives else "any"}
 
 
 ARITHMETIC = ("add", "sub", "mul", "div", "pow", "neg")
@@ -106,7 +122,7 @@ class Expr:
     @property
     def mixes_row(self) -> bool:
         """Whether its value depends on other elements of the row."""
-        return self.op == "reduce" or (self.op == "call" and self.value.op.is_rowwise)
+        return self.op == "reduce" or (self.op == "call" and self.value.op.has_rows)
 
     def equals(self, number: float) -> bool:
         return self.is_const and self.type.is_number and bool(self.value == number)

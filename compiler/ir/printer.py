@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from ..syntax.schema import Type
 from .algebra import is_power_of_two
 from .expr import COMPARISONS, Expr, count_uses, default_of
+from .signature import Type
 
 _CONDITIONAL, _OR, _AND, _NOT, _COMPARISON, _SUM, _PRODUCT, _UNARY, _POWER, _ATOM = range(10)
 _INFIX = {

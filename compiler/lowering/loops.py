@@ -6,19 +6,16 @@ row takes one pass for each layer of reductions, and a last one that stores its 
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from .. import limits
 from ..ir.expr import COLUMN, COUNT, HIGHEST, INTEGRAL, LEFT, LOWEST, RIGHT, TOTAL, WIDTH, Category, Expr, Level, walk
+from ..ir.signature import Type
 from ..semantics import wholes
 from ..semantics.inline import inline, inline_each
-from ..syntax.schema import Type
+from ..semantics.op import Op
 from . import c_text
 from .targets import Access, Target
 from .vector_code import Code, Sink, Statement, Writer
-
-if TYPE_CHECKING:
-    from ..semantics.op import Op
 
 _CHEAP_PRIMITIVES = ("abs", "maximum", "minimum", "floor", "ceil", "round", "trunc")
 _WHOLE_FOLDS = {
@@ -82,7 +79,7 @@ class Loop:
 
 @dataclass(frozen=True)
 class Context:
-    op: "Op"
+    op: Op
     slot_of: Callable[[Expr], int]
     choices: Mapping[Expr, Sequence[str]]
 
@@ -96,7 +93,7 @@ class _Planner:
             self.roots, marked = wholes.mark(self.roots, as_int64)
             inlined = {node: marked[value] for node, value in inlined.items() if value in marked}
         self.namer = c_text.Namer()
-        names = {inlined[value]: name for name, value in reversed(op.scopes.lets.items()) if value in inlined}
+        names = {inlined[value]: name for name, value in reversed(op.lets.items()) if value in inlined}
         self.writer = Writer(self.namer, names, context.choices, context.slot_of)
         self.order = list(walk(self.roots))
         self.known: dict[Expr, Code] = dict(_CONSTANT_LOCALS)

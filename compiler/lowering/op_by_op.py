@@ -7,7 +7,6 @@ Nothing that a fused loop keeps between its passes is used here: a saved statist
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from ..ir import algebra, guards
 from ..ir.expr import (
@@ -27,14 +26,12 @@ from ..ir.expr import (
     walk,
 )
 from ..ir.guards import Guard
+from ..ir.signature import Type
 from ..semantics import wholes
 from ..semantics.inline import open_whole_calls
-from ..semantics.library import built_in_call, reduction_call
-from ..syntax.schema import Type
+from ..semantics.library import built_in_call, built_ins
+from ..semantics.op import Op
 from .extents import Extents
-
-if TYPE_CHECKING:
-    from ..semantics.op import Op
 
 _ELEMENTWISE = (*ARITHMETIC, *COMPARISONS, *LOGIC, "where", "detach", "reduce")
 _INT64 = const("int64", Type.DTYPE)
@@ -46,7 +43,7 @@ _NO_GRADIENT = (Category.BOOL, Category.EXACT)
 class Frame:
     """What a fused loop knows without being told: the broadcast shape, the dtype, and the dimension of the rows."""
 
-    op: "Op"
+    op: Op
     shape: Expr
     dtype: Expr
     cast_inputs: bool
@@ -66,7 +63,7 @@ def lower_fused(
     return _finish(_Lowering([(root, ()) for root in frame.marked(roots, as_int64)], frame), frame, per_row, as_int64)
 
 
-def lower_gradients(op: "Op", frame: Frame) -> dict[int, Expr]:
+def lower_gradients(op: Op, frame: Frame) -> dict[int, Expr]:
     """The gradients share their masks, so one that reads an optional input is guarded by that input's presence."""
     roots = []
     for index, gradient in zip(op.gradients, frame.marked(list(op.gradients.values())), strict=True):
@@ -119,7 +116,7 @@ class _Lowering:
         if self._frame is not None:
             return True
         return node.type is Type.TENSOR and (
-            node.op in _ELEMENTWISE or (node.op == "call" and node.value.op.kind.value == "pointwise")
+            node.op in _ELEMENTWISE or (node.op == "call" and node.value.op.kind.is_elementwise)
         )
 
     def _find_guards(self, roots: Sequence[tuple[Expr, Guard]]) -> dict[Expr, Guard]:
@@ -203,7 +200,7 @@ class _Lowering:
         ):
             args[1] = _cast(args[1], dtype)  # two numbers would give the default dtype
         if node.op == "reduce":
-            return reduction_call(node.value, self.spread(node.args[0], args[0], dtype), frame.dim)
+            return built_ins().reduction(node.value, self.spread(node.args[0], args[0], dtype), frame.dim)
         if node.op != "call":
             return algebra.rebuild(node, args)
         if dtype is _INT64 and wholes.name_of(node) in wholes.DIVISIONS:
@@ -215,12 +212,12 @@ class _Lowering:
         first = next(
             i for i, argument in enumerate(callee.arguments) if argument.type is Type.TENSOR and args[i] is not NONE
         )
-        args[first] = (self.spread if callee.is_rowwise else self.as_tensor)(
+        args[first] = (self.spread if callee.has_rows else self.as_tensor)(
             node.args[first], args[first], _ROLE_DTYPES.get(callee.role(first), dtype)
         )
         result = algebra.call(Callee(callee), self._in_their_roles(node, args, dtype))
         result = algebra.pick(result, node.value.result) if len(callee.results) > 1 else result
-        return self._keep_dim(result, frame) if node.level is Level.ROW and callee.is_rowwise else result
+        return self._keep_dim(result, frame) if node.level is Level.ROW and callee.has_rows else result
 
     def _in_their_roles(self, call: Expr, args: Sequence[Expr], own_dtype: Expr) -> Sequence[Expr]:
         """An input has the loop's dtype by now, even if it came in as a mask or as indices.

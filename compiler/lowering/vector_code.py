@@ -10,8 +10,8 @@ from typing import TypeAlias
 
 from ..ir.algebra import TO_WHOLE
 from ..ir.expr import COMPARISONS, LOGIC, NONE, Category, Expr, count_uses
+from ..ir.signature import Type
 from ..semantics import wholes
-from ..syntax.schema import Type
 from . import c_text
 
 _SIGNS = {"add": "+", "sub": "-", "mul": "*", "div": "/", **COMPARISONS}

@@ -1,27 +1,23 @@
 """Mistakes that show only when an entry's formulas are seen whole."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
-from .. import limits
 from ..errors import CompileError
 from ..ir import algebra, guards
 from ..ir.expr import INTEGRAL, NONE, TRUE, WIDTH, Expr, walk
-from ..syntax.declaration import Kind, Requirement
+from ..ir.signature import Type
+from ..syntax.declaration import Requirement
 from ..syntax.formula import Formula
-from ..syntax.schema import Type
 from . import wholes
 from .inline import check_size, inline, open_whole_calls
-
-if TYPE_CHECKING:
-    from .op import Op
+from .op import Op
 
 
 def is_checked_in_loop(requirement: Expr) -> bool:
     return requirement.type is Type.TENSOR or any(node in (INTEGRAL, WIDTH) for node in walk([requirement]))
 
 
-def inherited_requirements(op: "Op") -> list[tuple[Expr, Requirement]]:
+def inherited_requirements(op: Op) -> list[tuple[Expr, Requirement]]:
     """What an inlined op requires of its elements still holds, such as a divisor that is not an integer 0."""
     roots = [*op.forward, *(() if op.built_in else open_whole_calls(op.forward, op))]
     calls = [node for node in walk(roots) if node.op == "call" and node.value.op.requirements]
@@ -44,7 +40,7 @@ def inherited_requirements(op: "Op") -> list[tuple[Expr, Requirement]]:
     return [(condition, requirement) for condition, requirement in joined if condition is not TRUE]
 
 
-def one_for_each_result(op: "Op", values: Sequence[Expr], formulas: Sequence[Formula]) -> tuple[Expr, ...]:
+def one_for_each_result(op: Op, values: Sequence[Expr], formulas: Sequence[Formula]) -> tuple[Expr, ...]:
     """One formula may give all the results, as a list or by calling an op that has as many."""
     results = op.signature.results
     if len(values) == 1 and (len(results) > 1 or op.returns_list):
@@ -72,7 +68,7 @@ def one_for_each_result(op: "Op", values: Sequence[Expr], formulas: Sequence[For
     return tuple(values)
 
 
-def check_forward(op: "Op") -> None:
+def check_forward(op: Op) -> None:
     declaration = op.declaration
     for (name, step), formula in zip(op.steps.items(), declaration.steps.values(), strict=True):
         _check_numeric(op, step, formula, f"'{name}'")
@@ -86,19 +82,12 @@ def check_forward(op: "Op") -> None:
                 "only a fused op can require something of each element, and not together with shapes"
             )
     check_size(op, op.forward)
-    if op.kind.is_fused:
-        check_size(op, op.inlined_forward)
-        if declaration.accepts == "integral" and op.needs_float:
-            raise CompileError(
-                f"'{op.full_name}' accepts only integers, but its formula needs floats", declaration.location
-            )
-    if op.writes and op.kind.is_fused and not declaration.untracked:
-        raise CompileError("a fused op that writes its arguments must be 'untracked'", declaration.location)
+    op.kind.check_forward(op)
     for i, value in enumerate(op.forward):
         _check_optionals(op, value, declaration.forward[min(i, len(declaration.forward) - 1)], None)
 
 
-def check_derivatives(op: "Op") -> None:
+def check_derivatives(op: Op) -> None:
     declaration = op.declaration
     for index, gradient in op.written_gradients.items():
         parameter = op.signature.parameters[index]
@@ -116,37 +105,33 @@ def check_derivatives(op: "Op") -> None:
         raise CompileError(
             "an op with written gradients can have one differentiable list at most", declaration.location
         )
-    for index in () if op.kind.is_fused else op.differentiable_inputs:
-        if index not in op.written_gradients:
+    for index in op.differentiable_inputs:
+        if op.kind.why_not_derived and index not in op.written_gradients:
             name = op.signature.parameters[index].name
-            cause = (
-                "once one is written, a composite needs all" if op.kind is Kind.COMPOSITE else "it cannot be derived"
-            )
-            hint = f"{cause}, so write it, or '{name}: non_differentiable'"
+            hint = f"{op.kind.why_not_derived}, so write it, or '{name}: non_differentiable'"
             raise CompileError(f"'{op.full_name}' has no gradient for '{name}'; {hint}", declaration.location)
     check_size(op, op.written_tangents)
     if op.written_tangents and (
         op.returns_list
         or lists
-        or op.kind is Kind.REDUCTION
+        or not op.kind.takes_tangents
         or not any(map(op.is_differentiable, range(len(op.results))))
     ):
         cause = "'result' needs an op with gradients of its own, no lists, and not a reduction"
         raise declaration.tangents[0].text.error(f"{cause}; leave it out, and forward mode is derived")
-    if op.kind.is_fused:
-        inline(list(op.gradients.values()), op, limits.GRADIENT_OPERATIONS)
+    op.kind.check_gradients(op)
 
 
 def _is_fusable(node: Expr) -> bool:
     return node.op not in ("list", "pick", "recipe") and (node.op != "call" or node.value.op.kind.is_fused)
 
 
-def _check_numeric(op: "Op", value: Expr, formula: Formula, what: str) -> None:
+def _check_numeric(op: Op, value: Expr, formula: Formula, what: str) -> None:
     if value.type is not Type.TENSOR and not value.type.is_number:
         raise formula.text.error(f"{what} of '{op.full_name}' must be a tensor or a number, not a {value.type.value}")
 
 
-def _check_optionals(op: "Op", value: Expr, formula: Formula, own: int | None) -> None:
+def _check_optionals(op: Op, value: Expr, formula: Formula, own: int | None) -> None:
     """Folds the formula with each optional input set to None, to see whether any arithmetic would still read it."""
     for index, argument in enumerate(op.arguments):
         if op.built_in or not argument.value.optional or index == own:

@@ -11,7 +11,7 @@ from ..ir import algebra, guards
 from ..ir.algebra import div, mul, neg, operate, power, sub, where
 from ..ir.expr import ONE, TWO, WIDTH, ZERO, Category, Expr, Level, const, walk
 from ..ir.guards import Guard, Guarded
-from .library import built_in_call
+from .op import Namespace
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Seed:
     guard: Guard = ()
 
 
-def differentiate(seeds: Iterable[Seed], inputs: Collection[Expr]) -> dict[Expr, Expr]:
+def differentiate(seeds: Iterable[Seed], inputs: Collection[Expr], library: Namespace) -> dict[Expr, Expr]:
     """Each input's gradient. ZERO means that none reaches it."""
     seeds = list(seeds)
     order = list(walk(seed.result for seed in seeds))
@@ -51,7 +51,7 @@ def differentiate(seeds: Iterable[Seed], inputs: Collection[Expr]) -> dict[Expr,
         if node.mixes_row:
             guard, varying = guards.split_by_level(guard)
             grad = guards.select(varying, grad)
-        for argument, narrower, contribution in _rule(node, guard, grad, active):
+        for argument, narrower, contribution in _rule(node, guard, grad, active, library):
             send(argument, narrower, contribution, node.mixes_row or node.level is Level.ELEMENT)
     gradients = {x: guards.select(*guards.merge(arriving[x])) if x in arriving else ZERO for x in inputs}
     tidied = _gather_factors(gradients.values(), set(order))
@@ -92,7 +92,9 @@ def _sum_along_row(value: Expr) -> Expr:
     return algebra.reduce("sum", value) if value.level is Level.ELEMENT else mul(value, WIDTH)
 
 
-def _rule(node: Expr, guard: Guard, grad: Expr, active: set[Expr]) -> Iterator[tuple[Expr, Guard, Expr]]:
+def _rule(
+    node: Expr, guard: Guard, grad: Expr, active: set[Expr], library: Namespace
+) -> Iterator[tuple[Expr, Guard, Expr]]:
     if node.op == "where":
         for branch, holds in zip(node.args[1:], (True, False), strict=True):
             if (narrower := guards.narrowed(guard, node.args[0], holds)) is not None:
@@ -103,17 +105,17 @@ def _rule(node: Expr, guard: Guard, grad: Expr, active: set[Expr]) -> Iterator[t
         return
     for index, argument in enumerate(node.args):
         if argument in active:
-            yield argument, guard, _partial(node, index, grad)
+            yield argument, guard, _partial(node, index, grad, library)
 
 
-def _partial(node: Expr, index: int, grad: Expr) -> Expr:
+def _partial(node: Expr, index: int, grad: Expr, library: Namespace) -> Expr:
     if node.op == "call":
         result: Expr = node.value.op.gradient_at(node, index, grad)
         return result
     if node.op == "primitive" and node.value == algebra.TO_WHOLE:
         return ZERO
     if node.op == "reduce":
-        return _reduction_partial(node, grad)
+        return _reduction_partial(node, grad, library)
     if node.op == "neg" or (node.op == "sub" and index == 1):
         return neg(grad)
     if node.op in ("add", "sub"):
@@ -124,27 +126,27 @@ def _partial(node: Expr, index: int, grad: Expr) -> Expr:
         # Sharing grad / divisor would save a division, but it overflows for a tiny divisor even where the result is 0.
         return div(grad, node.args[1]) if index == 0 else neg(mul(grad, div(node, node.args[1])))
     assert node.op == "pow", f"'{node.op}' needs a written gradient"
-    return _power_partial(node, index, grad)
+    return _power_partial(node, index, grad, library)
 
 
-def _power_partial(node: Expr, index: int, grad: Expr) -> Expr:
+def _power_partial(node: Expr, index: int, grad: Expr, library: Namespace) -> Expr:
     base, exponent = node.args
     base_is_zero = operate("eq", base, ZERO)
     if index == 1:
         flat = algebra.connect("and", [base_is_zero, operate("ge", exponent, ZERO)])
-        return where(flat, ZERO, mul(grad, mul(node, built_in_call("log", base))))
+        return where(flat, ZERO, mul(grad, mul(node, library.built_ins.call("log", base))))
     # A tensor exponent of 0 is left in the formula unless the base is 0 too, because the slope still varies with it.
     flat = algebra.connect("and", [operate("eq", exponent, ZERO), *(() if exponent.is_uniform else (base_is_zero,))])
     return where(flat, ZERO, mul(grad, mul(exponent, power(base, sub(exponent, ONE)))))
 
 
-def _reduction_partial(node: Expr, grad: Expr) -> Expr:
+def _reduction_partial(node: Expr, grad: Expr, library: Namespace) -> Expr:
     (value,) = node.args
     if node.value == "sum":
         return grad
     if node.value == "mean":
         return div(grad, WIDTH)
     if node.value == "logsumexp":
-        return mul(grad, built_in_call("exp", operate("sub", value, node)))
+        return mul(grad, library.built_ins.call("exp", operate("sub", value, node)))
     tied = operate("eq", value, node)
     return mul(div(grad, algebra.reduce("sum", tied)), tied)

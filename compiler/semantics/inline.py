@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from .. import limits
 from ..errors import CompileError
@@ -10,17 +9,15 @@ from ..ir import algebra
 from ..ir.algebra import operate, primitive
 from ..ir.expr import WIDTH, ZERO, Category, Expr, const, walk
 from . import wholes
-
-if TYPE_CHECKING:
-    from .op import Op
+from .op import Op
 
 
-def inline(roots: Sequence[Expr], op: "Op", limit: int = limits.INLINED_OPERATIONS) -> tuple[Expr, ...]:
+def inline(roots: Sequence[Expr], op: Op, limit: int = limits.INLINED_OPERATIONS) -> tuple[Expr, ...]:
     done = inline_each(roots, op, limit)
     return tuple(done[root] for root in roots)
 
 
-def inline_each(roots: Iterable[Expr], op: "Op", limit: int) -> dict[Expr, Expr]:
+def inline_each(roots: Iterable[Expr], op: Op, limit: int) -> dict[Expr, Expr]:
     """What every node becomes. `detach` goes, because a loop is not differentiated."""
     done: dict[Expr, Expr] = {}
     made: set[Expr] = set()
@@ -56,7 +53,7 @@ def _lost_its_fraction(result: Expr) -> bool:
     return result.category in (Category.SAME, Category.NUMBER) and not result.is_const and not is_function
 
 
-def open_whole_calls(roots: Sequence[Expr], op: "Op") -> list[Expr]:
+def open_whole_calls(roots: Sequence[Expr], op: Op) -> list[Expr]:
     """Opens the calls of earlier entries that whole numbers pass through. As ops of their own they would promote them.
 
     An entry with written derivatives stays a call, so that those hold at every order.
@@ -84,7 +81,7 @@ def _carries_wholes(call: Expr) -> bool:
     return any(wholes.facts_of(node).exactness in exact for node in (*call.args, *call.value.op.inlined_forward))
 
 
-def _open(roots: Sequence[Expr], bodies: Mapping["Op", Sequence[Expr]], op: "Op") -> list[Expr]:
+def _open(roots: Sequence[Expr], bodies: Mapping[Op, Sequence[Expr]], op: Op) -> list[Expr]:
     done: dict[Expr, Expr] = {}
     for node in walk(roots):
         args = [done[argument] for argument in node.args]
@@ -98,12 +95,12 @@ def _open(roots: Sequence[Expr], bodies: Mapping["Op", Sequence[Expr]], op: "Op"
     return [done[root] for root in roots]
 
 
-def check_size(op: "Op", roots: Iterable[Expr]) -> None:
+def check_size(op: Op, roots: Iterable[Expr]) -> None:
     if sum(1 for _ in walk(roots)) > limits.INLINED_OPERATIONS:
         raise _too_large(op, limits.INLINED_OPERATIONS)
 
 
-def _too_large(op: "Op", limit: int) -> CompileError:
+def _too_large(op: Op, limit: int) -> CompileError:
     cause = f"'{op.full_name}' is too large: with its calls inlined, it passes the limit of {limit:,} operations"
     return CompileError(f"{cause}; split it, and join the parts in a composite entry", op.declaration.location)
 

@@ -3,15 +3,13 @@
 import functools
 from collections import defaultdict
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ..ir import algebra
 from ..ir.expr import TRUE, Callee, Expr, default_of
 from ..syntax import reader
 from ..syntax.declaration import entries_of, signature_of
-
-if TYPE_CHECKING:
-    from .op import Op
+from .analysis import AnalysedOp
+from .op import Op
 
 BUILT_IN_FILE = Path(__file__).parents[1] / "derivatives.yaml"
 
@@ -20,14 +18,12 @@ class Library:
     """Entries are understood when they are first used, so calling two built-in ops does not analyse them all."""
 
     def __init__(self, data: bytes, path: str, built_in: bool = False) -> None:
-        from .op import Op  # an Op's formulas look other Ops up here
-
         self.path = path
         self.built_in = built_in
         self.ops: dict[str, Op] = {}
         self.overloads: dict[str, list[Op]] = defaultdict(list)
         for position, entry in enumerate(entries_of(reader.parse(data, path))):
-            op = Op(self, position, entry, signature_of(entry))
+            op = AnalysedOp(self, position, entry, signature_of(entry))
             if earlier := self.ops.get(op.full_name):
                 raise entry.values["name"].error(
                     f"the op '{op.full_name}' is repeated (first on line {earlier.line}); "
@@ -36,7 +32,7 @@ class Library:
             self.ops[op.full_name] = op
             self.overloads[op.name].append(op)
 
-    def visible(self, name: str, caller: "Op") -> list["Op"]:
+    def visible(self, name: str, caller: Op) -> list[Op]:
         """A user's formula sees the file's earlier entries, and failing those the public built-in ops."""
         own = [op for op in self.overloads.get(name, ()) if self.built_in or op.position < caller.position]
         if own or (name.startswith("_") and not self.built_in):
@@ -44,9 +40,22 @@ class Library:
         return built_ins().overloads.get(name) or built_ins().aliased.get(name, [])
 
     @functools.cached_property
-    def aliased(self) -> dict[str, list["Op"]]:
+    def aliased(self) -> dict[str, list[Op]]:
         named = (op for op in self.ops.values() if "alias" in op.entry.values)
         return {alias: self.overloads[op.name] for op in named for alias in op.declaration.aliases}
+
+    @property
+    def built_ins(self) -> "Library":
+        return built_ins()
+
+    def call(self, full_name: str, *args: Expr) -> Expr:
+        """A call of one overload, with defaults for the arguments that are left out."""
+        op = self.ops[full_name]
+        return algebra.call(Callee(op), [*args, *map(default_of, op.signature.parameters[len(args) :])])
+
+    def reduction(self, name: str, value: Expr, dim: Expr) -> Expr:
+        """A call of a reduction that keeps the dimensions that it reduces."""
+        return self.call({"sum": "sum.dim_IntList", "mean": "mean.dim"}.get(name, name), value, dim, TRUE)
 
     def analyse(self) -> "Library":
         """Finds every mistake that there is to find, in file order."""
@@ -66,11 +75,4 @@ def load_library(path: str | None) -> Library:
 
 
 def built_in_call(full_name: str, *args: Expr) -> Expr:
-    """A call of one overload, with defaults for the arguments that are left out."""
-    op = built_ins().ops[full_name]
-    return algebra.call(Callee(op), [*args, *map(default_of, op.signature.parameters[len(args) :])])
-
-
-def reduction_call(name: str, value: Expr, dim: Expr) -> Expr:
-    """A call of a built-in reduction that keeps the dimensions that it reduces."""
-    return built_in_call({"sum": "sum.dim_IntList", "mean": "mean.dim"}.get(name, name), value, dim, TRUE)
+    return built_ins().call(full_name, *args)

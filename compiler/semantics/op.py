@@ -1,28 +1,168 @@
-"""One entry, understood: its forward, its result dtypes and its gradients, each worked out when first asked for."""
+"""What the passes work on: an op, the object that stands for its kind, and the library in which it finds other ops.
 
-from collections.abc import Sequence
+Understanding a formula needs the ops that it calls, and understanding those needs their formulas. So the passes are
+written against the classes here, and `analysis.py`, `kinds/` and `library.py` complete them by calling the passes.
+"""
+
+import abc
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import Protocol, TypeAlias
 
 from ..ir import algebra
-from ..ir.expr import FALSE, NONE, ZERO, Callee, Category, Expr, Level, Symbol, const, symbol, symbols_in, walk
+from ..ir.expr import NONE, ZERO, Callee, Category, Expr, Level, Symbol, category_of, const, symbol, symbols_in, walk
+from ..ir.signature import Signature, Type
 from ..syntax import reader
-from ..syntax.declaration import Declaration, Kind, Requirement, declare
-from ..syntax.schema import Signature, Type
-from . import checks, wholes
-from .differentiate import Seed, differentiate
-from .elaboration.scopes import Scopes
-from .inline import inline
-from .roles import inferred_roles
+from ..syntax.declaration import Declaration, Requirement
+from ..syntax.form import Form
 
-if TYPE_CHECKING:
-    from .library import Library
-
-_RULES = {Category.BOOL: "bool", Category.SAME: "same", Category.NUMBER: "number", Category.FLOAT: "float"}
+Reducer: TypeAlias = Callable[[str, Expr], Expr]
+Shapes: TypeAlias = tuple[list[int], list[int]]
 
 
-class Op:
-    def __init__(self, library: "Library", position: int, entry: reader.Mapping, signature: Signature) -> None:
+class Namespace(Protocol):
+    """The ops of one file."""
+
+    path: str
+    built_in: bool
+    ops: dict[str, "Op"]
+    overloads: dict[str, list["Op"]]
+
+    @property
+    def aliased(self) -> dict[str, list["Op"]]: ...
+
+    @property
+    def built_ins(self) -> "Namespace": ...
+
+    def visible(self, name: str, caller: "Op") -> list["Op"]: ...
+
+    def call(self, full_name: str, *args: Expr) -> Expr: ...
+
+    def reduction(self, name: str, value: Expr, dim: Expr) -> Expr: ...
+
+
+class Kind(Form):
+    """All that differs between kinds of op, up to lowering. The defaults suit an op that works on whole tensors."""
+
+    is_fused = False
+    """Its formulas are written for one element and run in a loop, so other loops can inline them."""
+    is_elementwise = False
+    """Each element of a result depends on the same element of the inputs alone."""
+    has_rows = False
+    """It works on one row at a time."""
+    is_transparent = False
+    """Unless it has written gradients, a call is the same as its formula, and the ops in that record the Nodes."""
+    answers_queries = False
+    """A result that is not a tensor, such as a shape, is cheap enough to find in the forward pass and to save."""
+    takes_tangents = True
+    why_not_derived: str | None = "it cannot be derived"
+    """The reason that a gradient must be written. None where `derive` gives it."""
+
+    # The names in its formulas
+
+    def own_names(self) -> Mapping[str, Expr]:
+        """Those that every formula has beside the inputs."""
+        return {}
+
+    backward_names: tuple[str, ...] = ()
+    """Those that only the derivatives have. `backward_values` gives their values."""
+
+    def backward_values(self, op: "Op") -> dict[str, Expr]:
+        return {}
+
+    def as_read_backward(self, op: "Op", value: Expr) -> Expr:
+        """A result or its gradient, in the shape in which a derivative's formula sees it."""
+        return value
+
+    def reducer(self, op: "Op", in_loop: bool) -> Reducer | None:
+        """What `sum(x)` and its like mean, where the dimensions are implied."""
+        return None
+
+    # Forward
+
+    def body(self, op: "Op") -> Expr | None:
+        """The forward as calls of other ops, if the core ever runs it that way."""
+        return None
+
+    def loop_formulas(self, op: "Op") -> Sequence[Expr]:
+        return op.forward
+
+    def inferred_roles(self, op: "Op") -> dict[str, str]:
+        return {}
+
+    def inherited_requirements(self, op: "Op") -> Sequence[tuple[Expr, Requirement]]:
+        return ()
+
+    def index_results(self, op: "Op") -> tuple[bool, ...]:
+        """Which results are int64 whatever the inputs' dtype."""
+        return (False,) * len(op.signature.results)
+
+    def result_rule(self, op: "Op", index: int) -> str:
+        """The rule of an entry that has no `result_dtype`."""
+        return "same"
+
+    def type_of_call(self, op: "Op", result: int | None, args: tuple[Expr, ...]) -> tuple[Type, Level, Category]:
+        results = op.signature.results
+        given = Type.TENSORS if len(results) > 1 and result is None else results[0].type
+        return given, Level.ELEMENT if given.holds_tensors else Level.UNIFORM, category_of(given)
+
+    def needs_elements(self, op: "Op") -> bool:
+        """Whether an input with no elements is an error, as it is for the largest of them."""
+        return False
+
+    def parameter_with_meaning(self, op: "Op", meaning: str) -> int | None:
+        """The position of the parameter that the core reads as `dim`, `keepdim` or `dtype`."""
+        return None
+
+    def check_forward(self, op: "Op") -> None:
+        """Raises CompileError for a mistake that only this kind can have. So does `check_gradients`."""
+
+    # Gradients
+
+    def derive(self, op: "Op", unused_results: bool = False) -> dict[int, Expr]:
+        """Each input's true gradient. With `unused_results`, a result that has no gradient adds nothing."""
+        return {}
+
+    def as_run(self, op: "Op", gradient: Expr) -> Expr:
+        return gradient
+
+    def carries_gradient(self, op: "Op", result: int) -> bool:
+        return True
+
+    def check_gradients(self, op: "Op") -> None:
+        pass
+
+    # For people and for checks
+
+    def describe_forward(self, op: "Op") -> dict[str, str]:
+        formulas = op.declaration.forward
+        texts = {f"forward[{i}]" if formulas[1:] else "forward": str(formula) for i, formula in enumerate(formulas)}
+        return texts | ({"on CUDA": "goes through the host, for some or all arguments"} if op.may_use_host else {})
+
+    def sample_shapes(self, op: "Op", rows: int, width: int) -> list[Shapes]:
+        """Cases to check beside the one in which every tensor is [rows, width]: the first's shape, and the others'."""
+        return []
+
+
+class Op(abc.ABC):
+    """One entry. `AnalysedOp` works out the attributes that are only declared here, each when it is first read."""
+
+    declaration: Declaration
+    kind: Kind
+    lets: dict[str, Expr]
+    forward: tuple[Expr, ...]
+    """One expression for each result, if the entry has a `forward`."""
+    inlined_forward: tuple[Expr, ...]
+    cuda_body: Expr | None
+    """The CUDA formula, which runs on that device in place of a hand-written kernel."""
+    steps: dict[str, Expr]
+    requirements: tuple[tuple[Expr, Requirement], ...]
+    needs_float: bool
+    """Whether its loops have no integer form."""
+    written_gradients: dict[int, Expr]
+    written_tangents: tuple[Expr, ...]
+
+    def __init__(self, library: Namespace, position: int, entry: reader.Mapping, signature: Signature) -> None:
         self.library = library
         self.position = position
         self.entry = entry
@@ -35,27 +175,13 @@ class Op:
         self.returns_list = signature.results[0].type is Type.TENSORS
         self.is_reading_forward = False
 
-    @cached_property
-    def declaration(self) -> Declaration:
-        return declare(self.entry, self.signature, self.built_in)
-
-    @property
-    def kind(self) -> Kind:
-        return self.declaration.kind
-
-    @property
-    def is_rowwise(self) -> bool:
-        return self.kind is Kind.ROWWISE
-
-    @cached_property
-    def scopes(self) -> Scopes:
-        return Scopes(self)
-
+    @abc.abstractmethod
     def analyse(self) -> None:
         """Raises CompileError for any mistake in the entry."""
-        checks.check_forward(self)
-        self.scopes.read_all_lets()
-        checks.check_derivatives(self)
+
+    @property
+    def has_rows(self) -> bool:
+        return self.kind.has_rows
 
     # The names that formulas use
 
@@ -64,16 +190,16 @@ class Op:
 
     @cached_property
     def _roles(self) -> dict[str, str]:
-        return (inferred_roles(self) if self._has_exact_indices else {}) | self.declaration.roles
+        return self.kind.inferred_roles(self) | self.declaration.roles
 
     @property
-    def _has_exact_indices(self) -> bool:
+    def has_exact_indices(self) -> bool:
         """The built-in losses only compare a class with a column, which their loops' own dtype does exactly."""
         return not self.built_in and self.kind.is_fused
 
     def is_exact_index(self, index: int) -> bool:
         takes_part = self.signature.parameters[index].type in (Type.TENSOR, Type.SCALAR)
-        return takes_part and self._has_exact_indices and self.role(index) == "index"
+        return takes_part and self.has_exact_indices and self.role(index) == "index"
 
     @cached_property
     def arguments(self) -> tuple[Expr, ...]:
@@ -104,7 +230,7 @@ class Op:
     def _per_result(self, role: str, pattern: str, optional: bool) -> tuple[Expr, ...]:
         results = self.signature.results
         only = f"{role}s" if self.returns_list else role
-        is_index = self._index_results if role == "result" else (False,) * len(results)
+        is_index = self.index_results if role == "result" else (False,) * len(results)
         return tuple(
             symbol(
                 Symbol(role, i, pattern.format(i) if results[1:] else only, optional, is_index[i]),
@@ -122,92 +248,27 @@ class Op:
     # Forward
 
     @cached_property
-    def forward(self) -> tuple[Expr, ...]:
-        """One expression for each result of a fused op or a composite."""
-        if self.is_reading_forward:
-            raise self.entry.error(f"the forward of '{self.full_name}' leads back to itself; break the cycle")
-        self.is_reading_forward = True
-        values = [self.scopes.forward(formula) for formula in self.declaration.forward]
-        self.is_reading_forward = False
-        return checks.one_for_each_result(self, values, self.declaration.forward)
-
-    @cached_property
     def detached_forward(self) -> tuple[Expr, ...]:
         """The forward, with `non_differentiable` spelled out as `detach`."""
-        return tuple(algebra.substitute(value, self._detached) for value in self.forward)
+        return tuple(algebra.substitute(value, self.detached_inputs) for value in self.forward)
 
     @cached_property
     def composite_body(self) -> Expr:
         return self.detached_forward[0] if len(self.forward) == 1 else algebra.make_list(self.detached_forward)
 
-    @cached_property
-    def cuda_body(self) -> Expr | None:
-        """The formula that stands in for a hand-written kernel on CUDA."""
-        formulas = self.declaration.cuda_formulas
-        values = checks.one_for_each_result(self, [self.scopes.forward(each) for each in formulas], formulas)
-        return None if not values else values[0] if len(values) == 1 else algebra.make_list(values)
-
-    @cached_property
-    def inlined_forward(self) -> tuple[Expr, ...]:
-        return inline(self.forward, self)
-
-    @cached_property
-    def steps(self) -> dict[str, Expr]:
-        return {name: self.scopes.step(name, formula) for name, formula in self.declaration.steps.items()}
-
-    @cached_property
-    def requirements(self) -> tuple[tuple[Expr, Requirement], ...]:
-        own = [(self.scopes.requirement(each.condition), each) for each in self.declaration.requirements]
-        return (*own, *(checks.inherited_requirements(self) if self.kind.is_fused else ()))
-
     def is_per_row(self, index: int) -> bool:
-        return self.is_rowwise and self.forward[index].level is Level.ROW
+        return self.has_rows and self.forward[index].level is Level.ROW
 
     def result_rule(self, index: int) -> str:
         """How the result's dtype follows from the promoted one: same, bool, number, wide, float or index."""
-        if self.declaration.result_dtype is not None:
-            return self.declaration.result_dtype
-        if self.kind is Kind.REDUCTION:
-            return "float" if self.needs_float else "same"
-        if self._index_results[index]:
-            return "index"
-        return _RULES[self.forward[index].category] if self.kind.is_fused else "same"
+        return self.declaration.result_dtype or self.kind.result_rule(self, index)
 
     @cached_property
-    def _index_results(self) -> tuple[bool, ...]:
-        """Whole numbers that come from an index are int64, unless a written derivative needs them to be floats."""
-        declaration, none = self.declaration, (False,) * len(self.signature.results)
-        if not self._has_exact_indices or declaration.result_dtype is not None:
-            return none
-        found = tuple(
-            value.category in (Category.SAME, Category.NUMBER) and wholes.facts_of(inlined).from_index
-            for value, inlined in zip(self.forward, self.inlined_forward, strict=True)
-        )
-        return none if all(found) and (declaration.gradients or declaration.tangents) else found
+    def index_results(self) -> tuple[bool, ...]:
+        return self.kind.index_results(self)
 
-    def category_of_result(self, index: int, args: Sequence[Expr]) -> Category:
-        rule = self.result_rule(index)
-        if rule == "bool":
-            return Category.BOOL
-        if rule == "index":
-            return Category.NUMBER
-        if rule == "float" or self.declaration.accepts == "floating":
-            return Category.FLOAT
-        promoted = (
-            argument.category
-            for i, argument in enumerate(args)
-            if self.role(i) == "promoted" and self.signature.parameters[i].type in (Type.TENSOR, Type.SCALAR)
-        )
-        return max([Category.SAME if rule == "same" else Category.NUMBER, *promoted])
-
-    @cached_property
-    def needs_float(self) -> bool:
-        """Whether its loops have no integer form."""
-        if self.declaration.result_dtype == "float" or self.declaration.accepts == "floating":
-            return True
-        inside = [condition for condition, _ in self.requirements if checks.is_checked_in_loop(condition)]
-        nodes = walk([*(self.steps.values() if self.kind is Kind.REDUCTION else self.forward), *inside])
-        return any(n.category is Category.FLOAT or (n.op == "call" and n.value.op.needs_float) for n in nodes)
+    def type_of_call(self, result: int | None, args: tuple[Expr, ...]) -> tuple[Type, Level, Category]:
+        return self.kind.type_of_call(self, result, args)
 
     @cached_property
     def is_random(self) -> bool:
@@ -222,9 +283,9 @@ class Op:
         """Whether its forward on CUDA can reach a kernel that goes through the host."""
         reached = [self]
         for op in reached:
-            if op.kind is Kind.KERNEL and op.declaration.cuda == "host":
+            if op.declaration.cuda == "host":
                 return True
-            body = op.composite_body if op.kind is Kind.COMPOSITE else op.cuda_body
+            body = op.kind.body(op)
             callees = {node.value.op for node in walk([body] if body else []) if node.op == "call"}
             reached += callees.difference(reached)
         return False
@@ -232,7 +293,8 @@ class Op:
     # Gradients
 
     @cached_property
-    def _detached(self) -> dict[Expr, Expr]:
+    def detached_inputs(self) -> dict[Expr, Expr]:
+        """What to put in place of each input that is `non_differentiable`."""
         marked = [
             a for a in self.arguments if a.value.name in self.declaration.non_differentiable and a.type is Type.TENSOR
         ]
@@ -243,7 +305,7 @@ class Op:
         declaration, results = self.declaration, self.signature.results
         if declaration.untracked or not results[0].type.holds_tensors:
             return ()
-        if self.kind is Kind.COMPOSITE and not declaration.gradients:
+        if self.kind.is_transparent and not declaration.gradients:
             return ()
         if (
             all(self.result_rule(i) in ("bool", "index") for i in range(len(results)))
@@ -265,45 +327,7 @@ class Op:
     def is_differentiable(self, result: int) -> bool:
         if not self.has_node or self.result_rule(result) in ("bool", "index"):
             return False
-        if not self.kind.is_fused or len(self.results) == 1:
-            return True
-        inputs = {self.arguments[i] for i in self.differentiable_inputs}
-        return not inputs.isdisjoint(walk([self.forward[result]])) or self.grads[result] in walk(
-            self.written_gradients.values()
-        )
-
-    @cached_property
-    def written_gradients(self) -> dict[int, Expr]:
-        written = self.declaration.gradients
-        return {
-            i: self.scopes.gradient(p.name, written[p.name])
-            for i, p in enumerate(self.signature.parameters)
-            if p.name in written
-        }
-
-    def derive(self, unused_results: bool = False) -> dict[int, Expr]:
-        """The true gradients of a fused op. With `unused_results`, a result that has no gradient adds nothing."""
-        seeds = [
-            Seed(
-                self.forward[i],
-                grad,
-                ((algebra.absent(grad), False),) if unused_results and grad.value.optional else (),
-            )
-            for i, grad in enumerate(self.grads)
-            if self.is_differentiable(i)
-        ]
-        derived = differentiate(seeds, dict.fromkeys(self.arguments[i] for i in self.differentiable_inputs))
-        # Where the outermost function's own rule reads its result, so does this op's, in place of computing it again.
-        saved = {
-            value: result
-            for value, result in zip(self.forward, self.results, strict=True)
-            if value.op == "call" and value.value.op.reads_result
-        }
-        # An input that has a gradient is not None.
-        return {
-            x.value.index: algebra.substitute(gradient, saved | {algebra.absent(x): FALSE})
-            for x, gradient in derived.items()
-        }
+        return self.kind.carries_gradient(self, result)
 
     @cached_property
     def reads_result(self) -> bool:
@@ -311,7 +335,7 @@ class Op:
 
     def _gradients(self, unused_results: bool) -> dict[int, Expr]:
         complete = all(i in self.written_gradients for i in self.differentiable_inputs)
-        known = self.written_gradients if complete else self.derive(unused_results) | self.written_gradients
+        known = self.written_gradients if complete else self.kind.derive(self, unused_results) | self.written_gradients
         return {i: known[i] for i in self.differentiable_inputs}
 
     @cached_property
@@ -323,9 +347,7 @@ class Op:
     def gradients(self) -> dict[int, Expr]:
         """The gradients as they are run."""
         rules = self._gradients(unused_results=True) if len(self.results) > 1 else self.rules
-        return {
-            i: algebra.substitute(rule, self._detached) if self.kind.is_fused else rule for i, rule in rules.items()
-        }
+        return {i: self.kind.as_run(self, rule) for i, rule in rules.items()}
 
     def gradient_at(self, call: Expr, index: int, grad: Expr) -> Expr:
         """The gradient of one argument of a call to this op, inside another formula."""
@@ -340,11 +362,6 @@ class Op:
         known = {algebra.absent(g): const(i != callee.result) for i, g in enumerate(self.grads) if g.value.optional}
         gradient = algebra.substitute(self.gradients[index], values | known, tidy=True)
         return ZERO if gradient.equals(0) else gradient
-
-    @cached_property
-    def written_tangents(self) -> tuple[Expr, ...]:
-        values = [self.scopes.tangent(formula) for formula in self.declaration.tangents]
-        return checks.one_for_each_result(self, values, self.declaration.tangents)
 
     @cached_property
     def node_name(self) -> str | None:

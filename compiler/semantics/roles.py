@@ -1,15 +1,12 @@
 """The roles that an entry's inputs get from the entries that it calls."""
 
 import ast
-from typing import TYPE_CHECKING
 
-from ..syntax.schema import Type
-
-if TYPE_CHECKING:
-    from .op import Op
+from ..ir.signature import Type
+from .op import Op
 
 
-def inferred_roles(op: "Op") -> dict[str, str]:
+def inferred_roles(op: Op) -> dict[str, str]:
     """An input that is passed as an earlier entry's index is one too, because promoting it first would round it.
 
     This reads the formulas' syntax, since their meaning depends on the roles.

@@ -8,15 +8,12 @@ import enum
 import weakref
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from ..ir import algebra
 from ..ir.algebra import TO_REAL, TO_WHOLE
 from ..ir.expr import COLUMN, COMPARISONS, NONE, Category, Expr, category_of, make, walk
-from ..syntax.schema import Type
-
-if TYPE_CHECKING:
-    from .op import Op
+from ..ir.signature import Type
+from .op import Op
 
 DIVISIONS = ("floor_divide", "remainder", "trunc_divide", "fmod")
 ROUNDINGS = ("floor", "ceil", "round", "trunc")

@@ -1,6 +1,5 @@
 """Checks an entry's fields, and turns them into a Declaration. Formulas are parsed here but not yet understood."""
 
-import enum
 import keyword
 import math
 import re
@@ -10,22 +9,11 @@ from typing import Any
 
 from .. import limits
 from ..errors import Location, suggest
+from ..ir.signature import Signature, Type
+from .form import RESERVED_FIELDS, STEP_FIELDS, Form
 from .formula import Formula, parse_formula
 from .reader import Mapping, Node, Sequence, Text
-from .schema import Signature, Type, is_name, parse_signature
-
-
-class Kind(enum.Enum):
-    POINTWISE = "pointwise"
-    ROWWISE = "rowwise"
-    REDUCTION = "reduction"
-    VIEW = "view"
-    KERNEL = "kernel"
-    COMPOSITE = "composite"
-
-    @property
-    def is_fused(self) -> bool:
-        return self in (Kind.POINTWISE, Kind.ROWWISE)
+from .schema import is_name, parse_signature
 
 
 @dataclass(frozen=True)
@@ -39,7 +27,7 @@ class Requirement:
 class Declaration:
     signature: Signature
     location: Location
-    kind: Kind
+    kind: str
     doc: str
     lets: dict[str, Formula]
     forward: tuple[Formula, ...]
@@ -70,19 +58,6 @@ class Declaration:
     """The inputs whose order in memory the results take, the first before the second. None means all, as they come."""
 
 
-# An input may share its name with any field but these, so that a new field never breaks a file.
-_RESERVED = ("name", "kind", "let", "forward", "result", "surrogate", "doc", "domain")
-_STEPS = ("identity", "map", "combine", "finish")
-_GENERAL = (*_RESERVED, "samples", "require", "choices")
-_DTYPE_FIELDS = ("accepts", "result_dtype")
-_FIELDS = {
-    Kind.POINTWISE: (*_GENERAL, *_DTYPE_FIELDS, "roles"),
-    Kind.ROWWISE: (*_GENERAL, *_DTYPE_FIELDS, "roles", "along"),
-    Kind.REDUCTION: (*(name for name in _GENERAL if name != "forward"), *_DTYPE_FIELDS, *_STEPS),
-    Kind.VIEW: (*(name for name in _GENERAL if name != "forward"), "kernel"),
-    Kind.KERNEL: (*(name for name in _GENERAL if name != "forward"), "kernel", "cuda"),
-    Kind.COMPOSITE: _GENERAL,
-}
 _BUILT_IN_FIELDS = ("node", "api", "operator", "alias", "untracked", "layout")
 _API = ("function", "functional", "method", "in_place", "factory")
 _EXCEPTION = re.compile(r"(RuntimeError|ValueError|IndexError|TypeError|NotImplementedError): (.*)", re.DOTALL)
@@ -105,8 +80,9 @@ def signature_of(entry: Mapping) -> Signature:
     return parse_signature(_text(entry.values["name"], "'name'"))
 
 
-def declare(entry: Mapping, signature: Signature, built_in: bool) -> Declaration:
-    return _Fields(entry, signature, built_in).declaration()
+def declare(entry: Mapping, signature: Signature, built_in: bool, forms: Collection[Form]) -> Declaration:
+    """`forms` has one for each kind of op. An entry that names no kind is of the first."""
+    return _Fields(entry, signature, built_in, forms).declaration()
 
 
 def _text(node: Node, what: str) -> Text:
@@ -159,13 +135,15 @@ def _rejoined(nodes: list[Node], what: str) -> list[Text]:
 
 
 class _Fields:
-    def __init__(self, entry: Mapping, signature: Signature, built_in: bool) -> None:
+    def __init__(self, entry: Mapping, signature: Signature, built_in: bool, forms: Collection[Form]) -> None:
         self._entry = entry
         self._signature = signature
         self._built_in = built_in
+        self._forms = {form.name: form for form in forms}
+        self._usable = [form for form in forms if built_in or not form.is_built_in_only]
         self._of = f"of '{signature.full_name}'"
         self._inputs = {parameter.name: parameter for parameter in signature.parameters}
-        self._written = {k: v for k, v in entry.values.items() if k in self._inputs and k not in _RESERVED}
+        self._written = {k: v for k, v in entry.values.items() if k in self._inputs and k not in RESERVED_FIELDS}
         self._fields = {k: v for k, v in entry.values.items() if k not in self._written}
 
     def declaration(self) -> Declaration:
@@ -174,11 +152,11 @@ class _Fields:
         self._check_fields(kind)
         self._check_signature(kind)
         gradients, non_differentiable = self._gradients()
-        cuda = self._cuda() if kind is Kind.KERNEL else None
+        cuda = self._cuda() if "cuda" in kind.fields else None
         return Declaration(
             signature=self._signature,
             location=fields["name"].location,
-            kind=kind,
+            kind=kind.name,
             doc=_text(fields["doc"], "'doc'").value.strip() if "doc" in fields else "",
             lets=self._lets(),
             forward=self._formulas("forward", "the forward"),
@@ -200,7 +178,7 @@ class _Fields:
                 for name, node in self._by_input("choices").items()
             },
             along=self._choice("along", [name for name, p in self._inputs.items() if p.type is Type.INT]),
-            steps={step: self._formula(fields[step], f"'{step}'") for step in _STEPS if step in fields},
+            steps={step: self._formula(fields[step], f"'{step}'") for step in STEP_FIELDS if step in fields},
             kernel=self._kernel(kind),
             cuda=cuda,
             cuda_formulas=self._formulas("cuda", "the CUDA form") if cuda == "formula" else (),
@@ -214,53 +192,33 @@ class _Fields:
             else None,
         )
 
-    def _kind(self) -> Kind:
-        kinds = [kind.value for kind in Kind if self._built_in or kind not in (Kind.VIEW, Kind.KERNEL)]
+    def _kind(self) -> Form:
+        kinds = [form.name for form in self._usable]
         node = self._fields.get("kind")
-        if isinstance(node, Text) and node.value in (Kind.VIEW.value, Kind.KERNEL.value) and not self._built_in:
+        if isinstance(node, Text) and node.value in self._forms and node.value not in kinds:
             raise node.error(f"a {node.value} entry names C inside gradsmith; use one of {', '.join(kinds)}")
-        return Kind(self._choice("kind", kinds) or "pointwise")
+        return self._forms[self._choice("kind", kinds) or kinds[0]]
 
-    def _check_fields(self, kind: Kind) -> None:
-        allowed = _FIELDS[kind] + (_BUILT_IN_FIELDS if self._built_in else ())
+    def _check_fields(self, kind: Form) -> None:
+        allowed = kind.fields + (_BUILT_IN_FIELDS if self._built_in else ())
         for name in self._fields:
             if name in allowed:
                 continue
             key = self._entry.keys[name]
-            if any(name in _FIELDS[other] for other in Kind if self._built_in or other not in (Kind.VIEW, Kind.KERNEL)):
-                raise key.error(f"'{name}' does not apply to a {kind.value} entry; remove it, or change the 'kind'")
+            if any(name in other.fields for other in self._usable):
+                raise key.error(f"'{name}' does not apply to a {kind.name} entry; remove it, or change the 'kind'")
             inputs = f"{', '.join(self._inputs)}, and each one's gradient goes under its name"
             hint = suggest(name, [*allowed, *self._inputs], f"its inputs are {inputs}")
             raise key.error(f"'{name}' is neither a field nor an input {self._of}{hint}")
-        needed = ("identity", "combine") if kind is Kind.REDUCTION else ("forward",) if "forward" in allowed else ()
-        for name in needed:
+        for name in kind.required_fields:
             if name not in self._fields:
                 raise self._fields["name"].error(f"the entry {self._of} has no '{name}'; add that formula")
 
-    def _check_signature(self, kind: Kind) -> None:
+    def _check_signature(self, kind: Form) -> None:
         name, signature = self._fields["name"], self._signature
         assert isinstance(name, Text)
-        types = [parameter.type for parameter in signature.parameters]
-        if kind.is_fused or kind is Kind.REDUCTION:
-            extra = (Type.INTS, Type.DTYPE) if kind is Kind.REDUCTION else ()
-            if odd := [t for t in types if not (t.is_number or t in (Type.TENSOR, Type.STR, *extra))]:
-                raise name.error(f"a {kind.value} op cannot take a {odd[0].value}; use 'kind: composite'")
-            if not any(p.type is Type.TENSOR for p in signature.parameters):
-                raise name.error(f"a {kind.value} op needs at least one Tensor argument")
-        only_tensors = kind.is_fused or kind is Kind.REDUCTION or len(signature.results) > 1
-        if only_tensors and any(result.type is not Type.TENSOR for result in signature.results):
-            raise name.error(f"each result {self._of} must be a Tensor")
-        if kind is Kind.REDUCTION:
-            first = signature.parameters[0]
-            if first.type is not Type.TENSOR or first.optional or types.count(Type.TENSOR) > 1 or signature.results[1:]:
-                raise name.error("a reduction takes one Tensor, first, and has one result")
-            for argument, allowed in (
-                ("dim", (Type.INT, Type.INTS)),
-                ("keepdim", (Type.BOOL,)),
-                ("dtype", (Type.DTYPE,)),
-            ):
-                if argument in self._inputs and self._inputs[argument].type not in allowed:
-                    raise name.error(f"a reduction's '{argument}' must be of type {allowed[0].value}")
+        if mistake := next(kind.signature_mistakes(signature), None):
+            raise name.error(mistake)
         if not self._built_in and any([p.alias for p in signature.parameters] + [r.alias for r in signature.results]):
             raise name.error("only built-in ops can write into or alias their arguments; use a plain 'Tensor'")
         if not self._built_in and (reserved := [word for word in self._inputs if keyword.iskeyword(word)]):
@@ -327,8 +285,8 @@ class _Fields:
                 raise text.error(f"'{text.value}' is not a name")
         return tuple(text.value for text in texts)
 
-    def _kernel(self, kind: Kind) -> str | None:
-        if kind not in (Kind.VIEW, Kind.KERNEL):
+    def _kernel(self, kind: Form) -> str | None:
+        if "kernel" not in kind.fields:
             return None
         return next(iter(self._names("kernel")), self._signature.name.strip("_"))
 

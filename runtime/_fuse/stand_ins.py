@@ -43,7 +43,7 @@ def _pointwise_rule(name: str) -> str | None:
     from ..compiler.semantics.library import built_ins
 
     overloads = built_ins().overloads.get(name) or built_ins().aliased.get(name, [])
-    rules = (op.result_rule(0) for op in overloads if op.kind.value == "pointwise" and not name.startswith("_"))
+    rules = (op.result_rule(0) for op in overloads if op.kind.is_elementwise and not name.startswith("_"))
     return next(rules, None)
 
 

@@ -29,7 +29,7 @@ def main(library: Library, elements: int) -> int:
     print(f"{'op':{width}}  {'fused':>10}  {'unfused':>10}  {'ratio':>6}")
     for op in library.ops.values():
         if not op.kind.is_fused:
-            print(f"{op.full_name:{width}}  not timed: a {op.kind.value} op has one form only")
+            print(f"{op.full_name:{width}}  not timed: a {op.kind.name} op has one form only")
             continue
         arguments = _arguments(op, shape)
         steps = [_step(form, op, arguments) for form in (subjects.fused, subjects.unfused)]

@@ -9,11 +9,10 @@ import numpy
 from ..compiler.emit.describe import derived_formulas
 from ..compiler.errors import CompileError
 from ..compiler.ir.expr import walk
+from ..compiler.ir.signature import Type
 from ..compiler.samples import samples_of
 from ..compiler.semantics.library import Library
 from ..compiler.semantics.op import Op
-from ..compiler.syntax.declaration import Kind
-from ..compiler.syntax.schema import Type
 from .comparisons import Comparisons, Disagreement
 from .subjects import Subjects
 
@@ -29,7 +28,7 @@ def main(library: Library) -> int:
         if (
             library.built_in
             and (not op.has_node or op.is_random)
-            and (op.name.startswith("_") or op.kind is not Kind.COMPOSITE or op.is_random)
+            and (op.name.startswith("_") or not op.kind.is_transparent or op.is_random)
         ):
             continue
         try:
@@ -96,7 +95,7 @@ def _samples(op: Op, comparisons: Comparisons, rng: numpy.random.Generator) -> I
         options = options if op.declaration.accepts == "integral" or op.built_in else options[:-1]
         yield next((option for option in options if comparisons.is_finite(option)), sample), False
         if (
-            op.kind is not Kind.POINTWISE
+            not op.kind.is_elementwise
             or op.declaration.samples
             or any(array.shape != (3, 5) for array in floats.values())
         ):

@@ -102,7 +102,7 @@ class Comparisons:
             return
 
         # With one result, a gradient of 1 makes the numbers in a report plain slopes.
-        for unit in (True, False) if self._op.kind.value == "pointwise" and len(results) == 1 else (False,):
+        for unit in (True, False) if self._op.kind.is_elementwise and len(results) == 1 else (False,):
             grads = [gradsmith.ones_like(result) if unit else self._random_like(result) for result in results]
             fused = _gradients(results, inputs, grads, graph=False)
             if self._differences:

@@ -11,10 +11,10 @@ import gradsmith
 from .. import _C, _ops
 from .._interpreter import Backend, Evaluation
 from .._user_ops import module_from, read_op_file
+from ..compiler.ir.signature import Type
 from ..compiler.samples import Constant
 from ..compiler.semantics.library import Library
 from ..compiler.semantics.op import Op
-from ..compiler.syntax.schema import Type
 
 
 def tensors_in(value: Any) -> list[gradsmith.Tensor]:

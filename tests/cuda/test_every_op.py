@@ -24,8 +24,8 @@ from op_table import (
 )
 
 import gradsmith
-from gradsmith.compiler.syntax.declaration import Kind
-from gradsmith.compiler.syntax.schema import Type
+from gradsmith.compiler.ir.signature import Type
+from gradsmith.compiler.semantics.kinds import REDUCTION, ROWWISE
 
 
 def is_random(op):
@@ -105,7 +105,7 @@ def test_agrees_with_the_cpu_in_value_and_gradient(op):
     report(problems)
 
 
-@over([op for op in OPS if api(op) and op.kind in (Kind.ROWWISE, Kind.REDUCTION)] + [o for o in OPS if o.name == "mul"])
+@over([op for op in OPS if api(op) and op.kind in (ROWWISE, REDUCTION)] + [o for o in OPS if o.name == "mul"])
 def test_agrees_with_the_cpu_over_many_blocks(op):
     """A warp or a block for each row, two stages for a reduction, and vector loads with a few elements left over."""
     shapes = ((3, 9001), (1301, 3), (67, 131))

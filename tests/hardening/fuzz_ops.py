@@ -6,9 +6,9 @@ import math
 import numpy as np
 
 import gradsmith
+from gradsmith.compiler.ir.signature import Type
 from gradsmith.compiler.samples import samples_of
 from gradsmith.compiler.semantics.library import load_library
-from gradsmith.compiler.syntax.schema import Type
 
 OPS = list(load_library(None).ops.values())
 ERRORS = (RuntimeError, TypeError, ValueError, IndexError, OverflowError, MemoryError, ZeroDivisionError)

@@ -9,7 +9,7 @@ from agreement import difference, mismatches
 from gradient_calls import derivatives
 from op_table import arrays_in, expanded, map_arrays, run, strided
 
-from gradsmith.compiler.syntax.schema import Type
+from gradsmith.compiler.ir.signature import Type
 
 
 @dataclass(frozen=True)

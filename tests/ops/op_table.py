@@ -9,9 +9,9 @@ from agreement import describe, outcome
 
 import gradsmith
 from gradsmith.compiler.emit.bindings import api_of
+from gradsmith.compiler.ir.signature import Type
 from gradsmith.compiler.samples import Constant, Dense, samples_of
 from gradsmith.compiler.semantics.library import load_library
-from gradsmith.compiler.syntax.schema import Type
 
 LIBRARY = load_library(None)
 OPS = list(LIBRARY.ops.values())

@@ -8,7 +8,7 @@ from gradient_calls import derivatives
 from op_table import OPS, PUBLIC, arrays_in, label, map_arrays, over, run, samples, strided
 
 import gradsmith
-from gradsmith.compiler.syntax.declaration import Kind
+from gradsmith.compiler.semantics.kinds import POINTWISE
 
 EXACT = (0, 0)
 
@@ -20,7 +20,7 @@ def restore_threads():
     gradsmith.set_num_threads(count)
 
 
-@over([op for op in OPS if op.kind is Kind.POINTWISE and not op.declaration.samples and not op.writes])
+@over([op for op in OPS if op.kind is POINTWISE and not op.declaration.samples and not op.writes])
 def test_an_element_is_the_same_alone_and_anywhere_in_a_vector(op):
     for dtype in ("float32", "float64"):
         wide = variations.resized(op, samples(op)[0], {3: 1, 5: 53})
@@ -45,7 +45,7 @@ def test_a_row_is_the_same_alone_and_among_others(name, width):
 
 def is_worth_threads(op):
     """Pointwise ops with one input share the iterator, and have nothing to sum, so one of them is enough."""
-    return len(arrays_in(samples(op)[0])) > (op.kind is Kind.POINTWISE and op.name != "exp") and not op.returns_list
+    return len(arrays_in(samples(op)[0])) > (op.kind is POINTWISE and op.name != "exp") and not op.returns_list
 
 
 @over([op for op in PUBLIC if is_worth_threads(op)])

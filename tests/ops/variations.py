@@ -7,8 +7,8 @@ import numpy as np
 from agreement import DTYPES
 from op_table import arrays_in, generator_for, map_arrays, map_floats, samples
 
-from gradsmith.compiler.syntax.declaration import Kind
-from gradsmith.compiler.syntax.schema import Type
+from gradsmith.compiler.ir.signature import Type
+from gradsmith.compiler.semantics.kinds import POINTWISE
 
 WIDEST_STEP = 64  # elements that a turn of any of PyTorch's vector loops takes
 SPECIAL = (0.0, -0.0, 0.5, -0.5, 1.0, -1.0, 2.0, 2.5, -3.0, 1e-20, 100.0, -100.0, math.inf, -math.inf, math.nan)
@@ -57,7 +57,7 @@ def mixed_dtypes(op):
 def numbers(op):
     """A Python number of each type for each Scalar, and for each tensor after the first of a pointwise op."""
     usual = samples(op)[0]
-    names = named(op, Type.SCALAR) + (float_names(usual)[1:] if op.kind is Kind.POINTWISE else [])
+    names = named(op, Type.SCALAR) + (float_names(usual)[1:] if op.kind is POINTWISE else [])
     for name, dtype, number in itertools.product(names, DTYPES, (True, 0, 3, -2, 0.5, 2.0)):
         yield in_dtype(usual, dtype) | {name: number}
 
@@ -109,13 +109,13 @@ def lengths(op):
 def large(op):
     """Long rows, many short rows, and neither: enough elements for several tiles and tasks."""
     shapes = ((3, 23_003), (23_003, 3), (263, 269))
-    if op.kind is Kind.POINTWISE and len(float_names(samples(op)[0])) == 1:
+    if op.kind is POINTWISE and len(float_names(samples(op)[0])) == 1:
         shapes = shapes[:1]  # its one contiguous input is a single run, whatever its shape
     if op.returns_list:
         shapes = shapes[2:]  # it may make a tensor of each row
     for sample, (rows, width) in zip(itertools.cycle(samples(op)[:3]), shapes, strict=False):
         yield resized(op, sample, {3: rows, 5: width})
-    for sample in samples(op)[3:] if op.kind is not Kind.POINTWISE else ():
+    for sample in samples(op)[3:] if op.kind is not POINTWISE else ():
         yield resized(op, sample, {3: 263, 5: 269})
 
 
@@ -131,7 +131,7 @@ def special_values(op):
     rng = generator_for(op)
     for position, sample in enumerate(samples(op)):
         names = float_names(sample)
-        if op.kind is Kind.POINTWISE and not op.declaration.samples:
+        if op.kind is POINTWISE and not op.declaration.samples:
             if position and sample[names[0]].shape != (3, 5):
                 continue
             grids = combinations(op, SPECIAL, len(names))
@@ -151,7 +151,7 @@ def extreme_integers(op):
     """Where arithmetic wraps round, and where a float would lose digits."""
     usual = samples(op)[0]
     names = float_names(usual)
-    for dtype in ("uint8", "int32", "int64") if op.kind is Kind.POINTWISE and not op.declaration.samples else ():
+    for dtype in ("uint8", "int32", "int64") if op.kind is POINTWISE and not op.declaration.samples else ():
         info = np.iinfo(dtype)
         values = np.array([info.min + 1, info.max, info.max - 1, info.max // 3, 1, 2, 7, -1, -3], "int64").astype(dtype)
         grids = combinations(op, values, len(names))

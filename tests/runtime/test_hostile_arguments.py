@@ -8,9 +8,9 @@ import pytest
 from child_process import isolated
 
 import gradsmith
+from gradsmith.compiler.ir.signature import Type
 from gradsmith.compiler.samples import samples_of
 from gradsmith.compiler.semantics.library import load_library
-from gradsmith.compiler.syntax.schema import Type
 
 ERRORS = (RuntimeError, TypeError, ValueError, IndexError, OverflowError, MemoryError)
 INTEGERS = (0, -1, -2, 1, 7, 65, 2**40, 2**62, 2**63 - 1, -(2**63), 2**70)

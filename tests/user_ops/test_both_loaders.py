@@ -11,9 +11,9 @@ import torch
 from agreement import TOLERANCES, difference, outcome
 
 import gradsmith
+from gradsmith.compiler.ir.signature import Type
 from gradsmith.compiler.samples import Constant, samples_of
 from gradsmith.compiler.semantics.library import load_library
-from gradsmith.compiler.syntax.schema import Type
 
 pytestmark = pytest.mark.xdist_group("both loaders")
 

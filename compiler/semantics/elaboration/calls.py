@@ -4,23 +4,17 @@ import ast
 import functools
 import inspect
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from ...errors import suggest
 from ...ir import algebra
-from ...ir.expr import ROW_REDUCTIONS, ZERO, Callee, Expr, fresh_nonce, make, walk
-from ...syntax.declaration import Kind
-from ...syntax.schema import Type
+from ...ir.expr import ROW_REDUCTIONS, ZERO, Callee, Expr, fresh_nonce, walk
+from ...ir.signature import Type
 from .. import wholes
-from ..library import built_ins
+from ..op import Op
 from . import functions
 from .functions import Function, Recipes
 from .overloads import NoOverloadError, resolve
-
-if TYPE_CHECKING:
-    from ..op import Op
-    from .elaborate import Elaborator
+from .reading import Reading, distinct
 
 FORMS = {"detach": 1, "where": 3, "pow": 2, "len": 1, "size": 2, "numel": 1, "dim": 1}
 """Calls that the language itself defines, with how many arguments each takes."""
@@ -77,36 +71,34 @@ _PRIMITIVES = dict.fromkeys(
 
 
 class Calls:
-    def __init__(self, elaborator: "Elaborator") -> None:
-        self._elaborator = elaborator
-        self._scope = elaborator.scope
-        self._caller = elaborator.scope.op
+    def __init__(self, reading: Reading) -> None:
+        self._reading = reading
+        self._scope = reading.scope
+        self._caller = reading.scope.op
 
     def call(self, node: ast.Call) -> Expr:
-        elaborator, caller, function = self._elaborator, self._caller, node.func
+        reading, caller, function = self._reading, self._caller, node.func
         if not isinstance(function, ast.Name | ast.Attribute):
-            raise elaborator.error(function, "only a named function can be called", "write '*' to multiply")
+            raise reading.error(function, "only a named function can be called", "write '*' to multiply")
         name = function.id if isinstance(function, ast.Name) else function.attr
-        end = elaborator.formula.span(function)[1]
+        end = reading.formula.span(function)[1]
         place = (end - len(name), end)
         public = self._qualified(function, place)
         has_receiver = isinstance(function, ast.Attribute) and public is None
-        receiver = (
-            [elaborator.expression(function.value)] if isinstance(function, ast.Attribute) and has_receiver else []
-        )
+        receiver = [reading.expression(function.value)] if isinstance(function, ast.Attribute) and has_receiver else []
         overloads = [] if public else caller.library.visible(name, caller)
         shadowed = bool(overloads) and not overloads[0].built_in
         if not (public or shadowed or caller.built_in or name in FORMS):
             public = self._function(node, name, overloads, has_receiver)
-        if public and public.op_name in built_ins().overloads.keys() | built_ins().aliased.keys():
-            name = public.op_name or ""
-            overloads = built_ins().overloads.get(name) or built_ins().aliased[name]
+        op_name = public.op_name if public else None
+        if op_name and (same := reading.built_ins.overloads.get(op_name) or reading.built_ins.aliased.get(op_name)):
+            name, overloads = op_name, same
         elif public:
             return self._follow(node, place, public, receiver)
         if not overloads and name not in FORMS:
             raise self._unknown(name, place)
-        args = [*receiver, *(elaborator.expression(argument) for argument in node.args)]
-        keywords = {keyword.arg or "**": elaborator.expression(keyword.value) for keyword in node.keywords}
+        args = [*receiver, *(reading.expression(argument) for argument in node.args)]
+        keywords = {keyword.arg or "**": reading.expression(keyword.value) for keyword in node.keywords}
         if not shadowed and name in FORMS:
             if name == "where" and receiver and len(args) == 3:
                 args[:2] = args[1], args[0]
@@ -121,20 +113,15 @@ class Calls:
             return functools.reduce(lambda *pair: self.built_in(node, f"{name}imum", pair), args)
         if not shadowed and name in ROW_REDUCTIONS and (reduced := self._reduction(place, name, args, keywords)):
             return reduced
-        if caller.built_in and caller.full_name == name and caller.is_reading_forward and caller.kind is Kind.POINTWISE:
+        if caller.built_in and caller.full_name == name and caller.is_reading_forward and caller.kind.is_elementwise:
             if _PRIMITIVES.get(name.strip("_")) != len(args):
                 cause = f"'{name}' calls itself, and there is no such primitive of {len(args)} argument(s),"
-                raise elaborator.error(place, cause, "write it in terms of other ops")
+                raise reading.error(place, cause, "write it in terms of other ops")
             return algebra.primitive(name.strip("_"), args)
         return self._op(place, name, overloads, args, keywords)
 
     def built_in(self, node: ast.expr, name: str, args: Sequence[Expr]) -> Expr:
-        return self._op(self._elaborator.formula.span(node), name, built_ins().overloads[name], args, {})
-
-    @staticmethod
-    def distinct(call: Expr) -> Expr:
-        """What is written into must be a tensor of its own, not one that an equal call also stands for."""
-        return make(call.op, call.args, replace(call.value, nonce=fresh_nonce()), call.type, call.level, call.category)
+        return self._op(self._reading.formula.span(node), name, self._reading.built_ins.overloads[name], args, {})
 
     def _qualified(self, function: ast.Name | ast.Attribute, place: tuple[int, int]) -> Function | None:
         """`F.unfold` and `linalg.svd`, which are not what the bare names mean."""
@@ -144,12 +131,12 @@ class Calls:
         assert isinstance(function, ast.Attribute)
         known = functions.functions_in(functions.PREFIXES[prefix])
         if function.attr not in known:
-            raise self._elaborator.error(
+            raise self._reading.error(
                 place, f"unknown function '{prefix}.{function.attr}'", suggest(function.attr, known)
             )
         return known[function.attr]
 
-    def _function(self, node: ast.Call, name: str, overloads: Sequence["Op"], as_method: bool) -> Function | None:
+    def _function(self, node: ast.Call, name: str, overloads: Sequence[Op], as_method: bool) -> Function | None:
         """An op comes before a function of the same name, unless only the function has a keyword that is given."""
         if not overloads:
             # A loop cannot call a function, so there a later entry of that name is what was meant.
@@ -161,17 +148,17 @@ class Calls:
         return found if found and not found.op_name and others <= found.signature.parameters.keys() else None
 
     def _follow(self, node: ast.Call, place: tuple[int, int], function: Function, receiver: Sequence[Expr]) -> Expr:
-        error, name = self._elaborator.error, function.name
+        error, name = self._reading.error, function.name
         if self._scope.fused:
             raise error(
                 place, f"'{name}' works on whole tensors, so it cannot be fused into a loop", "use 'kind: composite'"
             )
         if not inspect.isfunction(function.implementation):
             raise error(place, f"'{name}' writes in place, which a formula has no use for,", f"write '{name[:-1]}'")
-        return Recipes(self._elaborator).call(node, place, function, receiver)
+        return Recipes(self._reading).call(node, place, function, receiver)
 
     def _unknown(self, name: str, place: tuple[int, int]) -> Exception:
-        error, library = self._elaborator.error, self._caller.library
+        error, library = self._reading.error, self._caller.library
         if name == self._caller.name:
             return error(place, f"'{name}' calls itself", "that is a cycle, and an entry can only call earlier entries")
         if later := library.overloads.get(name):
@@ -179,7 +166,7 @@ class Calls:
             return error(place, f"'{name}' is not defined until line {later[0].line}, but is called", hint)
         if name in self._scope.names:
             return error(place, f"'{name}' is a value, but is called like a function", "write '*' to multiply")
-        public = [*built_ins().overloads, *built_ins().aliased]
+        public = [*self._reading.built_ins.overloads, *self._reading.built_ins.aliased]
         public += [] if self._scope.fused or library.built_in else functions.all_names()
         known = [*library.overloads, *FORMS, *(each for each in public if each.endswith("_") == name.endswith("_"))]
         return error(place, f"unknown function '{name}'", suggest(name, known, "'gradsmith ops' lists them"))
@@ -187,17 +174,17 @@ class Calls:
     def _form(
         self, node: ast.Call, place: tuple[int, int], name: str, args: Sequence[Expr], keywords: Mapping[str, Expr]
     ) -> Expr:
-        elaborator = self._elaborator
+        reading = self._reading
         if name == "size" and set(keywords) <= {"dim"}:
             args, keywords = [*args, *keywords.values()], {}
         if name in ("size", "dim") and len(args) == 1 and not keywords:
-            elaborator.need_whole_tensors(node, f"'{name}'")
+            reading.need_whole_tensors(node, f"'{name}'")
             return self.built_in(node, "_shape" if name == "size" else "_ndim", args)
         if keywords or len(args) != FORMS[name]:
             cause = f"'{name}' takes {FORMS[name]} argument(s) by position, but got {len(args)}"
-            raise elaborator.error(place, cause)
+            raise reading.error(place, cause)
         if name in ("len", "size", "numel"):
-            elaborator.need_whole_tensors(node, f"'{name}'")
+            reading.need_whole_tensors(node, f"'{name}'")
             if name == "len" and args[0].type is Type.TENSOR:
                 return self.built_in(node, "_item", [self.built_in(node, "_shape", args), ZERO])
             if name == "len":
@@ -205,16 +192,16 @@ class Calls:
             return self.built_in(
                 node, "_item" if name == "size" else "_product", [self.built_in(node, "_shape", args[:1]), *args[1:]]
             )
-        args = [elaborator.numeric(node, argument) for argument in args]
+        args = [reading.numeric(node, argument) for argument in args]
         if name == "where":
-            return elaborator.conditional(node, *args)
+            return reading.conditional(node, *args)
         return algebra.detach(*args) if name == "detach" else algebra.operate("pow", *args)
 
     def _reduction(
         self, place: tuple[int, int], name: str, args: Sequence[Expr], keywords: Mapping[str, Expr]
     ) -> Expr | None:
         """None where the call is an ordinary one, of the built-in op."""
-        scope, error = self._scope, self._elaborator.error
+        scope, error = self._scope, self._reading.error
         if not scope.fused:
             return scope.reduce(name, args[0]) if scope.reduce and len(args) == 1 and not keywords else None
         if scope.reduce is None:
@@ -235,32 +222,32 @@ class Calls:
         self,
         place: tuple[int, int],
         name: str,
-        overloads: Sequence["Op"],
+        overloads: Sequence[Op],
         args: Sequence[Expr],
         keywords: Mapping[str, Expr],
     ) -> Expr:
-        fallbacks = {"dim": self._caller.row_dim} if self._scope.fused and self._caller.is_rowwise else {}
+        fallbacks = {"dim": self._caller.row_dim} if self._scope.fused and self._caller.has_rows else {}
         try:
             op, bound = resolve(overloads, args, keywords, fallbacks)
         except NoOverloadError as problem:
             cause, _, hint = str(problem).partition("; ")
-            raise self._elaborator.error(place, f"'{name}' {cause}", hint) from None
+            raise self._reading.error(place, f"'{name}' {cause}", hint) from None
         for parameter, argument in zip(op.signature.parameters, bound, strict=True):
             choices = op.declaration.choices.get(parameter.name)
             if choices and argument.is_const and argument.value not in (*choices, None):
                 cause = f"'{argument.value}' is not a valid {parameter.name} of '{name}'"
-                raise self._elaborator.error(place, cause, f"it is one of {', '.join(choices)}")
+                raise self._reading.error(place, cause, f"it is one of {', '.join(choices)}")
         if self._scope.fused:
             return self._fuse(place, name, op, bound)
         writes = op.built_in and op.name.endswith("_")
         if writes and bound[0].op in ("call", "recipe"):
-            bound[0] = self.distinct(bound[0])
+            bound[0] = distinct(bound[0])
         return algebra.call(Callee(op, nonce=fresh_nonce() if writes or op.is_random else 0), bound)
 
-    def _fuse(self, place: tuple[int, int], name: str, op: "Op", args: Sequence[Expr]) -> Expr:
+    def _fuse(self, place: tuple[int, int], name: str, op: Op, args: Sequence[Expr]) -> Expr:
         """A call inside a loop. A composite is opened up, to see whether all that is in it can be fused."""
-        caller, error = self._caller, self._elaborator.error
-        if op.kind is Kind.COMPOSITE and not op.has_node:
+        caller, error = self._caller, self._reading.error
+        if op.kind.is_transparent and not op.has_node:
             done: dict[Expr, Expr] = {}
             body = algebra.substitute(op.composite_body, dict(zip(op.arguments, args, strict=True)))
             for node in walk([body]):
@@ -287,14 +274,14 @@ class Calls:
         if op.declaration.accepts == "integral" and caller.declaration.accepts != "integral" and not is_whole:
             hint = "add 'accepts: integral' to the entry, or give the inputs the role 'index'"
             raise error(place, f"'{name}' needs integers, but may get floats", hint)
-        if op.is_rowwise and self._scope.reduce is None:
+        if op.has_rows and self._scope.reduce is None:
             raise error(
                 place, f"'{name}' reduces a row, so it needs 'kind: rowwise', but stands", "add that to the entry"
             )
-        if op.is_rowwise and not self._is_the_row(
+        if op.has_rows and not self._is_the_row(
             algebra.substitute(op.row_dim, dict(zip(op.arguments, args, strict=True)))
         ):
             raise error(place, f"'{name}' can only work along this entry's own rows", "leave out its dim")
         count = len(op.signature.results)
-        results = [algebra.call(Callee(op, i if count > 1 or op.is_rowwise else None), args) for i in range(count)]
+        results = [algebra.call(Callee(op, i if count > 1 or op.has_rows else None), args) for i in range(count)]
         return results[0] if count == 1 else algebra.make_list(results)

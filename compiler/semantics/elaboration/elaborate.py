@@ -1,25 +1,18 @@
 """Gives a parsed formula its meaning: looks up its names, checks its types, and builds its expression."""
 
 import ast
-import contextlib
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
 
-from ... import limits
-from ...errors import CompileError, suggest
+from ...errors import suggest
 from ...ir import algebra
 from ...ir.expr import NONE, ONE, ZERO, Category, Expr, const
+from ...ir.signature import DTYPES, Type
 from ...syntax.formula import Formula
-from ...syntax.schema import DTYPES, Type
 from .. import wholes
-from ..library import built_in_call
 from .calls import FORMS, Calls
 from .functions import RESULT_NAMES, Recipes
-
-if TYPE_CHECKING:
-    from ..op import Op
+from .reading import Reading, Scope
 
 _ARITHMETIC = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div", ast.Pow: "pow"}
 _OPERATOR_OPS = {ast.FloorDiv: "floor_divide", ast.Mod: "remainder", ast.MatMult: "matmul"}
@@ -37,21 +30,6 @@ _ATTRIBUTES = {"shape": "_shape", "ndim": "_ndim", "dtype": "_dtype"}
 _MODULES = ("torch", "gradsmith", "F", "np", "numpy", "math", "linalg", "special")
 
 
-@dataclass(frozen=True)
-class Scope:
-    """What one formula may say."""
-
-    op: "Op"
-    what: str
-    names: Mapping[str, Expr]
-    fused: bool
-    """It runs inside a loop, so it may not use whole tensors."""
-    unavailable: Mapping[str, str] = field(default_factory=dict)
-    """Names that mean something elsewhere in the entry, each with the reason why not here."""
-    reduce: Callable[[str, Expr], Expr] | None = None
-    """What `sum(x)` and its like mean, where the dimensions are implied."""
-
-
 def elaborate(formula: Formula, scope: Scope) -> Expr:
     return Elaborator(formula, scope).expression(formula.tree)
 
@@ -62,18 +40,10 @@ def _needs_a_recipe(value: Expr, index: ast.expr) -> bool:
     return value.type is Type.TENSOR
 
 
-class Elaborator:
+class Elaborator(Reading):
     def __init__(self, formula: Formula, scope: Scope) -> None:
-        self.formula = formula
-        self.scope = scope
+        super().__init__(formula, scope)
         self._calls = Calls(self)
-        self._depth = 0
-
-    def error(self, node: ast.expr | tuple[int, int], cause: str, hint: str = "") -> CompileError:
-        span = node if isinstance(node, tuple) else self.formula.span(node)
-        hint = hint if not hint or hint.startswith(";") else f"; {hint}"
-        where = f"in {self.scope.what} of '{self.scope.op.full_name}'"
-        return CompileError(f"{cause} {where}{hint}", self.formula.locate(*span))
 
     def expression(self, node: ast.expr) -> Expr:
         visit: Callable[[ast.expr], Expr] | None = getattr(self, f"_visit_{type(node).__name__.lower()}", None)
@@ -83,40 +53,6 @@ class Elaborator:
             )
         with self.deeper(node):
             return visit(node)
-
-    @contextlib.contextmanager
-    def deeper(self, node: ast.expr) -> Iterator[None]:
-        if self._depth == limits.FORMULA_DEPTH:
-            cause = f"the nesting is deeper than the limit of {limits.FORMULA_DEPTH} levels"
-            raise self.error(node, cause, "name parts of it with 'let'")
-        self._depth += 1
-        yield
-        self._depth -= 1
-
-    def numeric(self, node: ast.expr, value: Expr | None = None) -> Expr:
-        value = value or self.expression(node)
-        if not (value.type.is_number or value.type is Type.TENSOR):
-            raise self.error(node, f"a {value.type.value} stands where a tensor or number is needed")
-        return value
-
-    def need_whole_tensors(self, node: ast.expr, what: str) -> None:
-        if self.scope.fused:
-            hint = "'width' is a row's length, and 'kind: composite' has the rest"
-            raise self.error(node, f"{what} cannot be fused into a loop", hint)
-
-    def own_copy(self, place: tuple[int, int], name: str, target: Expr) -> Expr:
-        """What an in-place function writes into. Other parts of the formula may read the same value."""
-        if target.type is not Type.TENSOR or target.op == "symbol":
-            raise self.error(place, f"'{name}' can only write into a tensor that the formula made,", "clone() it first")
-        return self._calls.distinct(built_in_call("clone", target))
-
-    def conditional(self, node: ast.expr, condition: Expr, yes: Expr, no: Expr) -> Expr:
-        kinds = {"number" if b.type.is_number or b.type is Type.TENSOR else b.type for b in (yes, no) if b is not NONE}
-        if len(kinds) > 1 or (condition.type is Type.TENSOR and (kinds != {"number"} or NONE in (yes, no))):
-            raise self.error(node, f"a condition cannot choose between a {yes.type.value} and a {no.type.value}")
-        if condition.category is not Category.BOOL:
-            condition = algebra.operate("ne", condition, ZERO)
-        return algebra.where(condition, yes, no)
 
     def _visit_constant(self, node: ast.Constant) -> Expr:
         value = node.value
@@ -155,7 +91,7 @@ class Elaborator:
     def _binary(self, node: ast.BinOp, left: Expr, right: Expr) -> Expr:
         kind = type(node.op)
         if kind is ast.Add and left.type is right.type is Type.INTS:
-            return built_in_call("_join", left, right)
+            return self.built_ins.call("_join", left, right)
         operands = [self.numeric(node.left, left), self.numeric(node.right, right)]
         if kind in _ARITHMETIC:
             return algebra.operate(_ARITHMETIC[kind], *operands)
@@ -258,9 +194,11 @@ class Elaborator:
             raise self.error(node, f"unknown attribute '{node.attr}'", hint)
         self.need_whole_tensors(node, f"'.{node.attr}'")
         if node.attr in _ATTRIBUTES:
-            return built_in_call(_ATTRIBUTES[node.attr], value)
+            return self.built_ins.call(_ATTRIBUTES[node.attr], value)
         return (
-            built_in_call("t", value) if node.attr == "T" else built_in_call("transpose", value, const(-2), const(-1))
+            self.built_ins.call("t", value)
+            if node.attr == "T"
+            else self.built_ins.call("transpose", value, const(-2), const(-1))
         )
 
     def _visit_subscript(self, node: ast.Subscript) -> Expr:
@@ -274,10 +212,10 @@ class Elaborator:
             self.need_whole_tensors(node, "a list")
             if isinstance(node.slice, ast.Slice) and node.slice.step is None:
                 start, stop = node.slice.lower, node.slice.upper
-                return built_in_call(
+                return self.built_ins.call(
                     "_sublist", value, self._index(start) if start else ZERO, self._index(stop) if stop else NONE
                 )
-            return built_in_call("_item", value, self._index(node.slice))
+            return self.built_ins.call("_item", value, self._index(node.slice))
         index = self._index(node.slice)
         count = (
             len(value.args)

@@ -11,15 +11,13 @@ import inspect
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...errors import suggest
 from ...ir import algebra
 from ...ir.expr import Expr, Recipe, fresh_nonce
-from ...syntax.schema import Type
-
-if TYPE_CHECKING:
-    from .elaborate import Elaborator
+from ...ir.signature import Type
+from .reading import Reading
 
 PREFIXES = {"F": "nn.functional", "linalg": "linalg", "special": "special"}
 METHODS = "Tensor"
@@ -114,15 +112,11 @@ def all_names() -> list[str]:
     return [name for home in ("", *PREFIXES.values(), METHODS) for name in functions_in(home)]
 
 
-def recipe_data(recipe: Recipe) -> dict[str, Any]:
-    return {**json.loads(recipe.steps), "gives": recipe.gives.value if recipe.gives else "any"}
-
-
 class Recipes:
     """Builds one recipe. In its arguments, a number is a position among the values that the formula computes."""
 
-    def __init__(self, elaborator: "Elaborator") -> None:
-        self._elaborator = elaborator
+    def __init__(self, reading: Reading) -> None:
+        self._reading = reading
         self._values: list[Expr] = []
 
     def call(self, node: ast.Call, place: tuple[int, int], function: Function, receiver: Sequence[Expr]) -> Expr:
@@ -132,12 +126,12 @@ class Recipes:
         given = self._bind(place, function, args, keywords)
         home, has_tensors = function.home, any(value.type.holds_tensors for value in self._values)
         if home == METHODS and not (args and args[0] == 0 and self._values[0].type is Type.TENSOR):
-            raise self._elaborator.error(place, f"'{name}' needs a Tensor as its first argument")
+            raise self._reading.error(place, f"'{name}' needs a Tensor as its first argument")
         # Only PyTorch's methods take their sizes or dimensions one by one.
         if args and name in functions_in(METHODS) and any(p.kind is p.VAR_POSITIONAL for p in parameters.values()):
             home = METHODS
         if name.endswith("_"):
-            self._values[0] = self._elaborator.own_copy(place, name, self._values[0])
+            self._values[0] = self._reading.own_copy(place, name, self._values[0])
         is_random = "generator" in parameters or "dropout_p" in given or any(word in name for word in _RANDOM_WORDS)
         is_factory = not has_tensors and ("device" in parameters or "options" in parameters)
         steps = {"home": home, "name": name, "args": args, "keywords": keywords, "factory": is_factory}
@@ -147,7 +141,7 @@ class Recipes:
     def _bind(
         self, place: tuple[int, int], function: Function, args: Sequence[Any], keywords: Mapping[str, Any]
     ) -> Mapping[str, Any]:
-        error, signature = self._elaborator.error, function.signature
+        error, signature = self._reading.error, function.signature
         spelled = {{"axis": "dim", "keepdims": "keepdim"}.get(key, key): value for key, value in keywords.items()}
         try:
             given = signature.bind(*args, **spelled).arguments
@@ -187,15 +181,15 @@ class Recipes:
 
     def _argument(self, node: ast.expr) -> Any:
         if isinstance(node, ast.List | ast.Tuple):
-            with self._elaborator.deeper(node):
+            with self._reading.deeper(node):
                 return {type(node).__name__.lower(): [self._argument(item) for item in node.elts]}
-        return self._value(self._elaborator.expression(node))
+        return self._value(self._reading.expression(node))
 
     def _subscript(self, node: ast.expr, of_tensor: bool) -> Any:
-        error = self._elaborator.error
+        error = self._reading.error
         if isinstance(node, ast.Slice):
             parts = [part or ast.Constant(None) for part in (node.lower, node.upper, node.step)]
-            values = [self._elaborator.expression(part) for part in parts]
+            values = [self._reading.expression(part) for part in parts]
             for part, value in zip(parts, values, strict=True):
                 if value.type not in (Type.INT, Type.SCALAR, Type.NONE):
                     raise error(part, f"a slice takes ints, not a {value.type.value},", "'//' keeps a size whole")
@@ -203,11 +197,11 @@ class Recipes:
                 raise error(parts[2], "a slice's step must be greater than zero", "flip() reverses a tensor")
             return {"slice": [self._value(value) for value in values]}
         if of_tensor and isinstance(node, ast.List | ast.Tuple):
-            with self._elaborator.deeper(node):
+            with self._reading.deeper(node):
                 return {type(node).__name__.lower(): [self._subscript(item, True) for item in node.elts]}
         if of_tensor and isinstance(node, ast.Constant) and node.value is ...:
             return "..."
-        value = self._elaborator.expression(node)
+        value = self._reading.expression(node)
         if value.type not in (_INDEX_TYPES if of_tensor else (Type.INT,)):
             raise error(node, f"an index must be an int, not a {value.type.value},", "'//' keeps a size whole")
         return self._value(value)

@@ -1,16 +1,12 @@
 """Chooses the overload that a formula's call means, and puts its arguments in order."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from ...errors import suggest
 from ...ir.algebra import make_list, settle
 from ...ir.expr import NONE, Expr, default_of
-from ...syntax.schema import Parameter, Type
-
-if TYPE_CHECKING:
-    from ..op import Op
-
+from ...ir.signature import Parameter, Type
+from ..op import Op
 
 _SPELLINGS = {"input": "self", "axis": "dim", "keepdims": "keepdim"}
 
@@ -20,8 +16,8 @@ class NoOverloadError(Exception):
 
 
 def resolve(
-    overloads: Sequence["Op"], positional: Sequence[Expr], keywords: Mapping[str, Expr], fallbacks: Mapping[str, Expr]
-) -> tuple["Op", list[Expr]]:
+    overloads: Sequence[Op], positional: Sequence[Expr], keywords: Mapping[str, Expr], fallbacks: Mapping[str, Expr]
+) -> tuple[Op, list[Expr]]:
     """As at run time, an overload that needs no number to stand for a tensor comes first."""
     problems = []
     for lenient in (False, True):
@@ -36,7 +32,7 @@ def resolve(
 
 
 def _bind(
-    op: "Op", positional: Sequence[Expr], keywords: Mapping[str, Expr], fallbacks: Mapping[str, Expr], lenient: bool
+    op: Op, positional: Sequence[Expr], keywords: Mapping[str, Expr], fallbacks: Mapping[str, Expr], lenient: bool
 ) -> list[Expr]:
     parameters = op.signature.parameters
     places = [parameter.name for parameter in parameters if not parameter.keyword_only]

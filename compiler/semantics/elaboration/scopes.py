@@ -2,18 +2,14 @@
 
 from collections import ChainMap
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 from ...ir import algebra
-from ...ir.expr import COLUMN, COUNT, HIGHEST, INTEGRAL, LEFT, LOWEST, NONE, RIGHT, TOTAL, WIDTH, Expr
-from ...syntax.declaration import Kind
+from ...ir.expr import COUNT, HIGHEST, INTEGRAL, LEFT, LOWEST, RIGHT, TOTAL, Expr
+from ...ir.signature import Type
 from ...syntax.formula import Formula
-from ...syntax.schema import Type
-from ..library import built_in_call, reduction_call
-from .elaborate import Scope, elaborate
-
-if TYPE_CHECKING:
-    from ..op import Op
+from ..op import Op
+from .elaborate import elaborate
+from .reading import Scope
 
 _STEP_NAMES = {
     "identity": {"lowest": LOWEST, "highest": HIGHEST},
@@ -31,7 +27,7 @@ _HOME = {
 class Scopes:
     """`let` names that need the result or its gradient are read after the forward, and the others before it."""
 
-    def __init__(self, op: "Op") -> None:
+    def __init__(self, op: Op) -> None:
         self._op = op
         self._declaration = op.declaration
         self.lets: dict[str, Expr] = {}
@@ -91,10 +87,8 @@ class Scopes:
                 "result": "with several results, write 'result0'",
             }
             unavailable = {name: hint for name, hint in hints.items() if name not in names} | unavailable
-        if not op.is_rowwise:
-            unavailable |= {name: "it needs 'kind: rowwise'" for name in ("column", "width") if name not in names}
-        reduce = algebra.reduce if op.is_rowwise and fused else self._reduce if op.kind is Kind.REDUCTION else None
-        return elaborate(formula, Scope(op, what, names, fused, unavailable, reduce))
+        unavailable |= {name: "it needs 'kind: rowwise'" for name in ("column", "width") if name not in names}
+        return elaborate(formula, Scope(op, what, names, fused, unavailable, op.kind.reducer(op, fused)))
 
     def _read_lets(self, late: bool) -> None:
         if self._late is not None if late else self._early_read:
@@ -115,8 +109,7 @@ class Scopes:
             self.lets[name] = self._elaborate(formula, f"the let '{name}'", self._op.kind.is_fused, unavailable, names)
 
     def _names(self) -> dict[str, Expr]:
-        row = {"column": COLUMN, "width": WIDTH} if self._op.is_rowwise else {}
-        hidden = {**row, **(self._late or {})}
+        hidden = {**self._op.kind.own_names(), **(self._late or {})}
         return self._inputs | {name: value for name, value in hidden.items() if name not in self._inputs}
 
     def _late_names(self) -> dict[str, str]:
@@ -124,34 +117,17 @@ class Scopes:
         names = {"grads": "grad", **{f"result{i}": "result" for i in range(len(results))}}
         names |= {result.name: "result" for result in results if result.name}
         names |= {f"{name}_t": "tangent" for name, value in self._inputs.items() if value.type.holds_tensors}
-        names |= {"count": "result"} if self._op.kind is Kind.REDUCTION else {}
+        names |= dict.fromkeys(self._op.kind.backward_names, "result")
         return names | ({"grad": "grad", "result": "result"} if len(results) == 1 else {})
 
     def _late_values(self) -> dict[str, Expr]:
         op = self._op
-        results, grads = list(op.results), list(op.grads)
+        results, grads = ([op.kind.as_read_backward(op, each) for each in both] for both in (op.results, op.grads))
         values = {tangent.value.name: tangent for tangent in op.tangents if tangent.type.holds_tensors}
-        if op.kind is Kind.REDUCTION:
-            shape = built_in_call("_shape", op.arguments[0])
-            values["count"] = built_in_call("_reduced_count", shape, self._dim())
-            if self._dim() is not NONE:
-                kept = built_in_call("_kept_sizes", shape, self._dim())
-                results, grads = ([built_in_call("reshape", each[0], kept)] for each in (results, grads))
+        values |= op.kind.backward_values(op)
         values["grads"] = grads[0] if op.returns_list else algebra.make_list(grads)
         for i, result in enumerate(op.signature.results):
             values |= {name: results[i] for name in (f"result{i}", result.name) if name}
         if len(results) == 1 and not op.returns_list:
             values |= {"grad": grads[0], "result": results[0]}
         return values
-
-    def _dim(self) -> Expr:
-        return self._inputs.get("dim", NONE)
-
-    def _reduce(self, name: str, value: Expr) -> Expr:
-        """In a reduction's gradient, `sum(x)` runs over the entry's own dimensions, and keeps them."""
-        dim = (
-            algebra.where(algebra.absent(self._dim()), algebra.make_list([]), self._dim())
-            if self._dim().type is not Type.INT
-            else self._dim()
-        )
-        return reduction_call(name, value, dim)

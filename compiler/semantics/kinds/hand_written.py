@@ -1,0 +1,33 @@
+"""The ops whose forward is a C function in the core."""
+
+from ...ir.expr import Expr
+from ...syntax.form import FIELDS_WITHOUT_FORWARD
+from ..op import Kind, Op
+
+
+class HandWritten(Kind):
+    fields = (*FIELDS_WITHOUT_FORWARD, "kernel")
+    required_fields = ()
+    is_built_in_only = True
+
+    def describe_forward(self, op: Op) -> dict[str, str]:
+        return {"kernel": f"gs_kernel_{op.declaration.kernel}"}
+
+
+class View(HandWritten):
+    name = "view"
+
+
+class Kernel(HandWritten):
+    name = "kernel"
+    fields = (*HandWritten.fields, "cuda")
+    answers_queries = True
+
+    def body(self, op: Op) -> Expr | None:
+        return op.cuda_body
+
+    def describe_forward(self, op: Op) -> dict[str, str]:
+        texts = super().describe_forward(op)
+        if op.declaration.cuda in ("host", "formula"):
+            texts["on CUDA"] = ", ".join(map(str, op.declaration.cuda_formulas)) or "goes through the host"
+        return texts
