@@ -12,7 +12,7 @@ from .._interpreter import broadcast_shape
 from .._tensor import Tensor
 from .._user_ops import module_from
 from .entry import Entry, trace
-from .stand_ins import NeedsValue, StandIn, refusal
+from .tracers import NeedsValue, Tracer, refusal
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class Variants:
             return ("gradsmith", value.ndim, value.dtype)
         if torch is not None and isinstance(value, torch.Tensor):
             return ("torch", value.ndim, value.dtype)
-        if isinstance(value, StandIn):
+        if isinstance(value, Tracer):
             return None
         if isinstance(value, numbers.Real) and not isinstance(value, bool) and place not in self._by_value:
             return ("int",) if isinstance(value, numbers.Integral) else ("float",)

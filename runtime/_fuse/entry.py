@@ -1,4 +1,4 @@
-"""Calls a function with stand-ins, and writes what it did as an entry of an op file."""
+"""Calls a function with tracers, and writes what it did as an entry of an op file."""
 
 import inspect
 import json
@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .stand_ins import Extent, Recording, StandIn, refusal
+from .tracers import Extent, Recording, Tracer, refusal
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ def trace(function: Callable[..., Any], places: Sequence[int | str], kinds: Sequ
     )
 
     results = list(returned) if isinstance(returned, tuple | list) else [returned]
-    if not results or not all(isinstance(result, StandIn) and result.extent is not Extent.NUMBER for result in results):
+    if not results or not all(isinstance(result, Tracer) and result.extent is not Extent.NUMBER for result in results):
         raise refusal(
             f"a result of type {type(returned).__name__}",
             "return a tensor, or a tuple of tensors, computed from the arguments",

@@ -1,4 +1,4 @@
-"""The objects that stand in for a function's arguments while it is traced. Each op on one adds a `let` to the entry."""
+"""Tracers take the place of a function's arguments while it is traced. Each op on one adds a `let` to the entry."""
 
 import enum
 import functools
@@ -55,13 +55,13 @@ class Recording:
         self.rows: list[tuple[str, frozenset[int]]] = []
         """Each use of a whole row, and the inputs that the row comes from."""
 
-    def input(self, index: int, name: str, extent: Extent, ndim: int, is_mask: bool = False) -> "StandIn":
+    def input(self, index: int, name: str, extent: Extent, ndim: int, is_mask: bool = False) -> "Tracer":
         text = f"({name} != 0)" if is_mask else name
-        return StandIn(self, text, extent, ndim, frozenset([index]), is_shared=True, is_mask=is_mask)
+        return Tracer(self, text, extent, ndim, frozenset([index]), is_shared=True, is_mask=is_mask)
 
-    def step(self, what: str, pattern: str, operands: Sequence[Any]) -> "StandIn":
+    def step(self, what: str, pattern: str, operands: Sequence[Any]) -> "Tracer":
         """`pattern` has a {} for each operand."""
-        given = [operand for operand in operands if isinstance(operand, StandIn)]
+        given = [operand for operand in operands if isinstance(operand, Tracer)]
         if any(operand.recording is not self for operand in given):
             raise refusal(f"'{what}' on a value from another call", "do not keep values between calls")
         texts = [_spell(what, operand) for operand in operands]
@@ -71,7 +71,7 @@ class Recording:
         extent = next(
             (each for each in (Extent.ELEMENTS, Extent.KEPT, Extent.DROPPED) if each in extents), Extent.NUMBER
         )
-        masks = [operand.is_mask if isinstance(operand, StandIn) else isinstance(operand, bool) for operand in operands]
+        masks = [operand.is_mask if isinstance(operand, Tracer) else isinstance(operand, bool) for operand in operands]
         if what in ("and", "or", "invert") and not all(masks):
             raise refusal(f"the bitwise '{what}' of numbers", "it takes only boolean tensors")
         is_mask = what in _CONDITIONS or _pointwise_rule(what) == "bool"
@@ -81,9 +81,9 @@ class Recording:
         name = f"t{len(self._lets) + 1}"
         self._lets[name] = pattern.format(*texts)
         inputs = frozenset().union(*(operand.inputs for operand in given))
-        return StandIn(self, name, extent, max(operand.ndim for operand in given), inputs, is_mask=is_mask)
+        return Tracer(self, name, extent, max(operand.ndim for operand in given), inputs, is_mask=is_mask)
 
-    def lets_behind(self, results: Sequence["StandIn"]) -> dict[str, str]:
+    def lets_behind(self, results: Sequence["Tracer"]) -> dict[str, str]:
         needed = {result.text for result in results}
         for name in reversed(self._lets):
             if name in needed:
@@ -92,7 +92,7 @@ class Recording:
 
 
 def _spell(what: str, value: Any) -> str:
-    if isinstance(value, StandIn):
+    if isinstance(value, Tracer):
         return value.text
     if value is None or isinstance(value, bool | str):
         return json.dumps(value) if isinstance(value, str) else repr(value)
@@ -103,22 +103,22 @@ def _spell(what: str, value: Any) -> str:
     raise refusal(f"'{what}' with an argument of type {type(value).__name__}")
 
 
-def _operator(name: str, pattern: str) -> Callable[..., "StandIn"]:
+def _operator(name: str, pattern: str) -> Callable[..., "Tracer"]:
     return lambda self, *others: self.recording.step(name, pattern, (self, *others))
 
 
 class _Shape:
-    def __init__(self, owner: "StandIn") -> None:
+    def __init__(self, owner: "Tracer") -> None:
         self._owner = owner
 
-    def __getitem__(self, dim: Any) -> "StandIn | _Shape":
+    def __getitem__(self, dim: Any) -> "Tracer | _Shape":
         return self._owner.size(dim)
 
     def __iter__(self) -> NoReturn:
         raise refusal("'shape' as a whole", "only the size of the last dimension is known")
 
 
-class StandIn:
+class Tracer:
     __array_priority__ = 1000
     __hash__ = object.__hash__
 
@@ -142,8 +142,8 @@ class StandIn:
         self.is_mask = is_mask
 
     @staticmethod
-    def _take_over_op(name: str, built_in: bool, values: list[Any], keywords: tuple[str, ...] | None) -> "StandIn":
-        """The core calls this when an op is given a stand-in."""
+    def _take_over_op(name: str, built_in: bool, values: list[Any], keywords: tuple[str, ...] | None) -> "Tracer":
+        """The core calls this when an op is given a tracer."""
         if not built_in:
             raise refusal(f"'{name}', which is from an op file", "call it from a later entry of that file")
         count = len(values) - len(keywords or ())
@@ -152,7 +152,7 @@ class StandIn:
     @classmethod
     def __torch_function__(
         cls, function: Any, types: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
-    ) -> "StandIn":
+    ) -> "Tracer":
         keywords = {key: value for key, value in (kwargs or {}).items() if key != "_stacklevel"}
         name = function.__name__ + "_" * keywords.pop("inplace", False)
         return _call(_SPELLINGS.get(name, name), args, keywords)
@@ -166,7 +166,7 @@ class StandIn:
             raise refusal(f"'{name}'")
         return lambda *args, **kwargs: _call(name, (self, *args), kwargs)
 
-    def where(self, condition: Any, other: Any) -> "StandIn":
+    def where(self, condition: Any, other: Any) -> "Tracer":
         return _call("where", (condition, self, other), {})
 
     def dim(self) -> int:
@@ -176,11 +176,11 @@ class StandIn:
     def shape(self) -> _Shape:
         return _Shape(self)
 
-    def size(self, dim: Any = None) -> "StandIn | _Shape":
+    def size(self, dim: Any = None) -> "Tracer | _Shape":
         if dim is None:
             return _Shape(self)
         self._need_row("size", dim)
-        return StandIn(self.recording, "width", Extent.NUMBER, 0, self.inputs, is_shared=True)
+        return Tracer(self.recording, "width", Extent.NUMBER, 0, self.inputs, is_shared=True)
 
     def _need_row(self, what: str, dim: Any) -> None:
         (only, *more) = dim if isinstance(dim, tuple | list) and dim else (dim,)
@@ -197,20 +197,20 @@ class StandIn:
             )
         self.recording.rows.append((what, self.inputs))
 
-    def _reshaped(self, what: str, dim: Any, before: Extent, after: Extent) -> "StandIn":
+    def _reshaped(self, what: str, dim: Any, before: Extent, after: Extent) -> "Tracer":
         ndim = self.ndim + (1 if after is Extent.KEPT else -1)
         if self.extent is not before or dim not in (-1, max(ndim, self.ndim) - 1):
             raise refusal(f"'{what}'", "it can only add or remove the last dimension of a reduced value")
         self.is_shared = True
-        return StandIn(self.recording, self.text, after, ndim, self.inputs, is_shared=True, is_mask=self.is_mask)
+        return Tracer(self.recording, self.text, after, ndim, self.inputs, is_shared=True, is_mask=self.is_mask)
 
-    def unsqueeze(self, dim: int) -> "StandIn":
+    def unsqueeze(self, dim: int) -> "Tracer":
         return self._reshaped("unsqueeze", dim, Extent.DROPPED, Extent.KEPT)
 
-    def squeeze(self, dim: int | None = None) -> "StandIn":
+    def squeeze(self, dim: int | None = None) -> "Tracer":
         return self._reshaped("squeeze", dim, Extent.KEPT, Extent.DROPPED)
 
-    def __getitem__(self, index: Any) -> "StandIn":
+    def __getitem__(self, index: Any) -> "Tracer":
         if isinstance(index, tuple) and len(index) == 2 and index[0] is ... and index[1] is None:
             return self._reshaped("indexing (getitem)", -1, Extent.DROPPED, Extent.KEPT)
         raise refusal("indexing (getitem)", "take the slices outside, and pass them in")
@@ -218,7 +218,7 @@ class StandIn:
     def __setitem__(self, index: Any, value: Any) -> NoReturn:
         raise refusal("assignment by index (setitem)", "use where()")
 
-    def _become(self, what: str, result: "StandIn") -> "StandIn":
+    def _become(self, what: str, result: "Tracer") -> "Tracer":
         if self.extent is Extent.NUMBER:
             return result
         if self.is_shared:
@@ -252,7 +252,7 @@ class StandIn:
     def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise self._want_value("a NumPy function")
 
-    def __pos__(self) -> "StandIn":
+    def __pos__(self) -> "Tracer":
         return self
 
     def __matmul__(self, other: Any) -> NoReturn:
@@ -263,12 +263,12 @@ class StandIn:
     __abs__, __invert__ = _operator("abs", "abs({})"), _operator("invert", "~{}")
 
 
-def _assignment(name: str, sign: str) -> Callable[[StandIn, Any], StandIn]:
+def _assignment(name: str, sign: str) -> Callable[[Tracer, Any], Tracer]:
     return lambda self, other: self._become(f"{sign}=", self.recording.step(name, f"{{}} {sign} {{}}", (self, other)))
 
 
 for _name, _sign in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
-    setattr(StandIn, f"__{_name}__", _operator(_name, f"{{}} {_sign} {{}}"))
+    setattr(Tracer, f"__{_name}__", _operator(_name, f"{{}} {_sign} {{}}"))
 for _name, _sign in {
     "add": "+",
     "sub": "-",
@@ -280,24 +280,24 @@ for _name, _sign in {
     "and": "&",
     "or": "|",
 }.items():
-    setattr(StandIn, f"__{_name}__", _operator(_name, f"{{}} {_sign} {{}}"))
-    setattr(StandIn, f"__r{_name}__", _operator(_name, f"{{1}} {_sign} {{0}}"))
-    setattr(StandIn, f"__i{_name}__", _assignment(_name, _sign))
+    setattr(Tracer, f"__{_name}__", _operator(_name, f"{{}} {_sign} {{}}"))
+    setattr(Tracer, f"__r{_name}__", _operator(_name, f"{{1}} {_sign} {{0}}"))
+    setattr(Tracer, f"__i{_name}__", _assignment(_name, _sign))
 
 
-def _call(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> StandIn:
+def _call(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Tracer:
     renamed = {"axis": "dim", "keepdims": "keepdim"}
     keywords = {renamed.get(key, key): value for key, value in kwargs.items() if value is not None}
     args = [keywords.pop("input"), *args] if "input" in keywords and not args else list(args)
     while args and args[-1] is None:
         args.pop()
-    subject: StandIn | None = next((value for value in (*args, *keywords.values()) if isinstance(value, StandIn)), None)
+    subject: Tracer | None = next((value for value in (*args, *keywords.values()) if isinstance(value, Tracer)), None)
     if subject is None:
         raise refusal(f"'{name}'")
     if name.endswith("_") and args[0] is subject and _pointwise_rule(name[:-1]):
-        return StandIn._become(subject, name, _call(name[:-1], args, keywords))
+        return Tracer._become(subject, name, _call(name[:-1], args, keywords))
     if name in ("unsqueeze", "squeeze"):
-        result: StandIn = getattr(subject, name)(*args[1:], **keywords)
+        result: Tracer = getattr(subject, name)(*args[1:], **keywords)
         return result
     if name in ("float", "double", "to", "type_as"):
         return _converted(name, subject, [*args[1:], *keywords.values()])
@@ -311,7 +311,7 @@ def _call(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> StandIn:
     if (
         name in ("max", "min")
         and len(args) == 2
-        and isinstance(args[1], StandIn)
+        and isinstance(args[1], Tracer)
         and args[1].extent is not Extent.NUMBER
     ):
         name += "imum"
@@ -327,11 +327,11 @@ def _call(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> StandIn:
     return subject.recording.step(name, f"{name}({', '.join(spelled)})", [*args, *keywords.values()])
 
 
-def _converted(name: str, subject: StandIn, targets: Sequence[Any]) -> StandIn:
+def _converted(name: str, subject: Tracer, targets: Sequence[Any]) -> Tracer:
     """A fused op has one dtype, so the only conversion is to that."""
     dtype = subject.recording.dtype
     wanted = [{"float": "float32", "double": "float64"}[name]] if name in ("float", "double") else targets
-    names = [str(each.dtype if isinstance(each, StandIn) else each).rpartition(".")[2] for each in wanted]
+    names = [str(each.dtype if isinstance(each, Tracer) else each).rpartition(".")[2] for each in wanted]
     if dtype is None or names != [str(dtype).rpartition(".")[2]]:
         raise refusal(f"'{name}'", "it can only convert to the floating dtype that its arguments share")
     result = subject.recording.step(name, "1.0 * {}", [subject])
@@ -340,7 +340,7 @@ def _converted(name: str, subject: StandIn, targets: Sequence[Any]) -> StandIn:
     return result
 
 
-def _along_row(name: str, subject: StandIn, options: dict[str, Any]) -> StandIn:
+def _along_row(name: str, subject: Tracer, options: dict[str, Any]) -> Tracer:
     subject._need_row(name, options.pop("dim", None))
     keepdim = name not in _ALONG_ROW and options.pop("keepdim", False)
     pattern = f"{name}({{0}})"
