@@ -69,13 +69,14 @@ docs: $(VENV)/.has-test build
 	$(BIN)/gradsmith ops --markdown > build/ops.md && mv build/ops.md docs/ops.md
 	$(BIN)/python docs/compatibility.py
 
-# mypy finds a package by its folder's name, so it is shown the installed layout, made of links to the source.
+# mypy and import-linter find a package by its folder's name, so they are shown the installed layout, made of links.
 lint: $(VENV)/.has-lint build
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	@$(BIN)/clang-format --dry-run -Werror $(C_FILES)
 	@rm -rf $(TYPECHECK) && mkdir -p $(TYPECHECK)/gradsmith
 	@cd $(TYPECHECK)/gradsmith && ln -s ../../../runtime/* ../../../compiler ../../../templates .
+	PYTHONPATH=$(TYPECHECK) $(BIN)/lint-imports --no-cache --no-logo
 	MYPYPATH=$(TYPECHECK) $(BIN)/mypy --strict -p gradsmith
 
 format: $(VENV)/.has-lint
