@@ -2119,7 +2119,7 @@
   api: method
   forward: self if _is_contiguous(self) else _pack(self)
 
-- name: _to_copy(Tensor self, ScalarType dtype, bool? on_cuda=None) -> Tensor
+- name: _to_copy(Tensor self, ScalarType dtype, int? device=None) -> Tensor
   kind: kernel
   cuda: kernel
   self: grad
@@ -2134,7 +2134,7 @@
   doc: The input, in the dtype and on the device of `other`.
   kind: composite
   api: method
-  forward: _as(self, other.dtype) if _is_cuda(self) == _is_cuda(other) else _to_copy(self, other.dtype, _is_cuda(other))
+  forward: _as(self, other.dtype) if _device(self) == _device(other) else _to_copy(self, other.dtype, _device(other))
 
 - name: copy_(Tensor(a!) self, Tensor other, bool non_blocking=False) -> Tensor(a!)
   doc: Overwrites the input with `other`, which is converted and broadcast.
@@ -2210,6 +2210,7 @@
   domain: *small_indices
 
 - name: nonzero(Tensor self) -> Tensor
+  sizes_from_values: true
   doc: The indices of the nonzero elements, one row for each.
   kind: kernel
   cuda: kernel
@@ -3083,7 +3084,7 @@
     others: _products_of_others(parts[1], -1) * unsqueeze(grad * handedness, -1)
   forward: prod(_signed_pivots(self), -1)
   self: >
-    parts[0] * unsqueeze(others, -2) @ parts[2] if _only_element(_any(result == 0))
+    parts[0] * unsqueeze(others, -2) @ parts[2] if not _is_meta(self) and _only_element(_any(result == 0))
     else _solve(self.mT, _identity_like(self))[0] * view(grad * result, result.shape + [1, 1])
   samples:
     - {self: [2, 3, 3]}
@@ -3715,6 +3716,8 @@
 - {name: "_dtype(Tensor? self) -> ScalarType", kind: kernel}
 - {name: "_window(Tensor self) -> int[]", kind: kernel}
 - {name: "_is_cuda(Tensor self) -> bool", kind: kernel}
+- {name: "_is_meta(Tensor self) -> bool", kind: kernel}
+- {name: "_device(Tensor self) -> int", kind: kernel}
 - {name: "_is_number(Tensor self) -> bool", kind: kernel}
 - {name: "_requires_grad(Tensor self) -> bool", kind: kernel}
 - {name: "_is_contiguous(Tensor self) -> bool", kind: kernel}

@@ -16,7 +16,7 @@ MARK = "<!-- `make docs` writes the rest of this page. -->\n"
 NAMESPACES = """
     . Tensor accelerator amp autograd autograd.forward_ad autograd.functional autograd.graph backends backends.cuda
     backends.cudnn backends.mps cuda distributed distributions func jit linalg multiprocessing nn nn.Module
-    nn.functional nn.init nn.parallel nn.utils nn.utils.rnn optim optim.Optimizer optim.lr_scheduler random
+    nn.functional nn.init nn.parallel nn.utils nn.utils.rnn optim optim.Optimizer optim.lr_scheduler profiler random
     serialization special testing utils utils.data
 """
 

@@ -19,6 +19,7 @@ if _TYPE_CHECKING:
     from . import multiprocessing as multiprocessing
     from . import nn as nn
     from . import optim as optim
+    from . import profiler as profiler
     from . import safetensors as safetensors
     from . import serialization as serialization
     from . import testing as testing

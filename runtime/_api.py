@@ -27,7 +27,7 @@ from ._determinism import (
     set_float32_matmul_precision,
     use_deterministic_algorithms,
 )
-from ._device import device
+from ._device import device, get_default_device, set_default_device
 from ._dlpack import from_dlpack
 from ._dtypes import bfloat16, dtype, finfo, float16, float32, float64, iinfo, int32, int64, uint8
 from ._dtypes import boolean as bool
@@ -82,6 +82,7 @@ __all__ = [
     "from_numpy",
     "frombuffer",
     "fuse",
+    "get_default_device",
     "get_default_dtype",
     "get_float32_matmul_precision",
     "get_num_threads",
@@ -112,6 +113,7 @@ __all__ = [
     "numel",
     "pi",
     "seed",
+    "set_default_device",
     "set_default_dtype",
     "set_float32_matmul_precision",
     "set_grad_enabled",

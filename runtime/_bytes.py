@@ -17,7 +17,7 @@ def from_bytes(buffer: Any, stored: _dtypes.dtype) -> Tensor:
     import numpy
 
     if not len(buffer):
-        return _ops.empty(0, dtype=_dtypes.float32 if stored.itemsize == 2 else stored)
+        return _ops.empty(0, dtype=_dtypes.float32 if stored.itemsize == 2 else stored, device="cpu")
     array: Any
     if stored is _dtypes.bfloat16:
         array = numpy.frombuffer(buffer, "uint16").astype("uint32")

@@ -8,10 +8,10 @@ import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from . import _C, _ops
+from . import _ops
 from ._memory import strided
 from ._memory_format import contiguous_format, lay_out, memory_format, preserve_format
-from ._restriding import resize_
+from ._out import deliver
 from ._tensor import Tensor
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -20,37 +20,6 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _SCALE_FIRST = {"add": ("alpha", 3), "sub": ("alpha", 3), "addcmul": ("value", 4), "addcdiv": ("value", 4)}
 _FACTORIES = {"arange", "empty", "eye", "full", "linspace", "ones", "rand", "randint", "randn", "randperm", "zeros"}
 _NUMPY_SPELLINGS = {"axis": "dim", "keepdims": "keepdim"}
-
-
-def deliver(name: str, result: Any, out: Any) -> Any:
-    """Copies a result, or each of several, into `out`, which is resized if it has to be."""
-    results, targets = (result, out) if isinstance(result, tuple) else ((result,), (out,))
-    if not (
-        isinstance(targets, tuple | list)
-        and len(targets) == len(results)
-        and all(isinstance(each, Tensor) for each in (*results, *targets))
-    ):
-        raise TypeError(f"{name}(): 'out' must have a tensor for each tensor that the function returns")
-    for value, target in zip(results, targets, strict=True):
-        if _C.is_grad_enabled() and (value.requires_grad or target.requires_grad):
-            raise RuntimeError(
-                f"{name}(): functions with out=... arguments don't support automatic differentiation, "
-                "but one of the arguments requires grad."
-            )
-        if not can_cast(value.dtype, target.dtype):
-            raise RuntimeError(f"{name}(): result type {value.dtype} can't be cast to the output type {target.dtype}")
-    for value, target in zip(results, targets, strict=True):
-        if target.shape != value.shape:
-            if target.numel():
-                warnings.warn(f"{name}(): 'out' was resized from {target.shape} to {value.shape}", stacklevel=3)
-            resize_(target, value.shape)
-        target.copy_(value)
-    return getattr(type(result), "_make", tuple)(targets) if isinstance(result, tuple) else out
-
-
-def can_cast(from_: Any, to: Any) -> bool:
-    """Whether a result may be written to a dtype: no float to an integer, and nothing else to a bool."""
-    return bool(to.is_floating_point or (not from_.is_floating_point and (to._name != "bool" or from_ is to)))
 
 
 def like_an_op(function: _Function) -> _Function:
@@ -64,8 +33,8 @@ def like_an_op(function: _Function) -> _Function:
         for spelling, name in _NUMPY_SPELLINGS.items():
             if spelling in keywords and name not in keywords:
                 keywords[name] = keywords.pop(spelling)
-        result = function(*args, **keywords)
-        return result if out is None else deliver(function.__name__, result, out)
+        compute = functools.partial(function, *args, **keywords)
+        return compute() if out is None else deliver(function.__name__, compute, out)
 
     return cast(_Function, call)
 
@@ -90,7 +59,10 @@ def call_in_another_form(name: str, is_method: bool, values: list[Any], names: t
         out = keywords.pop("out")
         if name in _FACTORIES and isinstance(out, Tensor) and keywords.get("dtype") is None:
             keywords["dtype"] = out.dtype
-        return function(*args, **keywords) if out is None else deliver(name, function(*args, **keywords), out)
+        if name in _FACTORIES and isinstance(out, Tensor) and keywords.get("device") is None:
+            keywords["device"] = out.device
+        compute = functools.partial(function, *args, **keywords)
+        return compute() if out is None else deliver(name, compute, out)
     if (makes_a_tensor or name.startswith("new_")) and keywords.get("layout", "") in (None, strided):
         del keywords["layout"]
         return function(*args, **keywords)

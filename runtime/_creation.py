@@ -20,6 +20,7 @@ def tensor(
     pin_memory: bool = False,
 ) -> Tensor:
     """A copy of `data`: a number, nested sequences, an array or a tensor. It has no history."""
+    device = _C.default_device() if device is None else device
     open_device("cuda" if pin_memory else device)
     if not isinstance(requires_grad, bool):
         raise TypeError(f"tensor(): argument 'requires_grad' must be a bool, not {type(requires_grad).__name__}")
@@ -43,6 +44,7 @@ def tensor(
 
 def as_tensor(data: Any, dtype: dtype | None = None, device: device | str | None = None) -> Tensor:
     """`data` as a tensor, sharing its memory and history where it can."""
+    device = _C.default_device() if device is None else device
     shared = _share(data)
     return tensor(data, dtype=dtype, device=device) if shared is None else shared.to(device=device, dtype=dtype)
 
@@ -65,6 +67,7 @@ def asarray(
     for name, flag in (("copy", copy), ("requires_grad", requires_grad)):
         if not isinstance(flag, bool | None):
             raise TypeError(f"asarray(): argument '{name}' must be a bool, not {type(flag).__name__}")
+    device = _C.default_device() if device is None else device
     if is_capsule(obj):
         obj = open_capsule(obj)
     shared = _share(obj)

@@ -1,6 +1,9 @@
-"""Devices. Any of PyTorch's can be named, and tensors live on the CPU or on one CUDA card."""
+"""Devices. Any of PyTorch's can be named, and tensors live on the CPU, on one CUDA card, or on `meta`."""
 
-from typing import final
+from _thread import _local
+from typing import Self, final
+
+from . import _C
 
 _TYPES = ("cpu", "cuda", "mps", "xpu", "meta")
 
@@ -50,29 +53,64 @@ class device:
     def __reduce__(self) -> tuple[object, ...]:
         return device, (str(self),)
 
+    def __enter__(self) -> Self:
+        """Makes this the device of the thread's new tensors, where a call names none."""
+        _defaults.blocks.append(self)
+        _defaults.apply()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _defaults.blocks.pop()
+        _defaults.apply()
+
 
 DeviceName = device | str | int | None
 CPU = device("cpu")
+META = device("meta")
 _card = device("cuda")
+ON_CPU, ON_CUDA, ON_META = range(3)  # the core's numbers
 
 
-def device_of(on_cuda: bool) -> device:
-    return _card if on_cuda else CPU
+class _Defaults(_local):
+    def __init__(self) -> None:
+        self.outermost: device | None = None
+        self.blocks: list[device] = []
+
+    def apply(self) -> None:
+        _C.swap_default_device(self.blocks[-1] if self.blocks else self.outermost)
 
 
-def open_device(where: DeviceName) -> bool:
-    """Makes a device ready for tensors, and says whether it is the card. None is the CPU."""
+_defaults = _Defaults()
+
+
+def set_default_device(device: DeviceName) -> None:
+    """Sets the device of this thread's new tensors, where neither a call nor a `with` block names one."""
+    _defaults.outermost = None if device is None else type(CPU)(device)
+    _defaults.apply()
+
+
+def get_default_device() -> device:
+    return device_of(open_device(_C.default_device()))
+
+
+def device_of(code: int) -> device:
+    return (CPU, _card, META)[code]
+
+
+def open_device(where: DeviceName) -> int:
+    """Makes a device ready for tensors, and gives the core's number for it. None is the CPU."""
     global _card
     if where is None or where is CPU or where == "cpu":
-        return False
+        return ON_CPU
     if where is _card:
-        return True
+        return ON_CUDA
     named = device(where)
     if named.type == "cuda":
         from .cuda._card import start
 
         if (index := start(named.index).index) != _card.index:
             _card = device("cuda", index)
-    elif named.type != "cpu":
-        raise RuntimeError(f"gradsmith cannot put tensors on '{named.type}': it runs on 'cpu' and 'cuda'")
-    return named.type == "cuda"
+        return ON_CUDA
+    if named.type not in ("cpu", "meta"):
+        raise RuntimeError(f"gradsmith cannot put tensors on '{named.type}': it runs on 'cpu', 'cuda' and 'meta'")
+    return ON_META if named.type == "meta" else ON_CPU

@@ -30,7 +30,7 @@ def from_legacy_arguments(args: tuple[Any, ...], dtype: dtype) -> Tensor:
         or isinstance(args[0], Size)
         or (hasattr(args[0], "__index__") and not hasattr(args[0], "__len__"))
     ):
-        return _ops.empty(*(args or (0,)), dtype=dtype)
+        return _ops.empty(*(args or (0,)), dtype=dtype, device="cpu")
     if isinstance(args[0], _C.TensorBase):
         if args[0].dtype is not dtype:
             raise TypeError(f"expected a tensor of dtype {dtype}, but got {args[0].dtype}; convert it with to()")
@@ -46,7 +46,7 @@ def from_legacy_arguments(args: tuple[Any, ...], dtype: dtype) -> Tensor:
 
 def check_legacy_device(device: device | str | None) -> None:
     if open_device(device):
-        raise RuntimeError("legacy constructor expects device type: cpu but device type: cuda was passed; use tensor()")
+        raise RuntimeError(f"legacy constructor expects device type: cpu but {device} was passed; use tensor()")
 
 
 class _LegacyType(type):
@@ -59,7 +59,7 @@ class _LegacyType(type):
         return from_legacy_arguments(args, cls.dtype)
 
     def __instancecheck__(cls, instance: object) -> bool:
-        return isinstance(instance, _C.TensorBase) and instance.dtype is cls.dtype and not instance.is_cuda
+        return isinstance(instance, _C.TensorBase) and instance.dtype is cls.dtype and instance.is_cpu
 
 
 def _legacy_type(kind: dtype) -> _LegacyType:

@@ -15,6 +15,7 @@ _LAZY_MODULES = (
     "multiprocessing",
     "nn",
     "optim",
+    "profiler",
     "safetensors",
     "serialization",
     "testing",
@@ -36,7 +37,6 @@ _FROM_FUNCTIONAL = (
 )
 _LAZY_NAMES |= dict.fromkeys(_FROM_FUNCTIONAL, "nn.functional")
 _LOADED_MODULES = (
-    "autograd",
     "autograd.forward_ad",
     "autograd.functional",
     "autograd.graph",
@@ -51,5 +51,6 @@ for _name, _method in vars(Methods).items():
 mark_absences(Tensor, "torch.Tensor")
 for _name in _LOADED_MODULES:
     explain_absences(f"gradsmith.{_name}")
+explain_absences("gradsmith.autograd", {"profiler": "profiler"})
 explain_absences("gradsmith.cuda", {"amp": "amp"})
 explain_absences("gradsmith", {name: name for name in _LAZY_MODULES} | _LAZY_NAMES)

@@ -80,7 +80,7 @@ class Node(_C.NodeBase):
 
     @property
     def _input_metadata(self) -> list[InputMetadata]:
-        return [InputMetadata(shape, kind, device_of(on_cuda)) for shape, kind, on_cuda in self._output_forms()]
+        return [InputMetadata(shape, kind, device_of(code)) for shape, kind, code in self._output_forms()]
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} object at {id(self):#x}>"

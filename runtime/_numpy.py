@@ -95,7 +95,7 @@ class _Exported:
 def to_numpy(tensor: "Tensor") -> "NDArray[Any]":
     import numpy
 
-    if tensor.is_cuda:
+    if not tensor.is_cpu:
         raise TypeError(
             f"can't convert {tensor.device} device type tensor to numpy. Use Tensor.cpu() to copy it to the host first."
         )

@@ -62,7 +62,9 @@ def format_tensor(tensor: Tensor) -> str:
     """The text of `repr(tensor)`."""
     options, shape = _options, tuple(tensor.shape)
     count = math.prod(shape)
-    if count == 0:
+    if tensor.is_meta:
+        body = "..."
+    elif count == 0:
         body = "[]"
     else:
         data = tensor.detach()
@@ -141,9 +143,11 @@ def _notes(tensor: Tensor, options: _Options) -> Iterator[str]:
     empty = 0 in shape
     if tensor.device.type != "cpu":
         yield f"device='{tensor.device}'"
-    if (empty and len(shape) != 1) or (not empty and options.edgeitems == 0):
+    if tensor.is_meta or (empty and len(shape) != 1) or (not empty and options.edgeitems == 0):
         yield f"size={shape}"
-    if tensor.dtype != gradsmith.get_default_dtype() and (empty or str(tensor.dtype) not in _SELF_EVIDENT_DTYPES):
+    if tensor.dtype != gradsmith.get_default_dtype() and (
+        empty or tensor.is_meta or str(tensor.dtype) not in _SELF_EVIDENT_DTYPES
+    ):
         yield f"dtype={tensor.dtype}"
     try:
         node = tensor.grad_fn

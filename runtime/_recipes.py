@@ -11,6 +11,8 @@ from typing import Any
 
 import gradsmith
 
+from ._device import device_of
+
 # GsType, in gradsmith.h. Any other result is kept as an object, as a Generator is.
 _CORE_TYPES = {"Tensor": 0, "Tensor[]": 1, "int": 4, "int[]": 5, "bool": 6, "any": 9}
 _parse = functools.cache(json.loads)
@@ -39,9 +41,9 @@ def follow(recipe: Mapping[str, Any], library: Any, values: Sequence[Any], devic
     return result
 
 
-def follow_for_core(text: str, values: Sequence[Any], on_cuda: bool) -> tuple[Any, int]:
+def follow_for_core(text: str, values: Sequence[Any], device: int) -> tuple[Any, int]:
     recipe = _parse(text)
-    return follow(recipe, gradsmith, values, "cuda" if on_cuda else None), _CORE_TYPES[recipe["gives"]]
+    return follow(recipe, gradsmith, values, str(device_of(device))), _CORE_TYPES[recipe["gives"]]
 
 
 def _fill(argument: Any, values: Sequence[Any]) -> Any:

@@ -43,7 +43,10 @@ def _unpickle(
     """`order` permutes the stored dimensions back. Pickles name this function, so it can only gain arguments."""
     import numpy
 
-    values = copy_of_array(numpy.frombuffer(data, dtype._name).reshape(shape)).to(device)
+    if device == "meta":
+        values = _ops.empty(shape, dtype=dtype, device=device)
+    else:
+        values = copy_of_array(numpy.frombuffer(data, dtype._name).reshape(shape)).to(device)
     return Tensor._make_subclass(kind, values.permute(order) if order else values, requires_grad)
 
 
@@ -105,11 +108,7 @@ class Tensor(_C.TensorBase):
 
     @property
     def device(self) -> _device:
-        return device_of(self.is_cuda)
-
-    @property
-    def is_cpu(self) -> builtins.bool:
-        return not self.is_cuda
+        return device_of(self._device_code)
 
     def get_device(self) -> builtins.int:
         """The card's index, or -1 on the CPU."""
@@ -145,13 +144,13 @@ class Tensor(_C.TensorBase):
             raise TypeError(
                 f"to() takes a device, a dtype, both, or a tensor, and then non_blocking and copy; got {args}"
             )
-        on_cuda = self.is_cuda if device is None else open_device(device)
-        if copy or rest[1:] == [True] or on_cuda != self.is_cuda:
-            return _ops._to_copy(self, dtype or self.dtype, on_cuda)
+        code = self._device_code if device is None else open_device(device)
+        if copy or rest[1:] == [True] or code != self._device_code:
+            return _ops._to_copy(self, dtype or self.dtype, code)
         return self if dtype is None or dtype is self.dtype else _ops._as(self, dtype)
 
     def cpu(self) -> Tensor:
-        return self.to(CPU) if self.is_cuda else self
+        return self if self.is_cpu else self.to(CPU)
 
     def cuda(self, device: _device | str | builtins.int | None = None, non_blocking: builtins.bool = False) -> Tensor:
         if device is not None and _device(device).type != "cuda":
@@ -161,7 +160,7 @@ class Tensor(_C.TensorBase):
     def type(self, dtype: Any = None, non_blocking: builtins.bool = False) -> Any:
         """With no argument, a name such as "torch.FloatTensor". With a dtype or such a name, the tensor converted."""
         if dtype is None:
-            return LEGACY_TYPES[self.dtype].replace(".", ".cuda." if self.is_cuda else ".")
+            return LEGACY_TYPES[self.dtype].replace(".", "." if self.is_cpu else f".{self.device.type}.")
         if isinstance(dtype, str):
             kinds = {name: kind for kind, name in LEGACY_TYPES.items()}
             if (kind := kinds.get(dtype.replace(".cuda.", "."))) is None:
@@ -205,7 +204,7 @@ class Tensor(_C.TensorBase):
     def is_signed(self) -> builtins.bool:
         return self.dtype.is_signed
 
-    is_meta = is_mkldnn = is_mps = is_nested = is_quantized = is_sparse = is_xla = is_xpu = property(lambda _: False)
+    is_mkldnn = is_mps = is_nested = is_quantized = is_sparse = is_xla = is_xpu = property(lambda _: False)
 
     # Memory
 
@@ -329,7 +328,7 @@ class Tensor(_C.TensorBase):
     def __format__(self, spec: str) -> str:
         return (
             format(self.item(), spec)
-            if self.ndim == 0 and builtins.type(self) is Tensor
+            if self.ndim == 0 and builtins.type(self) is Tensor and not self.is_meta
             else object.__format__(self, spec)
         )
 
@@ -352,7 +351,7 @@ class Tensor(_C.TensorBase):
         if not self.is_contiguous() and all(self.stride()):
             outermost_first = sorted(range(self.ndim), key=self.stride().__getitem__, reverse=True)
             values, order = values.permute(outermost_first), sorted(range(self.ndim), key=outermost_first.__getitem__)
-        stored = (self.dtype, tuple(values.shape), to_numpy(values.cpu()).tobytes())
+        stored = (self.dtype, tuple(values.shape), b"" if self.is_meta else to_numpy(values.cpu()).tobytes())
         return (
             _unpickle,
             (builtins.type(self), *stored, self.requires_grad, order, str(self.device)),
@@ -371,7 +370,7 @@ class Tensor(_C.TensorBase):
                 "Only Tensors created explicitly by the user (graph leaves) support the deepcopy protocol"
             )
         storage = self._whole_storage()
-        key = ("gradsmith storage", self.device, storage.data_ptr(), storage.numel(), self.dtype)
+        key = ("gradsmith storage", self.device, storage._address(), storage.numel(), self.dtype)
         if key not in memo:
             memo[key] = (storage, storage.clone())
         values = memo[key][1].as_strided(self.shape, self.stride(), self.storage_offset())

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Self
 
 from . import _C
-from ._device import device, device_of, open_device
+from ._device import ON_CUDA, ON_META, device, device_of, open_device
 from ._dtypes import uint8
 from ._generator_state import as_ours, as_pytorchs
 
@@ -31,7 +31,9 @@ class Generator:
         return generator
 
     def __init__(self, device: device | str | None = None) -> None:
-        self._on_cuda = open_device(device)
+        if (code := open_device(device)) == ON_META:
+            raise RuntimeError("a Generator cannot be on meta, where nothing is drawn")
+        self._on_cuda = code == ON_CUDA
 
     def __setstate__(self, attributes: dict[str, Any] | tuple[int, object, "Tensor"]) -> None:
         if isinstance(attributes, tuple):  # as PyTorch pickles one

@@ -13,10 +13,12 @@ TOLERANCES = {"float32": (1.3e-6, 1e-5), "float64": (1e-10, 1e-11)}
 
 
 def outcome(function, *args, **keywords):
-    """The result, or the exception."""
+    """The result, or the exception. A NameError is a mistake in the program, so no library's outcome."""
     try:
         with warnings.catch_warnings(action="ignore"):
             return function(*args, **keywords)
+    except NameError:
+        raise
     except Exception as error:
         return error
 
@@ -93,5 +95,8 @@ def assert_same_results(program, tolerance=(1e-8, 1e-10)):
 
 def assert_agree(program, tolerance=None):
     """Runs `program(library)` with each library."""
-    found = difference(outcome(program, gradsmith), outcome(program, torch), tolerance)
+    ours, theirs = outcome(program, gradsmith), outcome(program, torch)
+    is_misspelt = isinstance(theirs, AttributeError) and getattr(theirs, "obj", None) is torch
+    assert not is_misspelt, theirs
+    found = difference(ours, theirs, tolerance)
     assert found is None, found

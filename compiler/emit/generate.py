@@ -66,7 +66,7 @@ class Generator:
         return bindings_of(self.library)
 
     def _details(self) -> str:
-        """What Nodes show of themselves, and the CUDA source. Each has a line, which is parsed only if needed."""
+        """Where each op is declared, what its Node shows, and its CUDA source: a line each, parsed only if needed."""
         lines = []
         for op in self.library.ops.values():
             description = self.description(op)
@@ -77,7 +77,7 @@ class Generator:
                 "doc": description.lines(),
                 "source": self.c_source(op),
             }
-            lines += [f"{op.full_name} {json.dumps(details)}\n"] if op.has_node else []
+            lines.append(f"{op.full_name} {json.dumps(details if op.has_node else {'line': op.line})}\n")
             if source := self.cuda_source(op):
                 lines.append(f"@cuda:{op.full_name} {json.dumps({'name': self.plan(op).c_name, 'source': source})}\n")
         if not self.library.built_in:

@@ -54,6 +54,7 @@ class Declaration:
     operators: tuple[str, ...]
     aliases: tuple[str, ...]
     untracked: bool
+    sizes_from_values: bool
     layout: tuple[str, ...] | None
     """The inputs whose order in memory the results take, the first before the second. None means all, as they come."""
 
@@ -187,6 +188,7 @@ class _Fields:
             operators=self._names("operator"),
             aliases=self._names("alias"),
             untracked=self._flag("untracked"),
+            sizes_from_values=self._flag("sizes_from_values"),
             layout=tuple(_word(item, "input", tuple(self._inputs)) for item in _items(fields["layout"]))
             if "layout" in fields
             else None,

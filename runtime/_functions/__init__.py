@@ -1,6 +1,5 @@
 """The top-level functions that only rearrange their arguments on the way to ops."""
 
-from gradsmith._call_forms import can_cast
 from gradsmith._functions._einsum import einsum
 from gradsmith._functions._elementwise import (
     angle,
@@ -186,6 +185,7 @@ from gradsmith._ops import (
     threshold_,
     trunc_,
 )
+from gradsmith._out import can_cast
 from gradsmith._restriding import resize_as_
 
 __all__ = [

@@ -7,6 +7,7 @@ from gradsmith import _dtypes, _ops
 from gradsmith._call_forms import like_an_op
 from gradsmith._functions._shapes import broadcast_tensors
 from gradsmith._tensor import Tensor
+from gradsmith._values import count_or
 
 
 def argwhere(input: Tensor) -> Tensor:
@@ -85,9 +86,11 @@ def masked_scatter_(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     """Writes the elements of `source`, in order, to the places where `mask` holds."""
     _check_mask("masked_scatter_", mask)
     mask = mask.expand(input.shape)
-    count = int(mask.sum())
+    count = count_or(mask.sum(), 0)
     if source.dtype is not input.dtype or source.numel() < count:
         raise RuntimeError(f"masked_scatter_: the source must have the input's dtype, and at least {count} elements")
+    if input.is_meta:  # any function of the same tensors will do
+        return input.copy_(_ops.where(mask, source.sum(), input))
     input[mask] = source.flatten()[:count]
     return input
 
@@ -172,7 +175,9 @@ def _scatter_product(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Ten
     ranks = (
         ranks - _ops._scatter_reduce_(places.new_full((input.numel(),), len(places)), 0, places, ranks, "amin")[places]
     )
-    factors = input.new_ones(input.numel(), int(ranks.max()) + 1).index_put_((places, ranks), src.flatten()[order])
+    factors = input.new_ones(input.numel(), count_or(ranks.max(), 0) + 1).index_put_(
+        (places, ranks), src.flatten()[order]
+    )
     return factors.prod(1).view(input.shape) * input
 
 

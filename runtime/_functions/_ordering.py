@@ -9,6 +9,7 @@ from gradsmith._call_forms import like_an_op
 from gradsmith._functions._shapes import movedim
 from gradsmith._return_types import named
 from gradsmith._tensor import Tensor
+from gradsmith._values import any_is_found
 
 
 @like_an_op
@@ -88,7 +89,7 @@ def _quantile(
     levels = q if isinstance(q, Tensor) else input.new_full((), q)
     if not input.numel() or not input.dtype.is_floating_point or levels.dtype is not input.dtype or levels.ndim > 1:
         raise RuntimeError("quantile() takes a non-empty float tensor, and a q of its dtype with at most 1 dimension")
-    if not ((levels >= 0) & (levels <= 1)).all():
+    if any_is_found(~((levels >= 0) & (levels <= 1))):
         raise RuntimeError("quantile() q values must be in the range [0, 1]")
     rows = (input.flatten() if dim is None or not input.ndim else movedim(input, dim, -1)).sort().values
     numbers, last = (rows == rows).sum(-1, keepdim=True), rows.shape[-1] - 1
@@ -154,7 +155,7 @@ def isin(
         found = _ops.eq(elements, test_elements)
     else:
         pool = test_elements.detach().flatten()
-        pool = pool[pool == pool].sort().values
+        pool = (pool if pool.is_meta else pool[pool == pool]).sort().values
         found = searchsorted(pool, elements, right=True) > searchsorted(pool, elements)
     return ~found if invert else found
 
@@ -214,6 +215,8 @@ def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Ten
     """How many elements lie in each of `bins` equal intervals, which by default span the data."""
     if not input.dtype.is_floating_point:
         raise NotImplementedError(f"histc is not implemented for {input.dtype}")
+    if input.is_meta and bins >= 1:
+        return input.new_empty(bins)
     values = input.detach().flatten()
     low, high = (values.min().item(), values.max().item()) if min == max and len(values) else (min, max)
     low, high = (low - 1, high + 1) if low == high else (low, high)

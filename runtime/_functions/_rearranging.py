@@ -1,13 +1,15 @@
 """Copies with the elements reversed, rotated, repeated, or laid along a diagonal."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from gradsmith import _dtypes, _ops
+from gradsmith import _C, _dtypes, _ops
 from gradsmith._call_forms import like_an_op
+from gradsmith._device import DeviceName
 from gradsmith._device import device as _device
 from gradsmith._functions._shapes import distinct_dims, movedim
 from gradsmith._restriding import sizes_of
 from gradsmith._tensor import Tensor
+from gradsmith._values import any_is_found, count_or
 
 
 def flip(input: Tensor, *axes: int | Sequence[int], dims: Sequence[int] | None = None) -> Tensor:
@@ -78,13 +80,14 @@ def tile(input: Tensor, *sizes: int | Sequence[int], dims: Sequence[int] | None 
     return repeat(input, (1,) * (input.ndim - len(counts)) + counts)
 
 
-def _repeated_places(repeats: Tensor) -> Tensor:
+def _repeated_places(repeats: Tensor, output_size: int | None) -> Tensor:
     if repeats.ndim != 1 or repeats.dtype not in (_dtypes.int32, _dtypes.int64):
         raise RuntimeError("repeat_interleave: repeats must be a vector of int32 or int64")
-    if (repeats < 0).any() or repeats.double().sum() > 2**62:
+    if any_is_found(repeats < 0) or any_is_found(repeats.double().sum() > 2**62):
         raise RuntimeError("repeat_interleave: repeats can not be negative, or sum to more than 2^62")
     ends = repeats.cumsum(0)
-    marks = repeats.new_zeros(int(repeats.sum()) + 1).index_add_(0, ends, _ops.ones_like(repeats))
+    total = int(repeats.sum()) if output_size is None else count_or(repeats.sum(), output_size)
+    marks = repeats.new_zeros(total + 1).index_add_(0, ends, _ops.ones_like(repeats))
     return marks[:-1].cumsum(0, dtype=repeats.dtype)
 
 
@@ -97,11 +100,11 @@ def repeat_interleave(
         input = input.flatten()
     at = _ops._wrap_dim(dim or 0, input.ndim)
     if repeats is None:
-        result = _repeated_places(input)
+        result = _repeated_places(input, output_size)
     elif isinstance(repeats, Tensor) and repeats.numel() != 1:
         if repeats.shape != (input.size(at),):
             raise RuntimeError(f"repeats must have one count for each of the {input.size(at)} slices")
-        result = input.index_select(at, _repeated_places(repeats))
+        result = input.index_select(at, _repeated_places(repeats, output_size))
     else:
         count, before, after = int(repeats), input.shape[:at], input.shape[at + 1 :]
         if count < 0 or count != repeats:
@@ -134,15 +137,23 @@ def diagflat(input: Tensor, offset: int = 0) -> Tensor:
     return diag_embed(input.flatten(), offset)
 
 
+def _places_kept(
+    keep: Callable[[Tensor, int], Tensor], row: int, col: int, offset: int, dtype: _dtypes.dtype, device: DeviceName
+) -> Tensor:
+    """They are counted on the CPU, because the count is a size."""
+    places = keep(_ops.ones(row, col, dtype=_dtypes.boolean, device="cpu"), offset).nonzero().t().contiguous()
+    return places.to(_C.default_device() if device is None else device, dtype)
+
+
 def tril_indices(
     row: int, col: int, offset: int = 0, *, dtype: _dtypes.dtype = _dtypes.int64, device: _device | str | None = None
 ) -> Tensor:
     """The rows and the columns of the elements that `tril` keeps."""
-    return _ops.ones(row, col, dtype=_dtypes.boolean, device=device).tril(offset).nonzero().t().contiguous().to(dtype)
+    return _places_kept(_ops.tril, row, col, offset, dtype, device)
 
 
 def triu_indices(
     row: int, col: int, offset: int = 0, *, dtype: _dtypes.dtype = _dtypes.int64, device: _device | str | None = None
 ) -> Tensor:
     """The rows and the columns of the elements that `triu` keeps."""
-    return _ops.ones(row, col, dtype=_dtypes.boolean, device=device).triu(offset).nonzero().t().contiguous().to(dtype)
+    return _places_kept(_ops.triu, row, col, offset, dtype, device)

@@ -6,6 +6,7 @@ from gradsmith import _dtypes, _ops
 from gradsmith._call_forms import like_an_op
 from gradsmith._functions._ordering import searchsorted
 from gradsmith._tensor import Tensor
+from gradsmith._values import any_is_found
 from gradsmith.random import Generator
 
 
@@ -42,7 +43,7 @@ def normal(
     noise = tensors[0].new_empty(_ops._common_shape(tensors))
     if not isinstance(std, Tensor):
         noise.normal_(0, std, generator=generator)
-    elif (std >= 0).all():
+    elif not any_is_found(~(std >= 0)):
         noise.normal_(generator=generator).mul_(std.detach())
     else:
         raise RuntimeError("normal expects all elements of std >= 0.0")
@@ -128,7 +129,7 @@ def multinomial(
     if not replacement and num_samples > input.shape[-1]:
         raise RuntimeError("cannot sample n_sample > prob_dist.size(-1) samples without replacement")
     weights = _ops._checked_weights(input.detach())
-    if not weights.any(-1).all():
+    if any_is_found(~weights.any(-1)):
         raise RuntimeError("invalid multinomial distribution (sum of probabilities <= 0)")
     if not replacement or num_samples == 1:
         keys = weights / exponential_(_ops.empty_like(weights), generator=generator)

@@ -118,7 +118,7 @@ def combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> T
         raise RuntimeError(f"combinations takes a vector and a count that is not negative, not {input.shape} and {r}")
     if r == 0:
         return input.new_empty(0)
-    places = _ops.arange(len(input), device=input.device)
+    places = _ops.arange(len(input), device="cpu")
     chosen = places.unsqueeze(1)
     for _ in range(r - 1):
         if not len(chosen):

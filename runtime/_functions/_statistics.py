@@ -7,6 +7,7 @@ from gradsmith import _dtypes, _ops, linalg
 from gradsmith._call_forms import like_an_op
 from gradsmith._functions._shapes import atleast_2d, distinct_dims, movedim
 from gradsmith._tensor import Tensor
+from gradsmith._values import any_is_found
 
 Dims = int | Sequence[int] | None
 
@@ -113,7 +114,7 @@ def cov(
     weights, freedom = None, rows.new_full((), rows.shape[1] - correction)
     for given, is_real in ((fweights, False), (aweights, True)):
         if given is not None:
-            if given.numel() != rows.shape[1] or given.dtype.is_floating_point != is_real or (given < 0).any():
+            if given.numel() != rows.shape[1] or given.dtype.is_floating_point != is_real or any_is_found(given < 0):
                 raise RuntimeError("cov(): each column needs a weight >= 0: whole in fweights, and a float in aweights")
             weights = given.to(rows.dtype) if weights is None else weights * given
     if weights is not None:

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from .. import _C, _dtypes
-from .._device import open_device
+from .._device import ON_CUDA, open_device
 from .._numpy import to_numpy
 from .._tensor import Tensor
 
@@ -22,7 +22,7 @@ def can_run_on(device: torch.device) -> bool:
         return bool(device.type == "cpu")
     if device not in _usable:
         try:
-            _usable[device] = open_device(str(device))
+            _usable[device] = open_device(str(device)) == ON_CUDA
         except RuntimeError as error:
             _usable[device] = False
             warnings.warn(f"on {device}, gradsmith's ops run unfused, as PyTorch's own ops: {error}", stacklevel=2)

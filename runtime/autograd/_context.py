@@ -104,8 +104,8 @@ class FunctionCtx(Node):
     def _run_backward(self, grads: tuple[Tensor | None, ...], selective: bool) -> tuple[Any, ...]:
         if self._materializes_grads and any(grad is None for grad in grads):
             grads = tuple(
-                _ops.zeros(shape, dtype=dtype, device=device_of(on_cuda)) if grad is None and is_tensor else grad
-                for grad, is_tensor, (shape, dtype, on_cuda) in zip(
+                _ops.zeros(shape, dtype=dtype, device=device_of(code)) if grad is None and is_tensor else grad
+                for grad, is_tensor, (shape, dtype, code) in zip(
                     grads, self._output_is_tensor, self._output_forms(), strict=True
                 )
             )

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 
 import gradsmith
 from gradsmith._tensor import Tensor
+from gradsmith._values import any_is_found
 from gradsmith.distributions.constraints import Constraint
 from gradsmith.distributions.utils import lazy_property
 
@@ -109,7 +110,7 @@ class Distribution:
         return gradsmith.Size((*sample_shape, *self._batch_shape, *self._event_shape))
 
     def _check(self, what: str, value: Tensor, constraint: Constraint) -> None:
-        if not constraint.check(value).all():
+        if any_is_found(~constraint.check(value)):
             raise ValueError(f"the {what} of {type(self).__name__} must be {constraint}, but it is\n{value}")
 
     def _validate_sample(self, value: Any) -> None:

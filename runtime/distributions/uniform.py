@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 from gradsmith._tensor import Tensor
+from gradsmith._values import any_is_found
 from gradsmith.distributions import constraints
 from gradsmith.distributions.constraints import Constraint
 from gradsmith.distributions.distribution import Distribution
@@ -24,7 +25,7 @@ class Uniform(Distribution):
     def __init__(self, low: Tensor | float, high: Tensor | float, validate_args: bool | None = None) -> None:
         self.low, self.high = broadcast_all(low, high)
         super().__init__(self.low.shape, (), validate_args)
-        if self._validate_args and not (self.low < self.high).all():
+        if self._validate_args and any_is_found(~(self.low < self.high)):
             raise ValueError("the parameter low of Uniform must be below high")
 
     @property

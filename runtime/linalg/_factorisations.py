@@ -6,6 +6,7 @@ from gradsmith import _ops
 from gradsmith._call_forms import like_an_op
 from gradsmith._return_types import named
 from gradsmith._tensor import Tensor
+from gradsmith._values import any_is_found
 
 _NO_CONVERGENCE = "The algorithm failed to converge, or the input matrix contained non-finite values (code {})."
 
@@ -25,7 +26,7 @@ def check_matrices(name: str, A: Tensor, square: bool = False) -> None:
 
 
 def check_info(name: str, info: Tensor, cause: str) -> None:
-    if info.any():
+    if any_is_found(info):
         first = int(_ops.nonzero(info.flatten())[0])
         place = f"(Batch element {first}): " if info.ndim else ""
         raise LinAlgError(f"linalg.{name}: {place}{cause.format(int(info.flatten()[first]))}")

@@ -8,6 +8,7 @@ from gradsmith import _ops
 from gradsmith._call_forms import like_an_op
 from gradsmith._functions._shapes import broadcast_tensors
 from gradsmith._tensor import Tensor
+from gradsmith._values import count_or
 from gradsmith.linalg._factorisations import check_matrices
 from gradsmith.linalg._solving import inv
 
@@ -93,6 +94,6 @@ def matrix_exp(input: Tensor) -> Tensor:
     result = identity = _ops._identity_like(A)
     for term in range(_TAYLOR_TERMS, 0, -1):
         result = identity + A @ result / term
-    for done in range(int(halvings.max())):
+    for done in range(count_or(halvings.max(), 1)):
         result = _ops.where(halvings > done, result @ result, result)
     return result.to(input.dtype)

@@ -145,7 +145,8 @@ class _Archive:
                     raise EOFError
                 return from_bytes(memoryview(self._mapping)[start : start + size], stored)
             is_narrow = stored.itemsize == 2
-            values = gradsmith.empty(size if is_narrow else count, dtype=gradsmith.uint8 if is_narrow else stored)
+            kind = gradsmith.uint8 if is_narrow else stored
+            values = gradsmith.empty(size if is_narrow else count, dtype=kind, device="cpu")
             memory = bytes_of(values)
             for start in range(0, size, _CHUNK_BYTES):
                 memory[start : start + _CHUNK_BYTES] = member.read(_CHUNK_BYTES)

@@ -46,11 +46,14 @@ class _Pickler(pickle._Pickler):
             if state:
                 return _vocabulary.rebuild_parameter_with_state, (*parts, state)
             return _vocabulary.rebuild_parameter, parts
-        placing = (obj.storage_offset(), tuple(obj.shape), obj.stride())
-        arguments = (Storage(obj._whole_storage()), *placing, obj.requires_grad, _no_hooks())
+        rebuild: Any = _vocabulary.rebuild_meta_tensor
+        arguments: tuple[object, ...] = (obj.dtype, tuple(obj.shape), obj.stride(), obj.requires_grad)
+        if not obj.is_meta:
+            rebuild = _vocabulary.rebuild_tensor
+            arguments = (Storage(obj._whole_storage()), obj.storage_offset(), *arguments[1:], _no_hooks())
         if type(obj) is Tensor and not state:
-            return _vocabulary.rebuild_tensor, arguments
-        return _vocabulary.rebuild_subclass, (_vocabulary.rebuild_tensor, type(obj), arguments, state or {})
+            return rebuild, arguments
+        return _vocabulary.rebuild_subclass, (rebuild, type(obj), arguments, state or {})
 
     def save_global(self, obj: Any, name: str | None = None) -> None:
         path = _NAMES.get(id(obj)) or _public_path(obj)

@@ -76,12 +76,20 @@ def rebuild_tensor(
     return Tensor._make_subclass(Tensor, result, bool(requires_grad))
 
 
+def rebuild_meta_tensor(
+    dtype: gradsmith.dtype, sizes: tuple[int, ...], strides: tuple[int, ...], requires_grad: bool
+) -> Tensor:
+    return gradsmith.empty_strided(sizes, strides, dtype=dtype, device="meta", requires_grad=bool(requires_grad))
+
+
 def rebuild_parameter(data: Tensor, requires_grad: bool, hooks: object, state: object = None) -> Parameter:
     return _with_state(Parameter(data, bool(requires_grad)), state)  # type: ignore[no-any-return]
 
 
 def rebuild_subclass(rebuild: Callable[..., Tensor], kind: type[Tensor], arguments: Any, state: object) -> Tensor:
-    if rebuild is not rebuild_tensor or not (isinstance(kind, type) and issubclass(kind, Tensor)):
+    if rebuild not in (rebuild_tensor, rebuild_meta_tensor) or not (
+        isinstance(kind, type) and issubclass(kind, Tensor)
+    ):
         raise pickle.UnpicklingError("a subclass of Tensor is not stored as a plain tensor and a class")
     data = rebuild(*arguments)
     return _with_state(Tensor._make_subclass(kind, data, data.requires_grad), state)  # type: ignore[no-any-return]
@@ -131,6 +139,7 @@ KNOWN: dict[str, object] = {
     "torch.nn.parameter.Parameter": Parameter,
     "torch.serialization._get_layout": layout_named,
     "torch._tensor._rebuild_from_type_v2": rebuild_subclass,
+    "torch._utils._rebuild_meta_tensor_no_storage": rebuild_meta_tensor,
     "torch._utils._rebuild_parameter": rebuild_parameter,
     "torch._utils._rebuild_parameter_with_state": rebuild_parameter_with_state,
     "torch._utils._rebuild_tensor_v2": rebuild_tensor,

@@ -72,6 +72,14 @@ class Foreign(Exception):
     """A sample holds something outside our dtypes."""
 
 
+def is_ours(constant):
+    """A dtype is ours if a tensor can be made of it, so that a new one is sampled without an edit here."""
+    ours = getattr(gradsmith, dtype_name(constant), None)
+    if isinstance(constant, torch.dtype) and ours is not None:
+        return is_tensor(outcome(gradsmith.empty, 0, dtype=ours))
+    return ours is not None
+
+
 def translate(value, made):
     """With the same strides and storage offsets. `made` keeps a tensor that appears twice one tensor."""
     if isinstance(value, torch.Tensor):
@@ -83,10 +91,9 @@ def translate(value, made):
             made[id(value)] = view.detach().requires_grad_(value.requires_grad)
         return made[id(value)]
     if isinstance(value, torch.dtype | torch.memory_format | torch.layout | complex):
-        name = dtype_name(value)
-        if isinstance(value, complex) or "16" in name or not hasattr(gradsmith, name):
+        if isinstance(value, complex) or not is_ours(value):
             raise Foreign
-        return getattr(gradsmith, name)
+        return getattr(gradsmith, dtype_name(value))
     if isinstance(value, dict):
         return {key: translate(item, made) for key, item in value.items()}
     if isinstance(value, list | tuple):

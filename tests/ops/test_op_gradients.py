@@ -55,6 +55,7 @@ PUBLIC_DIFFERENTIABLE = [op for op in DIFFERENTIABLE if op in PUBLIC]
 
 
 def compare(op, cases, table=GRADIENTS, **options):
+    """Yields a sentence for each sample whose gradients differ, and None for each that has them and agrees."""
     for sample in cases:
         # The tests of values account for a call that fails, or whose results differ.
         forward = run(torch, op, sample)
@@ -65,6 +66,14 @@ def compare(op, cases, table=GRADIENTS, **options):
         narrow = any(array.dtype == "float32" for array in arrays_in(sample))
         if found := unexplained(table, op, sample, ours, theirs, TOLERANCES["float32"] if narrow else None):
             yield f"{label(sample)}: {found}"
+        elif not isinstance(ours, Exception):
+            yield None
+
+
+def report_all(*comparisons):
+    for verdicts in map(list, comparisons):
+        report(filter(None, verdicts))
+        assert verdicts, "no gradient was compared"
 
 
 def in_float64(cases):
@@ -81,25 +90,25 @@ def test_the_same_results_require_grad(op):
 
 @over(PUBLIC_DIFFERENTIABLE)
 def test_gradients_in_every_dtype(op):
-    report(compare(op, [*variations.floats(op), *variations.mixed_dtypes(op), *variations.numbers(op)]))
+    report_all(compare(op, [*variations.floats(op), *variations.mixed_dtypes(op), *variations.numbers(op)]))
 
 
 @over(PUBLIC_DIFFERENTIABLE)
 def test_gradients_in_every_shape_and_layout(op):
     cases = in_float64([*variations.empties(op), *variations.dims(op), *variations.large(op)])
     layouts = (strided, transposed) if op.name.endswith("_") else (strided, transposed, expanded)
-    report([*compare(op, cases), *(p for layout in layouts for p in compare(op, samples(op), layout=layout))])
+    report_all(compare(op, [*samples(op), *cases]), *(compare(op, samples(op), layout=each) for each in layouts))
 
 
 @over(PUBLIC_DIFFERENTIABLE)
 def test_gradients_at_special_values(op):
     cases = in_float64(variations.special_values(op))
-    report([*compare(op, cases), *compare(op, cases, layout=strided), *compare(op, cases, fused=False)])
+    report_all(compare(op, cases), compare(op, cases, layout=strided), compare(op, cases, fused=False))
 
 
 @over(PUBLIC_DIFFERENTIABLE)
 def test_second_and_third_derivatives(op):
-    report([*compare(op, samples(op), order=2), *compare(op, samples(op), THIRD_DERIVATIVES, order=3)])
+    report_all(compare(op, samples(op), order=2), compare(op, samples(op), THIRD_DERIVATIVES, order=3))
 
 
 @over(DIFFERENTIABLE)
@@ -115,13 +124,15 @@ def test_fused_and_op_by_op_agree_whichever_inputs_require_grad(op):
 # A large random triangle is all but singular, and a large determinant overflows. test_linalg.py has their accuracy.
 @over([op for op in DIFFERENTIABLE if op.name not in ("_cholesky_solve", "_determinant")])
 def test_float32_gradients_follow_float64_around_vector_tails(op):
-    for sample in variations.lengths(op):
-        if any(array.dtype == "float32" for array in arrays_in(sample)) and is_tensor(run(gradsmith, op, sample)):
-            exact = derivatives(gradsmith, op, variations.in_dtype(sample, "float64"), fused=False)
-            for ours, expected in zip(derivatives(gradsmith, op, sample), exact, strict=True):
-                # A sum's rounding error follows the size of its terms, not of its result.
-                scale = max(1, expected.abs().max().item()) if expected.numel() else 1
-                assert difference(ours.double(), expected, (0, 1e-5 * scale)) is None, label(sample)
+    in_float32 = [case for case in variations.lengths(op) if any(each.dtype == "float32" for each in arrays_in(case))]
+    cases = [case for case in in_float32 if not isinstance(run(gradsmith, op, case), Exception)]
+    for sample in cases or [variations.in_dtype(case, "float32") for case in samples(op)]:
+        exact = derivatives(gradsmith, op, variations.in_dtype(sample, "float64"), fused=False)
+        assert exact
+        for ours, expected in zip(derivatives(gradsmith, op, sample), exact, strict=True):
+            # A sum's rounding error follows the size of its terms, not of its result.
+            scale = max(1, expected.abs().max().item()) if expected.numel() else 1
+            assert difference(ours.double(), expected, (0, 1e-5 * scale)) is None, label(sample)
 
 
 @over([op for op in DIFFERENTIABLE if not op.declaration.surrogate])

@@ -20,7 +20,7 @@ class View(HandWritten):
 
 class Kernel(HandWritten):
     name = "kernel"
-    fields = (*HandWritten.fields, "cuda")
+    fields = (*HandWritten.fields, "cuda", "sizes_from_values")
     answers_queries = True
 
     def body(self, op: Op) -> Expr | None:

@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <sched.h>
 
-#include "forward/forward.h"
+#include "autograd/tangents.h"
 
 static bool add_in_place(GsTensor *total, const GsTensor *addend) {
     const GsValue sum = gs_call_in_place(gs_ops.add, (const GsValue[]){gs_lend(total), gs_lend(addend), gs_int(1)});
@@ -43,7 +43,7 @@ static GsTensor *first_gradient(const GsTensor *variable, GsTensor *grad) {
     }
     GsTensor *copy = gs_is_dense(variable)
                          ? gs_empty_like(variable, variable->dtype)
-                         : gs_empty_on(gs_on_cuda(variable), variable->dtype, variable->ndim, variable->sizes, NULL);
+                         : gs_empty_on(gs_device_of(variable), variable->dtype, variable->ndim, variable->sizes, NULL);
     if (copy && !gs_copy(copy, grad))
         GS_REPLACE(copy, NULL);
     return copy;
@@ -70,21 +70,21 @@ static bool accumulate(GsTensor *variable, GsTensor *grad) {
     return ok;
 }
 
-/* A large add lets go of the GIL, so passes on different threads take turns at a variable. */
-typedef struct Turn {
+/* A large add lets go of the GIL, so a pass claims a variable while it adds into it. */
+typedef struct Claim {
     const GsTensor *variable;
     pthread_t thread;
-    struct Turn *next;
-} Turn;
+    struct Claim *next;
+} Claim;
 
-static Turn *turns;
+static Claim *claims;
 
-static void forget_turns(void) { turns = NULL; }
-__attribute__((constructor)) static void watch_for_fork(void) { pthread_atfork(NULL, NULL, forget_turns); }
+static void forget_claims(void) { claims = NULL; }
+__attribute__((constructor)) static void watch_for_fork(void) { pthread_atfork(NULL, NULL, forget_claims); }
 
 static bool is_taken(const GsTensor *variable) {
-    for (const Turn *turn = turns; turn; turn = turn->next)
-        if (turn->variable == variable && !pthread_equal(turn->thread, pthread_self()))
+    for (const Claim *claim = claims; claim; claim = claim->next)
+        if (claim->variable == variable && !pthread_equal(claim->thread, pthread_self()))
             return true;
     return false;
 }
@@ -97,12 +97,12 @@ bool gs_accumulate_grad(GsTensor *variable, GsTensor *grad) {
         if (PyErr_CheckSignals() < 0)
             return false;
     }
-    Turn turn = {variable, pthread_self(), turns}, **link = &turns;
-    turns = &turn;
+    Claim claim = {variable, pthread_self(), claims}, **link = &claims;
+    claims = &claim;
     const bool ok = accumulate(variable, grad);
-    while (*link && *link != &turn)
+    while (*link && *link != &claim)
         link = &(*link)->next;
     if (*link)
-        *link = turn.next;
+        *link = claim.next;
     return ok;
 }

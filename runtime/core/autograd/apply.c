@@ -1,7 +1,7 @@
 /* Runs one Node: fused when no graph is being recorded, and op by op when one is. */
 #include "autograd/node.h"
 
-#include "forward/forward.h"
+#include "autograd/tangents.h"
 
 static GsTensor *zeros_for(const GsOutput *output) { return gs_zeros_of(gs_form(output)); }
 
@@ -80,7 +80,7 @@ static bool apply_op(GsNode *node, GsTensor *const *grads, const bool *wanted, G
     const GsOutput *result = node->outputs;
     while (!result->differentiable)
         result++;
-    const GsPlace outer = gs_swap_place(gs_place_for(result->on_cuda));
+    const GsDevice outer = gs_swap_device(result->device);
     GS_FRAME(frame, op, NULL);
     bool ok = load_saved(&frame, node, needs) && load_grads(&frame, node, grads, needs != fused);
     if (ok && fused)
@@ -94,7 +94,7 @@ static bool apply_op(GsNode *node, GsTensor *const *grads, const bool *wanted, G
                                    op->parameters[i].type == GS_TYPE_TENSORS ? list_length : 1);
     }
     gs_close_frame(&frame);
-    gs_swap_place(outer);
+    gs_swap_device(outer);
     return ok;
 }
 
@@ -144,14 +144,14 @@ GsTensor *gs_conform(GsTensor *grad, GsForm form, const GsNode *producer) {
         }
         GS_REPLACE(grad, GS_CALL(sum_to_size, gs_lend(grad), gs_lend_ints(form.sizes, form.ndim)));
     }
-    const bool moves = grad && gs_on_cuda(grad) != form.on_cuda;
+    const bool moves = grad && gs_device_of(grad) != form.device;
     if (moves && grad->ndim && producer && producer->is_function)
         GS_REPLACE(grad, GS_FAIL_NULL(PyExc_RuntimeError,
                                       "Function %s returned an invalid gradient: expected device %s but got %s",
-                                      gs_node_name(producer).text, gs_show_device(form.on_cuda).text,
-                                      gs_show_device(!form.on_cuda).text));
+                                      gs_node_name(producer).text, gs_show_device(form.device).text,
+                                      gs_show_device(gs_device_of(grad)).text));
     else if (moves || (grad && grad->dtype != form.dtype))
-        GS_REPLACE(grad, GS_CALL(convert, gs_lend(grad), gs_dtype(form.dtype), gs_flag(form.on_cuda)));
+        GS_REPLACE(grad, GS_CALL(convert, gs_lend(grad), gs_dtype(form.dtype), gs_int(form.device)));
     return grad;
 }
 
@@ -163,7 +163,7 @@ bool gs_check_gradient(PyObject *object, GsForm form, const char *origin) {
         return GS_REFUSE(PyExc_RuntimeError, "%s has the wrong size or type: expected %s %s, but got %s", origin,
                          gs_dtypes[form.dtype].name, gs_show_shape(form.sizes, form.ndim).text,
                          gs_show_tensor(grad).text);
-    return gs_on_cuda(grad) == form.on_cuda ||
+    return gs_device_of(grad) == form.device ||
            GS_REFUSE(PyExc_RuntimeError, "%s is on the wrong device: expected %s, but got %s", origin,
-                     gs_show_device(form.on_cuda).text, gs_show_device(!form.on_cuda).text);
+                     gs_show_device(form.device).text, gs_show_device(gs_device_of(grad)).text);
 }

@@ -5,7 +5,7 @@
  * recurses. */
 #include "autograd/watch.h"
 
-#include "forward/forward.h"
+#include "autograd/tangents.h"
 
 typedef struct {
     GsNode *node;
@@ -203,8 +203,8 @@ static bool run_task(Pass *pass, const Task *task) {
     const bool *wanted = selective ? pass->wanted : NULL;
     /* The passes that compute tangents are not the user's, so no watcher sees them. */
     const bool watched = gs_watch.ran && !gs_levels.propagating;
-    bool ok =
-        watched ? gs_apply_watched(node, grads, wanted, pass->results) : gs_apply(node, grads, wanted, pass->results);
+    bool ok = watched ? gs_apply_watched(node, grads, wanted, pass->results)
+                      : gs_run_node(node, grads, wanted, pass->results);
     ok = ok && (!node->hooks || gs_run_post_hooks(node, grads, pass->results));
     for (int i = 0; i < node->output_count; i++)
         GS_REPLACE(grads[i], NULL);

@@ -1,5 +1,5 @@
 /* Runs the Node of an autograd.Function, whose backward is Python. */
-#include "python/binding.h"
+#include "autograd/node.h"
 
 PyObject *gs_tuple_of_tensors(GsTensor *const *tensors, int count) {
     return gs_to_python((GsValue){.kind = GS_TENSORS, .count = count, .tensors = (GsTensor **)tensors});

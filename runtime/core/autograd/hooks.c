@@ -23,7 +23,7 @@ bool gs_run_tensor_hooks(PyObject *hooks, int index, GsTensor **grad) {
         return !PyErr_Occurred();
     GsShape shape;
     gs_shape_of(&shape, *grad);
-    const GsForm form = {(*grad)->dtype, shape.ndim, shape.sizes, gs_on_cuda(*grad)};
+    const GsForm form = {(*grad)->dtype, shape.ndim, shape.sizes, gs_device_of(*grad)};
     PyObject *callables = PyDict_Values(registered); /* a hook may remove itself */
     bool ok = callables != NULL;
     for (Py_ssize_t i = 0; ok && i < PyList_Size(callables); i++) {

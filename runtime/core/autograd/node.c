@@ -40,7 +40,7 @@ bool gs_describe_outputs(GsNode *node, GsTensor *const *tensors, int count) {
             return PyErr_NoMemory();
         output->ndim = tensor->ndim;
         output->dtype = tensor->dtype;
-        output->on_cuda = gs_on_cuda(tensor);
+        output->device = gs_device_of(tensor);
         output->differentiable = gs_is_floating(tensor->dtype);
         gs_copy_sizes((int64_t *)gs_form(output).sizes, tensor->sizes, tensor->ndim);
     }

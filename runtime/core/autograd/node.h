@@ -21,8 +21,8 @@ typedef struct {
 
 /* What the gradient of one output must look like. */
 typedef struct {
-    uint8_t dtype, ndim;
-    bool differentiable, on_cuda;
+    uint8_t dtype, ndim, device;
+    bool differentiable;
     union {
         int64_t few[GS_INLINE_DIMS];
         int64_t *many;
@@ -55,19 +55,17 @@ static inline int gs_edge_count(const GsNode *node) { return node->links->edge_c
 static inline GsSaved *gs_saved(const GsLinks *links) { return (GsSaved *)(links->edges + links->edge_count); }
 static inline GsForm gs_form(const GsOutput *output) {
     return (GsForm){output->dtype, output->ndim, output->ndim <= GS_INLINE_DIMS ? output->few : output->many,
-                    output->on_cuda};
+                    output->device};
 }
 
 static inline GsForm gs_form_of(const GsTensor *tensor) {
-    return (GsForm){tensor->dtype, tensor->ndim, tensor->sizes, gs_on_cuda(tensor)};
+    return (GsForm){tensor->dtype, tensor->ndim, tensor->sizes, gs_device_of(tensor)};
 }
 static inline bool gs_has_form(const GsTensor *tensor, GsForm form) {
-    return tensor->dtype == form.dtype && gs_on_cuda(tensor) == form.on_cuda &&
+    return tensor->dtype == form.dtype && gs_device_of(tensor) == form.device &&
            gs_has_shape(tensor, form.ndim, form.sizes);
 }
-static inline GsTensor *gs_zeros_of(GsForm form) {
-    return gs_zeros_on(form.on_cuda, form.dtype, form.ndim, form.sizes);
-}
+static inline GsTensor *gs_zeros_of(GsForm form) { return gs_zeros_on(form.device, form.dtype, form.ndim, form.sizes); }
 
 /* Whether a saved value is a number that was passed for a Tensor argument. */
 static inline bool gs_stands_for_tensor(const GsOp *op, int index, GsValue saved) {
@@ -86,9 +84,14 @@ bool gs_release_saved(GsNode *node);
 void gs_node_dealloc(PyObject *self);
 int gs_node_traverse(PyObject *self, visitproc visit, void *arg);
 int gs_node_clear(PyObject *self);
-/* The class of an op's Nodes, borrowed. (python/node_type.c) */
-PyTypeObject *gs_node_type(const GsOp *op);
 GsShown gs_node_name(const GsNode *node);
+
+/* Nodes' Python classes (node_type.c) */
+
+PyTypeObject *gs_make_node_base(void);
+bool gs_make_accumulate_type(void);
+/* That of an op's Nodes, borrowed. */
+PyTypeObject *gs_node_type(const GsOp *op);
 
 /* Tensors' history (history.c) */
 
@@ -114,6 +117,12 @@ static inline bool gs_base_requires_grad(const GsTensor *tensor) {
 bool gs_check_rewritable(const GsTensor *target);
 /* Makes `node` the history of a tensor that was changed in place, and of its base. */
 bool gs_rebase(GsTensor *target, GsNode *node, int index);
+
+/* Calls (calls.c). Each returns an owned value. */
+
+GsValue gs_record_call(const GsCall *call);
+/* The in-place form of any op: its result, copied back. A target that `may_be_saved` is read through a copy. */
+GsValue gs_call_and_copy(const GsOp *op, const GsValue *arguments, bool may_be_saved);
 
 /* Recording (record.c) */
 

@@ -1,7 +1,7 @@
 /* Makes the Node for a call, and saves what its needed gradients read. */
 #include "autograd/watch.h"
 
-#include "forward/forward.h"
+#include "autograd/tangents.h"
 
 bool gs_find_needs(const GsOp *op, const GsValue *arguments, uint64_t *needs) {
     *needs = 0;

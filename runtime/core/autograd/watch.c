@@ -1,12 +1,11 @@
 #include "autograd/watch.h"
 
-#include "forward/forward.h"
-#include "python/binding.h"
-
-#include <time.h>
+#include "autograd/tangents.h"
+#include "machine/resources.h"
 
 GsWatchers gs_watch;
 _Thread_local bool gs_inside_op;
+bool (*gs_run_node)(GsNode *, GsTensor *const *, const bool *, GsTensor **) = gs_apply;
 
 /* Consumes `arguments`, which may be NULL after a failure. The watcher may have been removed, or remove itself. */
 static PyObject *ask(PyObject *watcher, PyObject *arguments) {
@@ -70,12 +69,6 @@ GsValue gs_unpack_packed(GsValue packed) {
     return list;
 }
 
-static long long now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec * 1000000000LL + time.tv_nsec;
-}
-
 bool gs_apply_watched(GsNode *node, GsTensor *const *grads, const bool *wanted, GsTensor **results) {
     /* Holding the gradients first keeps an AccumulateGrad from taking one over as a .grad, which later changes. */
     PyObject *given = gs_tuple_of_tensors(grads, node->output_count), *type = NULL, *error = NULL, *traceback = NULL;
@@ -85,9 +78,9 @@ bool gs_apply_watched(GsNode *node, GsTensor *const *grads, const bool *wanted, 
     }
     const bool was_inside = gs_inside_op;
     gs_inside_op = !node->is_function;
-    const long long start = now();
-    const bool ok = gs_apply(node, grads, wanted, results);
-    const long long end = now();
+    const long long start = gs_now();
+    const bool ok = gs_run_node(node, grads, wanted, results);
+    const long long end = gs_now();
     gs_inside_op = was_inside;
     if (!ok) {
         PyErr_Fetch(&type, &error, &traceback);
@@ -100,22 +93,16 @@ bool gs_apply_watched(GsNode *node, GsTensor *const *grads, const bool *wanted, 
     return ok && told;
 }
 
-GsValue gs_call_watched(const GsOp *op, const GsValue *arguments, bool in_place) {
-    gs_inside_op = true;
-    const GsValue result = in_place ? gs_call_in_place(op, arguments) : gs_call(op, arguments);
-    PyObject *given = gs_failed(result) ? NULL : PyTuple_New(op->parameter_count);
+bool gs_show_call(const GsCall *call, GsValue result) {
+    const GsOp *op = call->op;
+    PyObject *given = PyTuple_New(op->parameter_count);
     for (int i = 0; given && i < op->parameter_count; i++) {
-        PyObject *item = shown(arguments[i]);
+        PyObject *item = shown(call->arguments[i]);
         if (!item || PyTuple_SetItem(given, i, item) < 0)
             Py_CLEAR(given);
     }
-    PyObject *writes = in_place || gs_state(op)->written >= 0 ? Py_True : Py_False;
-    const bool ok = given && tell(&gs_watch.called, Py_BuildValue("sONN", op->name, writes, given, shown(result)));
-    gs_inside_op = false;
-    if (ok)
-        return result;
-    gs_drop(result);
-    return gs_failure();
+    PyObject *writes = call->in_place || gs_state(op)->written >= 0 ? Py_True : Py_False;
+    return given && tell(&gs_watch.called, Py_BuildValue("sONN", op->name, writes, given, shown(result)));
 }
 
 bool gs_show_alias(const char *name, const GsTensor *source, GsTensor *alias) {

@@ -27,13 +27,15 @@ static inline bool gs_is_packed(GsValue value) { return value.kind == GS_OBJECT 
 /* Returns an owned tensor, or list of tensors. */
 GsValue gs_unpack_packed(GsValue packed);
 
-/* gs_apply, shown to `ran`. */
+/* What the engine runs a Node with: gs_apply, unless a profiler stands in front of that. */
+extern bool (*gs_run_node)(GsNode *node, GsTensor *const *grads, const bool *wanted, GsTensor **results);
+/* The same, shown to `ran`. */
 bool gs_apply_watched(GsNode *node, GsTensor *const *grads, const bool *wanted, GsTensor **results);
 
 extern _Thread_local bool gs_inside_op;
 static inline bool gs_call_is_watched(void) { return __builtin_expect(gs_watch.called != NULL, 0) && !gs_inside_op; }
-/* gs_call or gs_call_in_place, shown to `called`. */
-GsValue gs_call_watched(const GsOp *op, const GsValue *arguments, bool in_place);
+/* Shows `called` a call, and its borrowed result. */
+bool gs_show_call(const GsCall *call, GsValue result);
 /* Shows `called` a cut that no op made: `.data`, or `detach_` just before it happens. */
 bool gs_show_alias(const char *name, const GsTensor *source, GsTensor *alias);
 

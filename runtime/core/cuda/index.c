@@ -52,7 +52,7 @@ static bool scan_chunks(const GsTensor *mask, const GsTensor *counts, const GsTe
 
 /* Turns each chunk's count into its first place, and returns the total, or -1. */
 static int64_t place_chunks(GsTensor *counts) {
-    GsTensor *seen = gs_clone_to(false, counts, GS_INT64);
+    GsTensor *seen = gs_clone_to(GS_CPU, counts, GS_INT64);
     int64_t total = 0;
     for (int64_t i = 0; seen && i < seen->numel; i++) {
         const int64_t count = ((int64_t *)seen->data)[i];
@@ -77,10 +77,10 @@ static bool unravel(const GsTensor *result, const GsTensor *flat, const GsTensor
 }
 
 GsTensor *gs_cuda_nonzero(const GsTensor *mask) {
-    GsTensor *counts = gs_empty_on(true, GS_INT64, 1, (int64_t[]){gs_blocks(mask->numel, GS_CUDA_MASK_CHUNK)}, NULL);
+    GsTensor *counts = gs_empty_on(GS_CUDA, GS_INT64, 1, (int64_t[]){gs_blocks(mask->numel, GS_CUDA_MASK_CHUNK)}, NULL);
     const int64_t sizes[] = {counts && scan_chunks(mask, counts, NULL) ? place_chunks(counts) : -1, mask->ndim};
-    GsTensor *flat = sizes[0] < 0 ? NULL : gs_empty_on(true, GS_INT64, 1, sizes, NULL);
-    GsTensor *result = flat ? gs_empty_on(true, GS_INT64, 2, sizes, NULL) : NULL;
+    GsTensor *flat = sizes[0] < 0 ? NULL : gs_empty_on(GS_CUDA, GS_INT64, 1, sizes, NULL);
+    GsTensor *result = flat ? gs_empty_on(GS_CUDA, GS_INT64, 2, sizes, NULL) : NULL;
     if (result && result->numel && !(scan_chunks(mask, counts, flat) && unravel(result, flat, mask)))
         GS_REPLACE(result, NULL);
     gs_let_go(counts);

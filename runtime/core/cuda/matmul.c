@@ -3,7 +3,7 @@
 
 #include <dlfcn.h>
 
-#include "cuda/memory.h"
+#include "driver/memory.h"
 
 enum { ALLOC_FAILED = 3 };
 

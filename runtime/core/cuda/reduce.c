@@ -1,6 +1,6 @@
 /* A reduction on the card has two stages when there are too few results to keep it busy: blocks share out each
  * result's terms, and a second launch combines what they found. How they are shared depends on the sizes alone. */
-#include "cuda/launch.h"
+#include "cuda/tensors.h"
 
 #include "tensor/tensor.h"
 
@@ -58,7 +58,7 @@ static bool describe(GsCudaReduction *stage, const GsReduction *reduction) {
 static GsTensor *gather_terms(GsCudaReduction *stage, const GsReduction *reduction) {
     const GsDtype dtype = reduction->input.dtype;
     const int64_t size = gs_itemsize(dtype), sizes[] = {stage->results.count, stage->terms.count};
-    GsTensor *gathered = gs_empty_on(true, dtype, 2, sizes, NULL);
+    GsTensor *gathered = gs_empty_on(GS_CUDA, dtype, 2, sizes, NULL);
     if (!gathered)
         return NULL;
     GsIteration copy;
@@ -100,7 +100,7 @@ static int shape_block(GsCudaReduction *stage) {
 static bool launch_stage(GsCudaKernel *kernel, GsDtype compute, Argument *argument, int slots, int parts) {
     const GsCudaExtent grid = {gs_cuda_grid(gs_blocks(argument->stage.results.count, slots)).x, parts};
     const GsCudaExtent block = {slots * argument->stage.lanes, 1};
-    return gs_cuda_launch(kernel, gs_dtypes[compute].loop_type, false, grid, block, argument);
+    return gs_cuda_launch(kernel, gs_loop_type(compute), false, grid, block, argument);
 }
 
 static bool run_stages(GsCudaKernel *kernel, GsDtype compute, Argument *argument) {
@@ -111,7 +111,7 @@ static bool run_stages(GsCudaKernel *kernel, GsDtype compute, Argument *argument
         gs_min(stage->terms.count / (stage->lanes * TERMS_PER_THREAD), BUSY_BLOCKS / gs_blocks(results, slots));
     if (parts <= 1)
         return launch_stage(kernel, compute, argument, slots, 1);
-    GsTensor *partial = gs_empty_on(true, compute, 2, (int64_t[]){parts, results}, NULL);
+    GsTensor *partial = gs_empty_on(GS_CUDA, compute, 2, (int64_t[]){parts, results}, NULL);
     if (!partial)
         return false;
     Argument first = *argument;

@@ -3,14 +3,14 @@
 #ifndef GS_CUDA_TENSORS_H
 #define GS_CUDA_TENSORS_H
 
-#include "cuda/launch.h"
+#include "driver/launch.h"
 #include "tensor/tensor.h"
-
-/* Copies between the host and the card, converting and broadcasting. Only a copy to the host waits. (transfer.c) */
-bool gs_cuda_transfer(GsTensor *target, const GsTensor *source);
 
 /* result = a @ b, or result += a @ b, for matrices or batches of them. The result is contiguous. (matmul.c) */
 bool gs_cuda_multiply(GsTensor *result, GsTensor *a, GsTensor *b, bool accumulate);
+
+/* Reduces into a contiguous output. (reduce.c) */
+bool gs_cuda_reduce(GsCudaKernel *kernel, const GsReduction *reduction, int number_count);
 
 bool gs_cuda_write_progression(GsCudaProgression progression);
 bool gs_cuda_draw(GsCudaDraw draw);

@@ -1,12 +1,13 @@
-/* Runs ops. Every call, from Python or from a formula, passes through here, and this is where the graph is recorded.
- * Arguments are borrowed and complete, in the order of the op's parameters. Results are owned. */
+/* Computes ops' results, and knows nothing of the graph. Arguments are borrowed and complete, in the order of the op's
+ * parameters. Results are owned. */
 #ifndef GS_DISPATCH_H
 #define GS_DISPATCH_H
 
-#include "cuda/launch.h"
-#include "dispatch/value.h"
+#include "driver/launch.h"
+#include "dispatch/stack.h"
+#include "tensor/results.h"
 
-enum { GS_MAX_PARAMETERS = 32, GS_MAX_RESULTS = 8 };
+enum { GS_MAX_PARAMETERS = 32 };
 
 /* What the core works out about an op when its module is loaded. */
 typedef struct {
@@ -27,22 +28,34 @@ static inline int gs_result_slot(const GsOp *op) { return op->parameter_count; }
 static inline int gs_grad_slot(const GsOp *op) { return op->parameter_count + op->result_count; }
 static inline int gs_query_slot(const GsOp *op) { return op->parameter_count + 2 * op->result_count; }
 
+/* The thread's modes, which a formula with a Node of its own switches off while it runs. (run.c) */
+
 extern _Thread_local bool gs_no_grad;
 
-/* Raises unless the thread's stack has room for an op, whose loops keep their buffers there. */
-bool gs_check_stack(void);
+enum { GS_MAX_LEVELS = 16 };
 
-GsValue gs_call(const GsOp *op, const GsValue *arguments);
-/* Leaves the result in the first argument, and returns that. */
-GsValue gs_call_in_place(const GsOp *op, const GsValue *arguments);
+/* Forward mode's levels nest, and are counted from the outermost. While the tangents of one level are being computed,
+ * only the levels outside it are visible, so a tangent can have a tangent but no level is confused with another. */
+typedef struct {
+    int open, visible;
+    bool paused;                /* by inference mode */
+    int propagating;            /* how many ops are computing tangents */
+    int64_t ids[GS_MAX_LEVELS]; /* never reused, so a tangent from a closed level is never found again */
+} GsLevels;
 
-/* Devices (devices.c) */
+extern _Thread_local GsLevels gs_levels;
 
-typedef GsValue (*GsCaller)(const GsOp *op, const GsValue *arguments);
-/* Makes the call on the device that its arguments are on, or raises if they are on two. */
-GsValue gs_call_placed(GsCaller call, const GsOp *op, const GsValue *arguments, bool in_place);
-/* Runs a hand-written kernel on copies of its CUDA arguments, and brings back what it gives and what it writes. */
-GsValue gs_run_through_host(const GsOp *op, const GsValue *arguments);
+/* Returns the old number of visible levels. */
+static inline int gs_show_levels(int count) {
+    const int old = gs_levels.visible;
+    gs_levels.visible = count;
+    return old;
+}
+
+/* With a `target`, a pointwise op's one result is written there. (run.c) */
+GsValue gs_run_op(const GsOp *op, const GsValue *arguments, GsTensor *target);
+/* (native.c) */
+GsValue gs_run_native(const GsOp *op, const GsValue *arguments);
 
 /* The built-in ops that the core itself calls: X(member, name). */
 #define GS_EACH_CORE_OP(X)                                                                                             \
@@ -56,6 +69,7 @@ GsValue gs_run_through_host(const GsOp *op, const GsValue *arguments);
     X(index, "_index")                                                                                                 \
     X(index_put, "_index_put_")                                                                                        \
     X(masked_fill, "masked_fill")                                                                                      \
+    X(nonzero, "nonzero")                                                                                              \
     X(overwrite, "_overwrite")                                                                                         \
     X(pack, "_pack")                                                                                                   \
     X(pow, "pow.Tensor_Tensor")                                                                                        \
@@ -80,12 +94,15 @@ extern GsCoreOps gs_ops;
 
 /* Frames (formula.c) */
 
-extern const GsRuntime gs_runtime;
+/* The Python face fills in the members that call back into it. */
+extern GsRuntime gs_runtime;
 
 /* Declares a frame whose slots hold borrowed copies of the arguments, if there are any, and otherwise None. */
 #define GS_FRAME(name, op, arguments)                                                                                  \
     GsValue name##_slots[(op)->slot_count];                                                                            \
     GsFrame name = gs_open_frame(op, name##_slots, arguments)
+/* For a service of the runtime: drops what it has consumed, notes a failure, and returns the result. */
+GsValue gs_finish_service(GsFrame *frame, GsValue result, int count, GsValue *consumed);
 GsFrame gs_open_frame(const GsOp *op, GsValue *slots, const GsValue *arguments);
 void gs_close_frame(GsFrame *frame);
 GsValue gs_evaluate(GsFrame *frame, GsFormula formula);
@@ -93,7 +110,7 @@ uint64_t gs_absent_arguments(const GsOp *op, const GsValue *arguments);
 /* Checks a text against its parameter's choices, and points it at a copy that lasts. */
 bool gs_choose(const GsParameter *parameter, GsValue *text);
 
-/* Generated loops (fused.c, launch.c, reduction.c) */
+/* Generated loops (fused.c, loop.c, reduction.c) */
 
 /* Set while another framework is the caller. Results are then contiguous, whatever the inputs' layout. */
 extern _Thread_local bool gs_is_guest;
@@ -109,7 +126,7 @@ typedef struct {
     GsDtype dtype;
     int ndim;
     const int64_t *sizes;
-    bool on_cuda;
+    GsDevice device;
 } GsForm;
 
 /* Fills gradients[i] for each parameter i in `needs`. One may be left at the broadcast shape, for the caller to sum. */
@@ -135,7 +152,6 @@ GsDtype gs_result_type(const GsValue *values, int count);
 bool gs_check_castable(GsDtype from, GsDtype to);
 
 void gs_read_numbers(const GsKernel *kernel, const GsValue *slots, GsNumber *numbers);
-PyObject *gs_exception_of(const GsRequirement *requirement);
 GsValue gs_break_requirement(const GsRequirement *requirement);
 
 #endif

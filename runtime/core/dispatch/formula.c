@@ -1,6 +1,5 @@
 /* Evaluates generated op-by-op formulas: their frames, and the services that they call. */
 #include "dispatch/dispatch.h"
-#include "python/binding.h"
 
 uint64_t gs_absent_arguments(const GsOp *op, const GsValue *arguments) {
     uint64_t absent = 0;
@@ -58,20 +57,11 @@ bool gs_choose(const GsParameter *parameter, GsValue *text) {
                      listed);
 }
 
-PyObject *gs_exception_of(const GsRequirement *requirement) {
-    const char *name = requirement->exception;
-    return strcmp(name, "ValueError") == 0            ? PyExc_ValueError
-           : strcmp(name, "IndexError") == 0          ? PyExc_IndexError
-           : strcmp(name, "TypeError") == 0           ? PyExc_TypeError
-           : strcmp(name, "NotImplementedError") == 0 ? PyExc_NotImplementedError
-                                                      : PyExc_RuntimeError;
-}
-
 GsValue gs_break_requirement(const GsRequirement *requirement) {
     return gs_fail(gs_exception_of(requirement), "%s", requirement->message);
 }
 
-static GsValue finish(GsFrame *frame, GsValue result, int count, GsValue *consumed) {
+GsValue gs_finish_service(GsFrame *frame, GsValue result, int count, GsValue *consumed) {
     gs_drop_all(consumed, count);
     frame->failed |= gs_failed(result);
     return result;
@@ -105,7 +95,7 @@ static bool coerce(const GsOp *op, const GsParameter *parameter, GsValue *value)
 
 static GsValue call(GsFrame *frame, const GsOp *op, int count, GsValue *arguments) {
     if (frame->failed)
-        return finish(frame, gs_failure(), count, arguments);
+        return gs_finish_service(frame, gs_failure(), count, arguments);
     GsValue padded[GS_MAX_PARAMETERS];
     if (count < op->parameter_count) { /* the callee has gained parameters since this module was built */
         for (int i = 0; i < op->parameter_count; i++)
@@ -116,10 +106,11 @@ static GsValue call(GsFrame *frame, const GsOp *op, int count, GsValue *argument
     bool only_numbers = op->kind == GS_POINTWISE && op->result_count == 1;
     for (int i = 0; i < count; i++) {
         if (!coerce(op, &op->parameters[i], &arguments[i]))
-            return finish(frame, gs_failure(), count, arguments);
+            return gs_finish_service(frame, gs_failure(), count, arguments);
         only_numbers &= arguments[i].kind != GS_TENSOR;
     }
-    return finish(frame, only_numbers ? gs_run_on_numbers(op, arguments) : gs_call(op, arguments), count, arguments);
+    return gs_finish_service(frame, only_numbers ? gs_run_on_numbers(op, arguments) : gs_call(op, arguments), count,
+                             arguments);
 }
 
 static GsValue list(GsFrame *frame, GsKind kind, int count, GsValue *items) {
@@ -136,21 +127,21 @@ static GsValue list(GsFrame *frame, GsKind kind, int count, GsValue *items) {
             ok = GS_REFUSE(PyExc_TypeError, "a formula made a list of sizes from something other than whole numbers");
         if (!ok) {
             gs_drop(result);
-            return finish(frame, gs_failure(), count, items);
+            return gs_finish_service(frame, gs_failure(), count, items);
         }
     }
-    return finish(frame, result, count, items);
+    return gs_finish_service(frame, result, count, items);
 }
 
 static GsValue pick(GsFrame *frame, GsValue tensors, int index) {
     const int at = index < 0 ? index + tensors.count : index;
     if (frame->failed)
-        return finish(frame, gs_failure(), 1, &tensors);
+        return gs_finish_service(frame, gs_failure(), 1, &tensors);
     if (tensors.kind != GS_TENSORS || at < 0 || at >= tensors.count)
-        return finish(frame,
-                      gs_fail(PyExc_IndexError, "a formula asked for tensor %d of a list that has none there", index),
-                      1, &tensors);
-    return finish(frame, gs_keep(gs_lend(tensors.tensors[at])), 1, &tensors);
+        return gs_finish_service(
+            frame, gs_fail(PyExc_IndexError, "a formula asked for tensor %d of a list that has none there", index), 1,
+            &tensors);
+    return gs_finish_service(frame, gs_keep(gs_lend(tensors.tensors[at])), 1, &tensors);
 }
 
 static GsValue same(GsFrame *frame, GsValue left, GsValue right) {
@@ -161,12 +152,12 @@ static GsValue same(GsFrame *frame, GsValue left, GsValue right) {
         equal = left.count == right.count && memcmp(left.integers, right.integers, left.count * sizeof(int64_t)) == 0;
     else if (equal && left.kind != GS_NONE)
         equal = left.integer == right.integer;
-    return finish(frame, gs_flag(equal), 2, (GsValue[]){left, right});
+    return gs_finish_service(frame, gs_flag(equal), 2, (GsValue[]){left, right});
 }
 
 static bool truth(GsFrame *frame, GsValue value) {
     const bool holds = gs_is_number(value) && gs_real(value) != 0;
-    finish(frame, gs_none(), 1, &value);
+    gs_finish_service(frame, gs_none(), 1, &value);
     return holds;
 }
 
@@ -178,12 +169,4 @@ static GsValue share(GsFrame *frame, int slot, GsFormula formula) {
     return value;
 }
 
-static void *invoke(const GsFunction *function, void *self, void *const *arguments, intptr_t count, void *keywords) {
-    return gs_invoke(function, self, (PyObject *const *)arguments, count, keywords);
-}
-
-static GsValue follow(GsFrame *frame, const char *recipe, int count, GsValue *arguments) {
-    return finish(frame, frame->failed ? gs_failure() : gs_follow_recipe(recipe, count, arguments), count, arguments);
-}
-
-const GsRuntime gs_runtime = {GS_ABI_VERSION, call, list, pick, same, truth, share, invoke, follow};
+GsRuntime gs_runtime = {GS_ABI_VERSION, call, list, pick, same, truth, share, NULL, NULL};

@@ -3,7 +3,7 @@
 #include "dispatch/dispatch.h"
 
 typedef struct {
-    int by_rank[3]; /* the widest dtype seen, or -1 */
+    int by_rank[3]; /* what those seen promote to, or -1 */
 } Ranks;
 
 static inline void note(Ranks *ranks, GsValue value) {
@@ -16,8 +16,7 @@ static inline void note(Ranks *ranks, GsValue value) {
     } else {
         return;
     }
-    if (dtype > ranks->by_rank[rank])
-        ranks->by_rank[rank] = dtype;
+    ranks->by_rank[rank] = ranks->by_rank[rank] < 0 ? dtype : (int)gs_promote(ranks->by_rank[rank], dtype);
 }
 
 static inline bool has_any(const Ranks *ranks) {
@@ -59,7 +58,8 @@ bool gs_settle_dtypes(const GsOp *op, GsDtype promoted, GsPromotion *promotion) 
         (op->accepts == GS_ACCEPTS_INTEGRAL && category == GS_FLOATING))
         return GS_REFUSE(PyExc_NotImplementedError, "not implemented for %s; it needs %s dtype",
                          gs_dtypes[promoted].name, category == GS_FLOATING ? "an integer or bool" : "a floating point");
-    promotion->promoted = promotion->compute = promoted;
+    promotion->promoted = promoted;
+    promotion->compute = gs_compute_dtype(promoted);
     if (category == GS_FLOATING)
         return true;
     /* An integer result of a formula with fractions in it is computed in float64, which is exact up to 2^53. */
@@ -88,9 +88,9 @@ static bool check_role(const GsParameter *parameter, GsValue value, GsDtype prom
                GS_REFUSE(PyExc_RuntimeError, "'%s' must not be a floating point number when the tensors are %s",
                          parameter->name, gs_dtypes[promoted].name);
     default:
-        if (value.kind == GS_TENSOR && value.tensor->ndim == 0 && !gs_on_cuda(value.tensor))
-            value = gs_read_number(value.tensor->data, value.tensor->dtype);
-        return !gs_is_number(value) || gs_check_fits(value, promoted);
+        if (value.kind == GS_TENSOR && value.tensor->ndim == 0 && gs_device_of(value.tensor) == GS_CPU)
+            value = gs_read_first(value.tensor);
+        return gs_is_number(value) ? gs_check_fits(value, promoted) : !gs_failed(value);
     }
 }
 

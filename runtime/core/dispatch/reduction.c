@@ -1,6 +1,16 @@
-/* Launches the generated loops of reductions. */
+/* Reductions: the dtype and shape of a call, and the launch of its generated loop. */
 #include "dispatch/dispatch.h"
+
+#include "cuda/tensors.h"
 #include "machine/isa.h"
+#include "tensor/launch.h"
+
+typedef struct {
+    GsReduction plan;
+    GsDtype promoted;
+    bool keepdim;
+    int64_t count; /* of the elements that go into each of the result's */
+} Job;
 
 static bool reduce_on_host(const GsReduction *reduction, int64_t elements) {
     PyThreadState *state = gs_unlock(elements);
@@ -9,63 +19,66 @@ static bool reduce_on_host(const GsReduction *reduction, int64_t elements) {
     return status == 0 || !gs_failed(gs_out_of_memory());
 }
 
-static GsValue reduce(const GsOp *op, const GsValue *arguments, const GsTensor *input, GsDtype dtype, GsDtype compute) {
+static bool run(GsLaunch *launch) {
+    const GsOp *op = launch->op;
+    Job *job = launch->context;
+    GsReduction *plan = &job->plan;
+    GsTensor *input = launch->inputs[0].tensor, *result = launch->outputs[0];
+    /* The loops convert to the type that they compute in, so only a narrower one needs a pass of its own. */
+    const bool narrows = job->promoted != input->dtype && job->promoted != plan->compute;
+    if (!(input = narrows ? gs_clone(input, job->promoted) : gs_retain(input)))
+        return false;
+    GsNumber numbers[GS_MAX_PARAMETERS + 1];
+    gs_read_numbers(op->fused_forward, launch->inputs, numbers);
+    numbers[op->fused_forward->number_count] = (GsNumber){(double)job->count, job->count};
+    plan->ndim = input->ndim;
+    gs_copy_sizes(plan->sizes, input->sizes, input->ndim);
+    gs_describe(&plan->input, input, input->ndim);
+    plan->output.data = result->data;
+    plan->output.dtype = result->dtype;
+    for (int d = 0, e = 0; d < input->ndim; d++)
+        plan->output.strides[d] =
+            job->keepdim || !plan->reduced[d] ? result->strides[e++] * gs_itemsize(result->dtype) : 0;
+    plan->loop = op->fused_forward->loops[gs_loop_type(plan->compute)][gs_isa()];
+    plan->numbers = numbers;
+    plan->absent = gs_absent_arguments(op, launch->inputs);
+    const bool ok = gs_on_cuda(input) ? gs_cuda_reduce(&gs_state(op)->cuda[0], plan, op->fused_forward->number_count)
+                                      : reduce_on_host(plan, input->numel);
+    gs_let_go(input);
+    return ok;
+}
+
+/* The shape rule. Returns a new reference. */
+static GsTensor *declare_result(const GsOp *op, const GsValue *arguments, Job *job) {
+    const GsTensor *input = arguments[0].tensor;
     const GsValue dims = op->dim < 0 ? gs_none() : arguments[op->dim];
-    const bool keepdim = op->keepdim >= 0 && arguments[op->keepdim].integer;
-    GsReduction reduction;
-    if (!gs_mark_dims(dims, input->ndim, reduction.reduced))
-        return gs_failure();
+    const bool chosen = op->dtype >= 0 && arguments[op->dtype].kind == GS_DTYPE, *reduced = job->plan.reduced;
+    GsPromotion promotion;
+    job->promoted = chosen ? (GsDtype)arguments[op->dtype].integer : input->dtype;
+    if (!gs_settle_dtypes(op, job->promoted, &promotion) || !gs_mark_dims(dims, input->ndim, job->plan.reduced))
+        return NULL;
+    job->plan.compute = promotion.compute;
+    job->keepdim = op->keepdim >= 0 && arguments[op->keepdim].integer;
+    job->count = 1;
     GsShape kept;
-    int64_t count = 1;
     kept.ndim = 0;
     for (int d = 0; d < input->ndim; d++) {
-        count *= reduction.reduced[d] ? input->sizes[d] : 1;
-        if (keepdim || !reduction.reduced[d])
-            kept.sizes[kept.ndim++] = reduction.reduced[d] ? 1 : input->sizes[d];
+        job->count *= reduced[d] ? input->sizes[d] : 1;
+        if (job->keepdim || !reduced[d])
+            kept.sizes[kept.ndim++] = reduced[d] ? 1 : input->sizes[d];
     }
-    if (count == 0 && op->needs_elements) {
+    if (job->count == 0 && op->needs_elements) {
         const bool named = dims.kind == GS_INT || (dims.kind == GS_INTS && dims.count);
-        return gs_fail(named ? PyExc_IndexError : PyExc_RuntimeError,
-                       "there are no elements to reduce, and this reduction has no identity");
+        return GS_FAIL_NULL(named ? PyExc_IndexError : PyExc_RuntimeError,
+                            "there are no elements to reduce, and this reduction has no identity");
     }
-    GsTensor *result = gs_empty(dtype, kept.ndim, kept.sizes);
-    if (!result)
-        return gs_failure();
-
-    GsNumber numbers[GS_MAX_PARAMETERS + 1];
-    gs_read_numbers(op->fused_forward, arguments, numbers);
-    numbers[op->fused_forward->number_count] = (GsNumber){(double)count, count};
-    reduction.ndim = input->ndim;
-    gs_copy_sizes(reduction.sizes, input->sizes, input->ndim);
-    gs_describe(&reduction.input, input, input->ndim);
-    reduction.output.data = result->data;
-    reduction.output.dtype = dtype;
-    for (int d = 0, e = 0; d < input->ndim; d++)
-        reduction.output.strides[d] = keepdim || !reduction.reduced[d] ? result->strides[e++] * gs_itemsize(dtype) : 0;
-    reduction.loop = op->fused_forward->loops[gs_dtypes[compute].loop_type][gs_isa()];
-    reduction.compute = compute;
-    reduction.numbers = numbers;
-    reduction.absent = gs_absent_arguments(op, arguments);
-
-    if (!(gs_on_cuda(input) ? gs_cuda_reduce(&gs_state(op)->cuda[0], &reduction, op->fused_forward->number_count)
-                            : reduce_on_host(&reduction, input->numel)))
-        GS_REPLACE(result, NULL);
-    return gs_own(result);
+    const GsDtype dtype = chosen ? job->promoted : gs_result_dtype(op->results[0].rule, job->promoted);
+    return gs_new_result(gs_current_device(), dtype, kept.ndim, kept.sizes, NULL, false);
 }
 
 GsValue gs_run_reduction(const GsOp *op, const GsValue *arguments) {
-    GsTensor *input = arguments[0].tensor;
-    const bool chosen = op->dtype >= 0 && arguments[op->dtype].kind == GS_DTYPE;
-    const GsDtype promoted = chosen ? (GsDtype)arguments[op->dtype].integer : input->dtype;
-    GsPromotion promotion;
-    if (!gs_settle_dtypes(op, promoted, &promotion))
-        return gs_failure();
-    /* The loops convert to the type that they compute in, so only a narrower one needs a pass of its own. */
-    input = promoted != input->dtype && promoted != promotion.compute ? gs_clone(input, promoted) : gs_retain(input);
-    if (!input)
-        return gs_failure();
-    const GsValue result = reduce(
-        op, arguments, input, chosen ? promoted : gs_result_dtype(op->results[0].rule, promoted), promotion.compute);
-    gs_let_go(input);
-    return result;
+    Job job;
+    GsTensor *result = declare_result(op, arguments, &job);
+    GsLaunch launch = {op->name, op, gs_current_device(), op->parameter_count, 1, arguments, &result, run, &job};
+    return gs_gather_results(result && gs_launch(&launch), 1, &result);
 }

@@ -3,6 +3,7 @@
 #define GRADSMITH_DEVICE_MEMORY_CUH
 
 #include "cuda_launch.h"
+#include "dtype_table.h"
 
 #define GS_DEVICE static __device__ __forceinline__
 
@@ -26,28 +27,26 @@ GS_STORED(int32_t, GS_INT32, i32);
 GS_STORED(int64_t, GS_INT64, i64);
 #undef GS_STORED
 
-GS_DEVICE int size_of(int dtype) { return dtype <= GS_UINT8 ? 1 : dtype == GS_INT32 || dtype == GS_FLOAT32 ? 4 : 8; }
+GS_DEVICE int size_of(int dtype) {
+#define GS_SIZE(enumerator, type, ...) dtype == enumerator ? (int)sizeof(type):
+    return GS_EACH_DTYPE(GS_SIZE) 0;
+#undef GS_SIZE
+}
 
 /* Conversions are rare, and inlined at every use they would be most of a kernel's code. */
 template <typename Real> static __device__ __noinline__ Real read_converting(const char *element, int dtype) {
-    switch (dtype) {
-    case GS_UINT8: return (Real) * (const uint8_t *)element;
-    case GS_INT32: return (Real) * (const int32_t *)element;
-    case GS_INT64: return (Real) * (const int64_t *)element;
-    case GS_FLOAT32: return (Real) * (const float *)element;
-    default: return (Real) * (const double *)element;
-    }
+#define GS_LOAD(enumerator, type, name, category, compute, load, ...)                                                  \
+    case enumerator: return (Real)load(type, *(const type *)element);
+    switch (dtype) { GS_EACH_DTYPE(GS_LOAD) }
+#undef GS_LOAD
+    return 0;
 }
 
 template <typename Real> static __device__ __noinline__ void write_converting(char *element, int dtype, Real value) {
-    switch (dtype) {
-    case GS_BOOL: *(uint8_t *)element = value != 0; break;
-    case GS_UINT8: *(uint8_t *)element = (uint8_t)(int64_t)value; break;
-    case GS_INT32: *(int32_t *)element = (int32_t)value; break;
-    case GS_INT64: *(int64_t *)element = (int64_t)value; break;
-    case GS_FLOAT32: *(float *)element = (float)value; break;
-    default: *(double *)element = (double)value;
-    }
+#define GS_STORE(enumerator, type, name, category, compute, load, store, ...)                                          \
+    case enumerator: *(type *)element = store(type, value); break;
+    switch (dtype) { GS_EACH_DTYPE(GS_STORE) }
+#undef GS_STORE
 }
 
 template <typename Real> GS_DEVICE Real read(const char *element, int dtype) {

@@ -15,6 +15,7 @@
 typedef struct GsTensor GsTensor;
 typedef struct GsFrame GsFrame;
 typedef struct GsOp GsOp;
+typedef struct GsNative GsNative; /* the hand-written C of a built-in op */
 
 /* Values */
 
@@ -184,7 +185,7 @@ struct GsOp {
     const GsResult *results;
     const GsSave *saves;
     const GsRequirement *requirements;
-    GsValue (*kernel)(const GsValue *arguments);
+    const GsNative *native;
     GsFormula forward;
     const GsKernel *fused_forward, *fused_backward;
     const char *const *callee_names; /* ends with NULL; a leading dot means an op of the same module */
@@ -192,7 +193,8 @@ struct GsOp {
     void *state;                     /* the core's */
     uint8_t cuda_form;
     /* Since version 2 */
-    const int8_t *layout; /* the parameters whose order in memory a pointwise result takes, then -1; NULL means all */
+    const int8_t *layout;   /* the parameters whose order in memory a pointwise result takes, then -1; NULL means all */
+    bool sizes_from_values; /* it has no shape rule */
 };
 
 enum { GS_API_FUNCTION = 1, GS_API_IN_PLACE = 2, GS_API_FACTORY = 4 };

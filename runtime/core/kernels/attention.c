@@ -1,5 +1,5 @@
 /* Attention over tensors of shape [batch, head, position, feature]. */
-#include "kernels/operands.h"
+#include "kernels/kernels.h"
 #include "kernels/sampling.h"
 
 #include "machine/attention.h"
@@ -7,8 +7,8 @@
 enum { QUERY, KEY, VALUE, MASK, STREAMS, GRAD, INPUTS };
 
 /* The other strides stay as they are, so heads that are slices of one projection are not copied. */
-static GsTensor *hold_rows(const GsTensor *tensor) {
-    return tensor->ndim == 4 && tensor->strides[3] == 1 ? gs_detach(tensor) : gs_hold(tensor, tensor->dtype);
+static GsTensor *with_dense_rows(GsTensor *tensor) {
+    return tensor->strides[3] == 1 ? gs_retain(tensor) : gs_contiguous(tensor, tensor->dtype);
 }
 
 static GsHeads heads_of(const GsTensor *tensor) {
@@ -19,11 +19,12 @@ static GsHeads heads_of(const GsTensor *tensor) {
 }
 
 /* Heads are interleaved if the model's are and they `may` be, so that merging them again is a view. */
-static GsTensor *new_heads(const GsTensor *model, int64_t width, bool may) {
+static bool declare_heads(GsResults *results, const GsTensor *model, int64_t width, bool may) {
     const int64_t *sizes = model->sizes, shape[] = {sizes[0], sizes[1], sizes[2], width};
     const int64_t strides[] = {sizes[1] * sizes[2] * width, width, sizes[1] * width, 1};
-    const bool interleaved = may && model->numel && width && model->strides[1] < model->strides[2];
-    return gs_empty_strided(model->dtype, 4, shape, interleaved ? strides : NULL);
+    const bool interleaved =
+        may && model->numel && width && model->strides[3] == 1 && model->strides[1] < model->strides[2];
+    return gs_declare_strided(results, model->dtype, 4, shape, interleaved ? strides : NULL);
 }
 
 static bool check(GsTensor *const *t, double dropout) {
@@ -38,24 +39,34 @@ static bool check(GsTensor *const *t, double dropout) {
     if (t[MASK] && (t[MASK]->sizes[3] != keys || !gs_expands_to(3, t[MASK]->sizes, 3, q)))
         return GS_REFUSE(PyExc_RuntimeError, "the mask's shape %s must broadcast to the scores'",
                          gs_shape_text(t[MASK]).text);
-    if (!(dropout >= 0 && dropout <= 1))
-        return GS_REFUSE(PyExc_RuntimeError, "the dropout probability has to be between 0 and 1");
-    return !t[STREAMS] || gs_check_streams(t[STREAMS], q[0] * q[1]);
+    return (dropout >= 0 && dropout <= 1) ||
+           GS_REFUSE(PyExc_RuntimeError, "the dropout probability has to be between 0 and 1");
 }
 
-static GsValue attend(const GsValue *arguments, const GsTensor *grad) {
-    GsTensor *t[INPUTS] = {NULL}, *made[3] = {NULL};
+static bool declare(const GsValue *arguments, GsResults *results, GsTensor *grad) {
+    GsTensor *t[INPUTS];
+    const double dropout = arguments[5].real;
+    for (int i = 0; i < INPUTS; i++)
+        t[i] = i == GRAD ? grad : gs_tensor_of(arguments[i]);
+    bool ok = check(t, dropout);
+    /* Programs view the result, so it is contiguous wherever PyTorch's is. */
+    if (ok && !grad)
+        return declare_heads(results, t[QUERY], t[VALUE]->sizes[3],
+                             !dropout && t[VALUE]->sizes[3] == t[QUERY]->sizes[3]);
+    for (int i = QUERY; ok && i <= VALUE; i++)
+        ok = declare_heads(results, t[i], t[i]->sizes[3], true);
+    return ok;
+}
+
+static bool attend(const GsValue *arguments, GsTensor *const *made, GsTensor *grad) {
+    GsTensor *t[INPUTS] = {NULL};
     const double dropout = arguments[5].real;
     bool ok = true;
     for (int i = 0; ok && i < INPUTS; i++) {
-        const GsTensor *given = i == GRAD ? grad : gs_tensor_of(arguments[i]);
-        ok = !given || (t[i] = i == STREAMS ? gs_pack(given, GS_UINT8) : hold_rows(given));
+        GsTensor *given = i == GRAD ? grad : gs_tensor_of(arguments[i]);
+        ok = !given || (t[i] = i == STREAMS ? gs_pack(given, GS_UINT8) : with_dense_rows(given));
     }
-    ok = ok && check(t, dropout);
-    /* Programs view the result, so it is contiguous wherever PyTorch's is. */
-    const bool may_interleave = grad || (ok && !dropout && t[VALUE]->sizes[3] == t[QUERY]->sizes[3]);
-    for (int i = 0; ok && i < (grad ? 3 : 1); i++)
-        ok = (made[i] = new_heads(t[i], t[grad ? i : VALUE]->sizes[3], may_interleave)) != NULL;
+    ok = ok && (!t[STREAMS] || gs_check_streams(t[STREAMS], t[QUERY]->sizes[0] * t[QUERY]->sizes[1]));
     if (ok) {
         const int64_t *q = t[QUERY]->sizes;
         const GsAttention attention = {.element_size = gs_itemsize(t[QUERY]->dtype),
@@ -71,8 +82,8 @@ static GsValue attend(const GsValue *arguments, const GsTensor *grad) {
                                        .mask = heads_of(t[MASK]),
                                        .output = heads_of(grad ? t[GRAD] : made[0]),
                                        .query_grad = heads_of(grad ? made[QUERY] : NULL),
-                                       .key_grad = heads_of(made[KEY]),
-                                       .value_grad = heads_of(made[VALUE]),
+                                       .key_grad = heads_of(grad ? made[KEY] : NULL),
+                                       .value_grad = heads_of(grad ? made[VALUE] : NULL),
                                        .scale = arguments[7].real,
                                        .kept = 1 - dropout,
                                        .causal = arguments[6].integer,
@@ -85,8 +96,13 @@ static GsValue attend(const GsValue *arguments, const GsTensor *grad) {
     }
     for (int i = 0; i < INPUTS; i++)
         gs_let_go(t[i]);
-    return grad ? gs_results(ok, 3, made) : gs_result(ok, made[0]);
+    return ok;
 }
 
-GS_KERNEL(attention) { return attend(arguments, NULL); }
-GS_KERNEL(attention_gradients) { return attend(arguments + 1, arguments[0].tensor); }
+GS_SHAPE(attention_shape) { return declare(arguments, results, NULL); }
+GS_RUN(attention) { return attend(arguments, results, NULL); }
+GS_KERNEL(attention, attention_shape, attention, GS_C_REALS);
+
+GS_SHAPE(gradients_shape) { return declare(arguments + 1, results, arguments[0].tensor); }
+GS_RUN(gradients) { return attend(arguments + 1, results, arguments[0].tensor); }
+GS_KERNEL(attention_gradients, gradients_shape, gradients, GS_C_REALS);

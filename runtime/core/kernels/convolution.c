@@ -1,10 +1,10 @@
 /* Convolution in one to three dimensions. It is bilinear, so with its two adjoints it is closed under differentiation.
  * Each of the three takes two of the input, the weight and the output, and makes the third. */
-#include "kernels/operands.h"
+#include "kernels/kernels.h"
 
 #include "machine/convolution.h"
 
-enum { INPUT, WEIGHT, OUTPUT };
+enum { INPUT, WEIGHT, OUTPUT, BIAS };
 enum { STRIDE, PADDING, DILATION, GROUPS };
 
 static bool check_options(const GsValue *options, int dims, const char *const *names, int count) {
@@ -51,7 +51,7 @@ static bool infer_output(GsShape *output, GsValue input, GsValue weight, const G
     return true;
 }
 
-GS_KERNEL(convolved_sizes) {
+GS_ANSWER(convolved_sizes) {
     GsShape shape;
     return infer_output(&shape, arguments[0], arguments[1], arguments + 2) ? gs_new_ints(shape.sizes, shape.ndim)
                                                                            : gs_failure();
@@ -76,10 +76,8 @@ static GsConvolution describe(GsTensor *const *t, const GsValue *options) {
 }
 
 static bool compute(GsTensor *const *t, int made, const GsTensor *bias, const GsValue *options) {
-    if (!t[INPUT]->numel || !t[WEIGHT]->numel || !t[OUTPUT]->numel) {
-        gs_fill(t[made], gs_int(0));
-        return true;
-    }
+    if (!t[INPUT]->numel || !t[WEIGHT]->numel || !t[OUTPUT]->numel)
+        return gs_fill(t[made], gs_int(0));
     const GsConvolution c = describe(t, options);
     char *input = t[INPUT]->data, *weight = t[WEIGHT]->data, *output = t[OUTPUT]->data;
     PyThreadState *state = gs_unlock(t[INPUT]->numel + t[WEIGHT]->numel + t[OUTPUT]->numel);
@@ -91,43 +89,46 @@ static bool compute(GsTensor *const *t, int made, const GsTensor *bias, const Gs
 }
 
 /* `given` has a value for the input, the weight, the output and the bias. The one to be made is its sizes, or None. */
-static GsValue convolve(const GsValue *given, int made, const GsValue *options) {
-    enum { BIAS = 3 };
-    GsTensor *t[4] = {NULL};
-    GsValue sizes[4];
-    GsShape output;
+static bool declare(GsResults *results, const GsValue *given, int made, const GsValue *options) {
     const GsDtype dtype = given[made == INPUT ? OUTPUT : INPUT].tensor->dtype;
-    bool ok = true;
-    for (int i = 0; ok && i < 4; i++) {
-        if (given[i].kind == GS_TENSOR)
-            ok = given[i].tensor->dtype == dtype
-                     ? (t[i] = gs_hold(given[i].tensor, dtype)) != NULL
-                     : GS_REFUSE(PyExc_RuntimeError, "the input, the weight and the bias must have the same dtype");
-        sizes[i] = t[i] ? gs_lend_ints(t[i]->sizes, t[i]->ndim) : given[i];
+    GsValue sizes[BIAS + 1];
+    GsShape output;
+    for (int i = 0; i <= BIAS; i++) {
+        const GsTensor *tensor = gs_tensor_of(given[i]);
+        if (tensor && tensor->dtype != dtype)
+            return GS_REFUSE(PyExc_RuntimeError, "the input, the weight and the bias must have the same dtype");
+        sizes[i] = tensor ? gs_lend_ints(tensor->sizes, tensor->ndim) : given[i];
     }
-    ok = ok && infer_output(&output, sizes[INPUT], sizes[WEIGHT], options);
-    if (ok && t[BIAS] && !gs_has_shape(t[BIAS], 1, &output.sizes[1]))
-        ok = GS_REFUSE(PyExc_RuntimeError, "the bias must have one element for each of the %lld output channels",
-                       (long long)output.sizes[1]);
-    if (ok && made == OUTPUT)
-        sizes[OUTPUT] = gs_lend_ints(output.sizes, output.ndim);
-    else if (ok && !gs_has_shape(t[OUTPUT], output.ndim, output.sizes))
-        ok = GS_REFUSE(PyExc_RuntimeError, "expected a tensor of shape %s, but got %s",
-                       gs_show_shape(output.sizes, output.ndim).text, gs_shape_text(t[OUTPUT]).text);
-    ok = ok && (t[made] = gs_empty(dtype, sizes[made].count, sizes[made].integers)) &&
-         compute(t, made, t[BIAS], options);
-    for (int i = 0; i < 4; i++)
-        if (i != made)
-            gs_let_go(t[i]);
-    return gs_result(ok, t[made]);
+    if (!infer_output(&output, sizes[INPUT], sizes[WEIGHT], options))
+        return false;
+    if (given[BIAS].kind == GS_TENSOR && !gs_has_shape(given[BIAS].tensor, 1, &output.sizes[1]))
+        return GS_REFUSE(PyExc_RuntimeError, "the bias must have one element for each of the %lld output channels",
+                         (long long)output.sizes[1]);
+    if (made == OUTPUT)
+        return gs_declare(results, dtype, output.ndim, output.sizes);
+    if (!gs_has_shape(given[OUTPUT].tensor, output.ndim, output.sizes))
+        return GS_REFUSE(PyExc_RuntimeError, "expected a tensor of shape %s, but got %s",
+                         gs_show_shape(output.sizes, output.ndim).text, gs_shape_text(given[OUTPUT].tensor).text);
+    return gs_declare(results, dtype, sizes[made].count, sizes[made].integers);
 }
 
-GS_KERNEL(convolution) {
-    return convolve((GsValue[]){arguments[0], arguments[1], gs_none(), arguments[2]}, OUTPUT, arguments + 3);
+static bool convolve(GsTensor *result, const GsValue *given, int made, const GsValue *options) {
+    GsTensor *t[BIAS + 1] = {NULL};
+    bool ok = true;
+    for (int i = 0; ok && i <= BIAS; i++)
+        if (i == made || given[i].kind == GS_TENSOR)
+            ok = (t[i] = i == made ? gs_retain(result) : gs_contiguous(given[i].tensor, result->dtype)) != NULL;
+    ok = ok && compute(t, made, t[BIAS], options);
+    for (int i = 0; i <= BIAS; i++)
+        gs_let_go(t[i]);
+    return ok;
 }
-GS_KERNEL(convolution_input) {
-    return convolve((GsValue[]){arguments[2], arguments[1], arguments[0], gs_none()}, INPUT, arguments + 3);
-}
-GS_KERNEL(convolution_weight) {
-    return convolve((GsValue[]){arguments[0], arguments[2], arguments[1], gs_none()}, WEIGHT, arguments + 3);
-}
+
+#define CONVOLUTION(name, made, ...)                                                                                   \
+    GS_SHAPE(name##_shape) { return declare(results, (GsValue[]){__VA_ARGS__}, made, arguments + 3); }                 \
+    GS_RUN(name) { return convolve(results[0], (GsValue[]){__VA_ARGS__}, made, arguments + 3); }                       \
+    GS_KERNEL(name, name##_shape, name, GS_C_REALS)
+
+CONVOLUTION(convolution, OUTPUT, arguments[0], arguments[1], gs_none(), arguments[2]);
+CONVOLUTION(convolution_input, INPUT, arguments[2], arguments[1], arguments[0], gs_none());
+CONVOLUTION(convolution_weight, WEIGHT, arguments[0], arguments[2], arguments[1], gs_none());

@@ -1,46 +1,69 @@
 /* Copies, fills and concatenation. */
 #include "kernels/kernels.h"
 
-GS_KERNEL(detach) { return gs_own(gs_detach(arguments[0].tensor)); }
-GS_KERNEL(clone) { return gs_own(gs_clone(arguments[0].tensor, arguments[0].tensor->dtype)); }
-GS_KERNEL(pack) { return gs_own(gs_pack(arguments[0].tensor, arguments[0].tensor->dtype)); }
+GS_ANSWER(detach) { return gs_own(gs_detach(arguments[0].tensor)); }
 
-GS_KERNEL(to_copy) {
-    const bool on_cuda = arguments[2].kind == GS_FLAG ? arguments[2].integer : gs_on_cuda(arguments[0].tensor);
-    if (on_cuda && !gs_cuda_started)
-        return gs_fail(PyExc_RuntimeError, "CUDA has not been started");
-    return gs_own(gs_clone_to(on_cuda, arguments[0].tensor, arguments[1].integer));
-}
+GS_RUN(copy_first) { return gs_copy(results[0], arguments[0].tensor); }
 
-GS_KERNEL(copy) {
-    GsTensor *self = arguments[0].tensor;
-    const GsTensor *source = arguments[1].tensor;
-    if (!gs_expands_to(source->ndim, source->sizes, self->ndim, self->sizes))
-        return gs_fail(PyExc_RuntimeError, "the source's shape %s must match, or broadcast to, the target's shape %s",
-                       gs_shape_text(source).text, gs_shape_text(self).text);
-    return gs_copy(self, source) ? gs_keep(arguments[0]) : gs_failure();
-}
+GS_SHAPE(clone_shape) { return gs_declare_like(results, arguments[0].tensor, arguments[0].tensor->dtype); }
+GS_KERNEL(clone, clone_shape, copy_first, GS_ANY_DTYPE);
 
-GS_KERNEL(fill) {
-    GsTensor *self = arguments[0].tensor;
-    return gs_check_fits(arguments[1], self->dtype) && gs_fill(self, arguments[1]) ? gs_keep(arguments[0])
-                                                                                   : gs_failure();
-}
-
-GS_KERNEL(unslice) {
+GS_SHAPE(pack_shape) {
     const GsTensor *self = arguments[0].tensor;
-    GsTensor *result = gs_zeros(self->dtype, arguments[1].count, arguments[1].integers);
-    if (!result)
-        return gs_failure();
-    const GsValue place =
-        gs_kernel_slice((const GsValue[]){gs_lend(result), arguments[2], arguments[3], arguments[4], arguments[5]});
-    const GsValue written = gs_failed(place) ? place : gs_kernel_copy((const GsValue[]){place, arguments[0]});
-    gs_drop(place);
-    gs_drop(written);
-    if (gs_failed(written))
-        GS_REPLACE(result, NULL);
-    return gs_own(result);
+    return gs_declare(results, self->dtype, self->ndim, self->sizes);
 }
+GS_KERNEL(pack, pack_shape, copy_first, GS_ANY_DTYPE);
+
+GS_SHAPE(to_copy_shape) {
+    const GsTensor *self = arguments[0].tensor;
+    const int64_t device = arguments[2].kind == GS_INT ? arguments[2].integer : gs_device_of(self);
+    if (device < 0 || device >= GS_DEVICES || (device == GS_CUDA && !gs_cuda_started))
+        return GS_REFUSE(PyExc_RuntimeError, "there is no such device, or CUDA has not been started");
+    results->device = device;
+    return gs_check_movable(self, device) && gs_declare_like(results, self, arguments[1].integer);
+}
+GS_KERNEL(to_copy, to_copy_shape, copy_first, GS_ANY_DTYPE);
+
+static bool check_source(const GsTensor *target, const GsTensor *source) {
+    return gs_expands_to(source->ndim, source->sizes, target->ndim, target->sizes) ||
+           GS_REFUSE(PyExc_RuntimeError, "the source's shape %s must match, or broadcast to, the target's shape %s",
+                     gs_shape_text(source).text, gs_shape_text(target).text);
+}
+
+GS_SHAPE(copy_shape) {
+    GsTensor *self = arguments[0].tensor;
+    return check_source(self, arguments[1].tensor) && gs_check_movable(arguments[1].tensor, gs_device_of(self)) &&
+           gs_declare_written(results, self);
+}
+GS_RUN(copy) { return gs_copy(results[0], arguments[1].tensor); }
+GS_KERNEL(copy, copy_shape, copy, GS_ANY_DTYPE);
+
+GS_SHAPE(fill_shape) {
+    return gs_check_fits(arguments[1], arguments[0].tensor->dtype) && gs_declare_written(results, arguments[0].tensor);
+}
+GS_RUN(fill) { return gs_fill(results[0], arguments[1]); }
+GS_KERNEL(fill, fill_shape, fill, GS_ANY_DTYPE);
+
+/* The slice of the result that the input goes to. Returns a new reference. */
+static GsTensor *place_in(const GsTensor *result, const GsValue *arguments) {
+    extern const GsNative gs_kernel_slice;
+    return gs_tensor_of(gs_kernel_slice.answer(
+        (const GsValue[]){gs_lend(result), arguments[2], arguments[3], arguments[4], arguments[5]}));
+}
+GS_SHAPE(unslice_shape) {
+    const bool declared = gs_declare(results, arguments[0].tensor->dtype, arguments[1].count, arguments[1].integers);
+    GsTensor *place = declared ? place_in(results->tensors[0], arguments) : NULL;
+    const bool ok = place && check_source(place, arguments[0].tensor);
+    gs_let_go(place);
+    return ok;
+}
+GS_RUN(unslice) {
+    GsTensor *place = place_in(results[0], arguments);
+    const bool ok = place && gs_fill(results[0], gs_int(0)) && gs_copy(place, arguments[0].tensor);
+    gs_let_go(place);
+    return ok;
+}
+GS_KERNEL(unslice, unslice_shape, unslice, GS_ANY_DTYPE);
 
 /* PyTorch lets a tensor of shape [0] join any others. */
 static bool is_placeholder(const GsTensor *tensor) { return tensor->ndim == 1 && tensor->numel == 0; }
@@ -87,25 +110,36 @@ static bool plan_join(GsValue list, int64_t *dim, bool stack, GsShape *shape, Gs
     return true;
 }
 
-static GsValue join(GsValue list, int64_t dim, bool stack) {
+static bool declare_join(const GsValue *arguments, GsResults *results, bool stack) {
     GsShape shape;
     GsDtype dtype;
-    GsTensor *result = plan_join(list, &dim, stack, &shape, &dtype) ? gs_empty(dtype, shape.ndim, shape.sizes) : NULL;
+    int64_t dim = arguments[1].integer;
+    return plan_join(arguments[0], &dim, stack, &shape, &dtype) && gs_declare(results, dtype, shape.ndim, shape.sizes);
+}
+
+static bool join(const GsValue *arguments, const GsTensor *result, bool stack) {
+    const GsValue list = arguments[0];
+    const int dim = gs_checked_dim(arguments[1], result->ndim);
     int64_t strides[GS_MAX_DIMS], position = 0;
-    for (int d = 0; result && d < shape.ndim - stack; d++)
+    bool ok = true;
+    for (int d = 0; d < result->ndim - stack; d++)
         strides[d] = result->strides[stack && d >= dim ? d + 1 : d];
-    for (int i = 0; result && i < list.count; i++) {
+    for (int i = 0; ok && i < list.count; i++) {
         const GsTensor *tensor = list.tensors[i];
         if (!tensor->numel)
             continue;
         GsTensor *place = gs_restride(result, tensor->ndim, tensor->sizes, strides, position * result->strides[dim]);
         position += stack ? 1 : tensor->sizes[dim];
-        if (!place || !gs_copy(place, tensor))
-            GS_REPLACE(result, NULL);
+        ok = place && gs_copy(place, tensor);
         gs_let_go(place);
     }
-    return gs_own(result);
+    return ok;
 }
 
-GS_KERNEL(cat) { return join(arguments[0], arguments[1].integer, false); }
-GS_KERNEL(stack) { return join(arguments[0], arguments[1].integer, true); }
+GS_SHAPE(cat_shape) { return declare_join(arguments, results, false); }
+GS_RUN(cat) { return join(arguments, results[0], false); }
+GS_KERNEL(cat, cat_shape, cat, GS_ANY_DTYPE);
+
+GS_SHAPE(stack_shape) { return declare_join(arguments, results, true); }
+GS_RUN(stack) { return join(arguments, results[0], true); }
+GS_KERNEL(stack, stack_shape, stack, GS_ANY_DTYPE);

@@ -1,7 +1,7 @@
 /* Views that step through two dimensions at once, or through one dimension twice. */
 #include "kernels/kernels.h"
 
-GS_KERNEL(diagonal) {
+GS_ANSWER(diagonal) {
     const GsTensor *self = arguments[0].tensor;
     int64_t offset = arguments[1].integer, rows = arguments[2].integer, columns = arguments[3].integer;
     if (!gs_wrap_dim(&rows, self->ndim) || !gs_wrap_dim(&columns, self->ndim))
@@ -24,7 +24,7 @@ GS_KERNEL(diagonal) {
     return gs_own(gs_restride(self, ndim + 1, sizes, strides, start));
 }
 
-GS_KERNEL(unfold) {
+GS_ANSWER(unfold) {
     const GsTensor *self = arguments[0].tensor;
     int64_t dim = arguments[1].integer, sizes[GS_MAX_DIMS], strides[GS_MAX_DIMS];
     const int64_t size = arguments[2].integer, step = arguments[3].integer;

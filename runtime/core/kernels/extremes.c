@@ -92,43 +92,48 @@ INLINE void search_part(bool largest, const Search *search, int64_t task) {
 DEFINE_TASK(run_task, )
 DEFINE_TASK(run_task_avx2, GS_WITH_AVX2)
 
-static GsValue find(const GsValue *arguments, bool largest) {
-    GsTensor *self = arguments[0].tensor;
+GS_SHAPE(search_shape) {
+    const GsTensor *self = arguments[0].tensor;
     int64_t dim = arguments[1].integer;
-    const bool keepdim = arguments[2].integer;
     if (!gs_wrap_dim(&dim, self->ndim))
-        return gs_failure();
-    Search search = {.dtype = self->dtype, .length = self->ndim ? self->sizes[dim] : 1, .inner = 1, .largest = largest};
-    if (search.length == 0)
-        return gs_fail(PyExc_IndexError,
-                       "the reduction dim %lld has size zero, so it has no largest or smallest element",
-                       (long long)dim);
+        return false;
+    if (self->ndim && self->sizes[dim] == 0)
+        return GS_REFUSE(PyExc_IndexError,
+                         "the reduction dim %lld has size zero, so it has no largest or smallest element",
+                         (long long)dim);
     GsShape shape;
     shape.ndim = 0;
-    for (int d = 0; d < self->ndim; d++) {
-        search.inner *= d > dim ? self->sizes[d] : 1;
-        if (d != dim || keepdim)
+    for (int d = 0; d < self->ndim; d++)
+        if (d != dim || arguments[2].integer)
             shape.sizes[shape.ndim++] = d == dim ? 1 : self->sizes[d];
-    }
-    GsTensor *input = gs_contiguous(self, self->dtype);
-    const GsValue results = input ? gs_new_list(GS_TENSORS, 2) : gs_failure();
-    const bool ok = !gs_failed(results) && (results.tensors[0] = gs_empty(search.dtype, shape.ndim, shape.sizes)) &&
-                    (results.tensors[1] = gs_empty(GS_INT64, shape.ndim, shape.sizes));
-    if (ok) {
-        search.data = input->data;
-        search.values = results.tensors[0]->data;
-        search.indices = (int64_t *)results.tensors[1]->data;
-        search.count = results.tensors[0]->numel;
-        search.per_task = gs_max(gs_min(search.inner, MOST_COLUMNS), GS_TASK_ELEMENTS / search.length);
-        PyThreadState *state = gs_unlock(input->numel);
-        gs_parallel_for(gs_blocks(search.count, search.per_task), gs_isa() ? run_task_avx2 : run_task, &search);
-        gs_relock(state);
-    } else {
-        gs_drop(results);
-    }
-    gs_let_go(input);
-    return ok ? results : gs_failure();
+    return gs_declare(results, self->dtype, shape.ndim, shape.sizes) &&
+           gs_declare(results, GS_INT64, shape.ndim, shape.sizes);
 }
 
-GS_KERNEL(max_along) { return find(arguments, true); }
-GS_KERNEL(min_along) { return find(arguments, false); }
+static bool find(const GsValue *arguments, GsTensor *const *results, bool largest) {
+    GsTensor *input = gs_contiguous(arguments[0].tensor, results[0]->dtype);
+    if (!input)
+        return false;
+    const GsLanes lanes = gs_lanes(input, gs_checked_dim(arguments[1], input->ndim));
+    Search search = {.data = input->data,
+                     .dtype = input->dtype,
+                     .length = lanes.length,
+                     .inner = lanes.inner,
+                     .count = results[0]->numel,
+                     .per_task = gs_max(gs_min(lanes.inner, MOST_COLUMNS), GS_TASK_ELEMENTS / lanes.length),
+                     .largest = largest,
+                     .values = results[0]->data,
+                     .indices = (int64_t *)results[1]->data};
+    PyThreadState *state = gs_unlock(input->numel);
+    if (search.count)
+        gs_parallel_for(gs_blocks(search.count, search.per_task), gs_isa() ? run_task_avx2 : run_task, &search);
+    gs_relock(state);
+    gs_let_go(input);
+    return true;
+}
+
+GS_RUN(find_largest) { return find(arguments, results, true); }
+GS_KERNEL(max_along, search_shape, find_largest, GS_C_TYPES);
+
+GS_RUN(find_smallest) { return find(arguments, results, false); }
+GS_KERNEL(min_along, search_shape, find_smallest, GS_C_TYPES);

@@ -5,22 +5,22 @@
 
 #include "cuda/tensors.h"
 
-GS_KERNEL(empty) {
-    return gs_own(gs_empty(gs_dtype_or(arguments[1], gs_default_dtype), arguments[0].count, arguments[0].integers));
+GS_SHAPE(empty_shape) {
+    return gs_declare(results, gs_dtype_or(arguments[1], gs_default_dtype), arguments[0].count, arguments[0].integers);
 }
+GS_KERNEL(empty, empty_shape, NULL, GS_ANY_DTYPE);
 
-GS_KERNEL(empty_like) {
-    return gs_own(gs_empty_like(arguments[0].tensor, gs_dtype_or(arguments[1], arguments[0].tensor->dtype)));
+GS_SHAPE(empty_like_shape) {
+    return gs_declare_like(results, arguments[0].tensor, gs_dtype_or(arguments[1], arguments[0].tensor->dtype));
 }
+GS_KERNEL(empty_like, empty_like_shape, NULL, GS_ANY_DTYPE);
 
-GS_KERNEL(full) {
+GS_SHAPE(full_shape) {
     const GsDtype dtype = gs_dtype_or(arguments[2], gs_result_type(&arguments[1], 1));
-    GsTensor *tensor =
-        gs_check_fits(arguments[1], dtype) ? gs_empty(dtype, arguments[0].count, arguments[0].integers) : NULL;
-    if (tensor && !gs_fill(tensor, arguments[1]))
-        GS_REPLACE(tensor, NULL);
-    return gs_own(tensor);
+    return gs_check_fits(arguments[1], dtype) && gs_declare(results, dtype, arguments[0].count, arguments[0].integers);
 }
+GS_RUN(full) { return gs_fill(results[0], arguments[1]); }
+GS_KERNEL(full, full_shape, full, GS_ANY_DTYPE);
 
 /* Returns -1 if there are more than an int64 can count. */
 static int64_t count_steps(GsValue start, GsValue end, GsValue step, bool whole) {
@@ -66,65 +66,66 @@ static bool write_progression(GsTensor *tensor, int64_t at, int64_t count, GsVal
 
 static GsValue truncated(GsValue number) { return number.kind == GS_FLOAT ? gs_int((int64_t)number.real) : number; }
 
-GS_KERNEL(arange) {
-    GsValue start = arguments[0], end = arguments[1], step = arguments[2];
+static GsValue bound_for(GsDtype dtype, GsValue number) { return gs_is_floating(dtype) ? number : truncated(number); }
+
+GS_SHAPE(arange_shape) {
+    const GsValue start = arguments[0], end = arguments[1], step = arguments[2];
     const bool whole = start.kind != GS_FLOAT && end.kind != GS_FLOAT && step.kind != GS_FLOAT;
     const GsDtype dtype = gs_dtype_or(arguments[3], whole ? GS_INT64 : gs_default_dtype);
-    if (dtype == GS_BOOL)
-        return gs_fail(PyExc_NotImplementedError, "not implemented for bool");
+    if (!gs_check_dtype(dtype, GS_NOT_BOOL))
+        return false;
     if (!isfinite(gs_real(start)) || !isfinite(gs_real(end)))
-        return gs_fail(PyExc_RuntimeError, "unsupported range: %g -> %g", gs_real(start), gs_real(end));
+        return GS_REFUSE(PyExc_RuntimeError, "unsupported range: %g -> %g", gs_real(start), gs_real(end));
     if (dtype == GS_INT64 && !whole) { /* PyTorch counts the steps after truncating, for this dtype alone */
         if (!gs_check_fits(start, dtype) || !gs_check_fits(end, dtype) || !gs_check_fits(step, dtype))
-            return gs_failure();
+            return false;
         if (gs_real(step) != 0 && truncated(step).integer == 0)
-            return gs_fail(PyExc_ValueError, "step must be nonzero, and %g is 0 as an int64", gs_real(step));
-        return gs_kernel_arange((const GsValue[]){truncated(start), truncated(end), truncated(step), arguments[3]});
+            return GS_REFUSE(PyExc_ValueError, "step must be nonzero, and %g is 0 as an int64", gs_real(step));
+        return arange_shape((const GsValue[]){truncated(start), truncated(end), truncated(step), arguments[3]},
+                            results);
     }
     if (!(gs_real(step) > 0 || gs_real(step) < 0))
-        return gs_fail(PyExc_RuntimeError, "step must be nonzero");
+        return GS_REFUSE(PyExc_RuntimeError, "step must be nonzero");
     const int direction = whole ? (end.integer > start.integer) - (end.integer < start.integer)
                                 : (gs_real(end) > gs_real(start)) - (gs_real(end) < gs_real(start));
     if (direction * gs_real(step) < 0)
-        return gs_fail(PyExc_RuntimeError, "the upper bound and lower bound are inconsistent with the step's sign");
+        return GS_REFUSE(PyExc_RuntimeError, "the upper bound and lower bound are inconsistent with the step's sign");
     const int64_t count = count_steps(start, end, step, whole);
-    GsTensor *tensor =
-        count < 0 ? GS_FAIL_NULL(PyExc_RuntimeError, "the range has too many elements") : gs_empty(dtype, 1, &count);
-    const bool real = gs_is_floating(dtype);
-    if (tensor &&
-        !write_progression(tensor, 0, count, real ? start : truncated(start), real ? step : truncated(step), 0))
-        GS_REPLACE(tensor, NULL);
-    return gs_own(tensor);
+    return count < 0 ? GS_REFUSE(PyExc_RuntimeError, "the range has too many elements")
+                     : gs_declare(results, dtype, 1, &count);
 }
+GS_RUN(arange) {
+    GsTensor *result = results[0];
+    return write_progression(result, 0, result->numel, bound_for(result->dtype, arguments[0]),
+                             bound_for(result->dtype, arguments[2]), 0);
+}
+GS_KERNEL(arange, arange_shape, arange, GS_NOT_BOOL);
 
-/* Each half is counted from its own end, so that both ends are exact. */
-GS_KERNEL(linspace) {
-    const int64_t count = arguments[2].integer;
+GS_SHAPE(linspace_shape) {
     const GsDtype dtype = gs_dtype_or(arguments[3], gs_default_dtype);
-    if (dtype == GS_BOOL)
-        return gs_fail(PyExc_NotImplementedError, "not implemented for bool");
-    const bool fits = gs_check_fits(arguments[0], dtype) && gs_check_fits(arguments[1], dtype);
-    GsTensor *tensor = fits ? gs_empty(dtype, 1, &count) : NULL;
-    if (!tensor)
-        return gs_failure();
-    const bool real = gs_is_floating(tensor->dtype);
-    const GsValue start = real ? arguments[0] : truncated(arguments[0]),
-                  end = real ? arguments[1] : truncated(arguments[1]);
+    return gs_check_fits(arguments[0], dtype) && gs_check_fits(arguments[1], dtype) &&
+           gs_declare(results, dtype, 1, &arguments[2].integer);
+}
+/* Each half is counted from its own end, so that both ends are exact. */
+GS_RUN(linspace) {
+    GsTensor *result = results[0];
+    const int64_t count = result->numel, half = count == 1 ? 1 : count / 2;
+    const GsValue start = bound_for(result->dtype, arguments[0]), end = bound_for(result->dtype, arguments[1]);
     const GsValue step = gs_float(count > 1 ? (gs_real(end) - gs_real(start)) / (count - 1) : 0);
-    const int64_t half = count == 1 ? 1 : count / 2;
-    if (!write_progression(tensor, 0, half, start, step, 0) ||
-        !write_progression(tensor, half, count - half, end, step, half + 1 - count))
-        GS_REPLACE(tensor, NULL);
-    return gs_own(tensor);
+    return write_progression(result, 0, half, start, step, 0) &&
+           write_progression(result, half, count - half, end, step, half + 1 - count);
 }
+GS_KERNEL(linspace, linspace_shape, linspace, GS_NOT_BOOL);
 
-GS_KERNEL(eye) {
+GS_SHAPE(eye_shape) {
     const int64_t sizes[] = {arguments[0].integer, arguments[arguments[1].kind == GS_INT].integer};
-    GsTensor *tensor = gs_zeros(gs_dtype_or(arguments[2], gs_default_dtype), 2, sizes);
-    GsTensor *diagonal =
-        tensor ? gs_restride(tensor, 1, (int64_t[]){gs_min(sizes[0], sizes[1])}, (int64_t[]){sizes[1] + 1}, 0) : NULL;
-    if (!diagonal || !gs_fill(diagonal, gs_int(1)))
-        GS_REPLACE(tensor, NULL);
-    gs_let_go(diagonal);
-    return gs_own(tensor);
+    return gs_declare(results, gs_dtype_or(arguments[2], gs_default_dtype), 2, sizes);
 }
+GS_RUN(eye) {
+    const int64_t *sizes = results[0]->sizes, length = gs_min(sizes[0], sizes[1]);
+    GsTensor *diagonal = gs_restride(results[0], 1, &length, (int64_t[]){sizes[1] + 1}, 0);
+    const bool ok = diagonal && gs_fill(results[0], gs_int(0)) && gs_fill(diagonal, gs_int(1));
+    gs_let_go(diagonal);
+    return ok;
+}
+GS_KERNEL(eye, eye_shape, eye, GS_ANY_DTYPE);

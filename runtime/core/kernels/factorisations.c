@@ -1,7 +1,7 @@
 /* Batches of matrices through the bundled LAPACK. All work is in float64, and results are rounded once.
  *
  * A matrix that cannot be factorised is no error here: an `info` result says so, in LAPACK's terms. */
-#include "kernels/operands.h"
+#include "kernels/kernels.h"
 
 #include <math.h>
 
@@ -9,12 +9,21 @@
 
 enum { ROW_MAJOR = 101, LAPACK_OUT_OF_MEMORY = -1010, MOST_ARRAYS = 5 };
 
-/* Array 0 is a copy of the input. */
+/* One of the arrays that a routine works on: the batch's dimensions, and then `ndim` more. */
 typedef struct {
-    GsTensor *arrays[MOST_ARRAYS];
-    int array_count, rows, columns, rank;
-    int64_t count;
     GsDtype dtype;
+    int ndim;
+    int64_t rows, columns;
+    const GsTensor *source; /* what it starts as; NULL means zeros */
+    bool is_orthogonal;
+} Array;
+
+/* Array 0 is a copy of the input. */
+typedef struct Batch {
+    Array arrays[MOST_ARRAYS];
+    int array_count, rows, columns, rank;
+    int results[MOST_ARRAYS], result_count;                /* which arrays the op gives */
+    int (*step)(const struct Batch *, void *const *items); /* does one matrix, and returns LAPACK's info */
     bool ok;
     char options[2];
 } Batch;
@@ -30,66 +39,114 @@ typedef struct {
     })
 
 static Batch open_batch(const GsTensor *matrices, bool square) {
-    Batch b = {.dtype = matrices->dtype, .count = 1};
+    Batch b = {0};
     const int last = matrices->ndim - 1;
-    if (!gs_is_floating(b.dtype))
-        gs_fail(PyExc_RuntimeError, "Expected a floating point tensor as input. Got %s", gs_dtypes[b.dtype].name);
+    if (!gs_is_floating(matrices->dtype))
+        gs_fail(PyExc_RuntimeError, "Expected a floating point tensor as input. Got %s",
+                gs_dtypes[matrices->dtype].name);
     else if (last < 1 || (square && matrices->sizes[last - 1] != matrices->sizes[last]))
         gs_fail(PyExc_RuntimeError, "the input must be %smatrices, or batches of them", square ? "square " : "");
     else if ((double)gs_max(matrices->sizes[last - 1], 1) * (double)gs_max(matrices->sizes[last], 1) > INT32_MAX / 8)
         gs_fail(PyExc_RuntimeError, "the matrices are too large for LAPACK's 32-bit sizes");
     else
-        b.ok = (b.arrays[b.array_count++] = gs_pack(matrices, GS_FLOAT64)) != NULL;
+        b.ok = true;
     if (b.ok) {
-        b.rows = b.arrays[0]->sizes[last - 1];
-        b.columns = b.arrays[0]->sizes[last];
+        b.rows = matrices->sizes[last - 1];
+        b.columns = matrices->sizes[last];
         b.rank = gs_min(b.rows, b.columns);
-        b.count = gs_lanes(b.arrays[0], last - 1).outer;
+        b.arrays[b.array_count++] = (Array){GS_FLOAT64, 2, b.rows, b.columns, matrices, false};
     }
     return b;
 }
 
-/* Zeros, with the batch's dimensions and then `ndim` more. */
 static void add_array(Batch *b, GsDtype dtype, int ndim, int64_t rows, int64_t columns) {
-    if (!b->ok)
-        return;
-    GsShape shape;
-    gs_shape_of(&shape, b->arrays[0]);
-    shape.sizes[shape.ndim - 2] = rows;
-    shape.sizes[shape.ndim - 1] = columns;
-    b->ok = (b->arrays[b->array_count++] = gs_zeros(dtype, shape.ndim - 2 + ndim, shape.sizes)) != NULL;
+    b->arrays[b->array_count++] = (Array){dtype, ndim, rows, columns, NULL, false};
 }
 
 static void add_right_side(Batch *b, const GsTensor *right) {
-    if (!b->ok || !(b->ok = (right = b->arrays[b->array_count++] = gs_pack(right, GS_FLOAT64)) != NULL))
-        return;
-    const GsTensor *left = b->arrays[0];
-    b->ok = (right->ndim == left->ndim && memcmp(right->sizes, left->sizes, (left->ndim - 1) * sizeof(int64_t)) == 0 &&
-             (double)right->sizes[right->ndim - 1] * b->rows <= INT32_MAX) ||
-            GS_REFUSE(PyExc_RuntimeError, "Incompatible shapes of A and B for the equation AX = B");
+    const GsTensor *left = b->arrays[0].source;
+    b->ok = b->ok &&
+            ((right->ndim == left->ndim && memcmp(right->sizes, left->sizes, (left->ndim - 1) * sizeof(int64_t)) == 0 &&
+              (double)right->sizes[right->ndim - 1] * b->rows <= INT32_MAX) ||
+             GS_REFUSE(PyExc_RuntimeError, "Incompatible shapes of A and B for the equation AX = B"));
+    if (b->ok)
+        b->arrays[b->array_count++] = (Array){GS_FLOAT64, 2, b->rows, right->sizes[right->ndim - 1], right, false};
 }
 
-/* Runs `step` on each matrix, and returns the arrays that `results` lists. `step` returns LAPACK's info. */
-static GsValue run(Batch *b, int (*step)(const Batch *, void *const *), int count, const int *results) {
+static Batch giving(Batch b, int (*step)(const Batch *, void *const *), int count, const int *results) {
+    b.step = step;
+    b.result_count = count;
+    memcpy(b.results, results, count * sizeof *results);
+    return b;
+}
+
+static GsShape shape_of(const Batch *b, const Array *array) {
+    GsShape shape;
+    gs_shape_of(&shape, b->arrays[0].source);
+    shape.sizes[shape.ndim - 2] = array->rows;
+    shape.sizes[shape.ndim - 1] = array->columns;
+    shape.ndim += array->ndim - 2;
+    return shape;
+}
+
+static bool declare(Batch b, GsResults *results) {
+    for (int k = 0; b.ok && k < b.result_count; k++) {
+        const Array *array = &b.arrays[b.results[k]];
+        const GsShape shape = shape_of(&b, array);
+        b.ok = gs_declare(results, array->dtype == GS_FLOAT64 ? b.arrays[0].source->dtype : array->dtype, shape.ndim,
+                          shape.sizes);
+    }
+    return b.ok;
+}
+
+/* An empty matrix is never handed to LAPACK, and its orthogonal factors are identities. */
+static bool start(GsTensor *tensor, const Array *array, int rank) {
+    if (!(array->source ? gs_copy(tensor, array->source) : gs_fill(tensor, gs_int(0))))
+        return false;
+    for (int64_t i = 0; array->is_orthogonal && !rank && i * array->columns < tensor->numel; i++)
+        ((double *)tensor->data)[i * array->columns + i % array->rows] = 1;
+    return true;
+}
+
+static bool each_matrix(const Batch *b, GsTensor *const *tensors) {
+    const int64_t count = gs_lanes(tensors[0], tensors[0]->ndim - 2).outer;
     bool has_memory = true;
-    PyThreadState *state = gs_unlock(b->ok ? b->arrays[0]->numel * 8 : 0);
-    for (int64_t i = 0; b->ok && b->rank && has_memory && i < b->count; i++) {
+    PyThreadState *state = gs_unlock(tensors[0]->numel * 8);
+    for (int64_t i = 0; b->rank && has_memory && i < count; i++) {
         void *items[MOST_ARRAYS];
         for (int k = 0; k < b->array_count; k++)
-            items[k] = b->arrays[k]->data + i * (b->arrays[k]->numel / b->count) * gs_itemsize(b->arrays[k]->dtype);
-        has_memory = step(b, items) > LAPACK_OUT_OF_MEMORY;
+            items[k] = tensors[k]->data + i * (tensors[k]->numel / count) * gs_itemsize(tensors[k]->dtype);
+        has_memory = b->step(b, items) > LAPACK_OUT_OF_MEMORY;
     }
     gs_relock(state);
-    bool ok = b->ok && (has_memory || !gs_failed(gs_out_of_memory()));
-    GsTensor *made[MOST_ARRAYS] = {NULL};
-    for (int k = 0; ok && k < count; k++) {
-        GsTensor *array = b->arrays[results[k]];
-        ok = (made[k] = gs_contiguous(array, array->dtype == GS_FLOAT64 ? b->dtype : array->dtype)) != NULL;
-    }
-    for (int k = 0; k < b->array_count; k++)
-        gs_let_go(b->arrays[k]);
-    return count == 1 ? gs_result(ok, made[0]) : gs_results(ok, count, made);
+    return has_memory || !gs_failed(gs_out_of_memory());
 }
+
+static bool run(Batch b, GsTensor *const *results) {
+    GsTensor *tensors[MOST_ARRAYS] = {NULL};
+    for (int k = 0; k < b.result_count; k++)
+        if (results[k]->dtype == b.arrays[b.results[k]].dtype)
+            tensors[b.results[k]] = gs_retain(results[k]);
+    for (int k = 0; b.ok && k < b.array_count; k++) {
+        const GsShape shape = shape_of(&b, &b.arrays[k]);
+        b.ok = (tensors[k] || (tensors[k] = gs_empty(b.arrays[k].dtype, shape.ndim, shape.sizes))) &&
+               start(tensors[k], &b.arrays[k], b.rank);
+    }
+    b.ok = b.ok && each_matrix(&b, tensors);
+    for (int k = 0; b.ok && k < b.result_count; k++)
+        b.ok = gs_copy(results[k], tensors[b.results[k]]);
+    for (int k = 0; k < b.array_count; k++)
+        gs_let_go(tensors[k]);
+    return b.ok;
+}
+
+/* The body that follows describes the batch, for the shape rule and for the run alike. */
+#define FACTORISATION(name)                                                                                            \
+    static Batch plan_##name(const GsValue *arguments);                                                                \
+    GS_SHAPE(shape_##name) { return declare(plan_##name(arguments), results); }                                        \
+    GS_RUN(run_##name) { return run(plan_##name(arguments), results); }                                                \
+    GS_KERNEL(name, shape_##name, run_##name, GS_FLOATING_DTYPES);                                                     \
+    static Batch plan_##name(const GsValue *arguments)
 
 static void fill(double *values, int64_t count, double value) {
     for (int64_t i = 0; i < count; i++)
@@ -123,10 +180,10 @@ static int cholesky(const Batch *b, void *const *items) {
     return *(int32_t *)items[1] = info;
 }
 
-GS_KERNEL(cholesky) {
+FACTORISATION(cholesky) {
     Batch b = open_batch(arguments[0].tensor, true);
     add_array(&b, GS_INT32, 0, 0, 0);
-    return run(&b, cholesky, 2, (int[]){0, 1});
+    return giving(b, cholesky, 2, (int[]){0, 1});
 }
 
 static int factor_lu(const Batch *b, void *const *items) {
@@ -134,14 +191,14 @@ static int factor_lu(const Batch *b, void *const *items) {
                                          items[0], b->columns, items[1]);
 }
 
-GS_KERNEL(lu) {
+FACTORISATION(lu) {
     Batch b = open_batch(arguments[0].tensor, false);
     add_array(&b, GS_INT32, 1, b.rank, 0);
     add_array(&b, GS_INT32, 0, 0, 0);
-    return run(&b, factor_lu, 3, (int[]){0, 1, 2});
+    return giving(b, factor_lu, 3, (int[]){0, 1, 2});
 }
 
-static int right_width(const Batch *b, int array) { return b->arrays[array]->sizes[b->arrays[array]->ndim - 1]; }
+static int right_width(const Batch *b, int array) { return b->arrays[array].columns; }
 
 static int solve(const Batch *b, void *const *items) {
     const int n = b->rows, width = right_width(b, 3), info = factor_lu(b, items);
@@ -150,12 +207,12 @@ static int solve(const Batch *b, void *const *items) {
                                        width, items[0], n, items[1], items[3], width);
 }
 
-GS_KERNEL(solve) {
+FACTORISATION(solve) {
     Batch b = open_batch(arguments[0].tensor, true);
     add_array(&b, GS_INT32, 1, b.rank, 0);
     add_array(&b, GS_INT32, 0, 0, 0);
     add_right_side(&b, arguments[1].tensor);
-    return run(&b, solve, 2, (int[]){3, 2});
+    return giving(b, solve, 2, (int[]){3, 2});
 }
 
 /* BLAS's routine, because LAPACK's leaves the right side as it was when the matrix is singular. */
@@ -174,12 +231,12 @@ static int solve_triangular(const Batch *b, void *const *items) {
     return 0;
 }
 
-GS_KERNEL(solve_triangular) {
+FACTORISATION(solve_triangular) {
     Batch b = open_batch(arguments[0].tensor, true);
     add_right_side(&b, arguments[1].tensor);
     b.options[0] = arguments[2].integer;
     b.options[1] = arguments[3].integer;
-    return run(&b, solve_triangular, 1, (int[]){1});
+    return giving(b, solve_triangular, 1, (int[]){1});
 }
 
 static int qr(const Batch *b, void *const *items) {
@@ -200,23 +257,19 @@ static int qr(const Batch *b, void *const *items) {
                 : LAPACK(dorgqr, (int, int, int, int, double *, int, double *), m, width, b->rank, q, width, factors);
 }
 
-/* An empty matrix is never handed to LAPACK, and its orthogonal factors are identities. */
-static void add_identities(Batch *b, int64_t rows, int64_t columns) {
+static void add_orthogonal(Batch *b, int64_t rows, int64_t columns) {
     if (b->ok && (double)rows * (double)columns > INT32_MAX)
         b->ok = GS_REFUSE(PyExc_RuntimeError, "the factors are too large for LAPACK's 32-bit sizes");
-    add_array(b, GS_FLOAT64, 2, rows, columns);
-    const GsTensor *array = b->ok ? b->arrays[b->array_count - 1] : NULL;
-    for (int64_t i = 0; b->ok && !b->rank && array->numel && i < b->count * rows; i++)
-        ((double *)array->data)[i * columns + i % rows] = 1;
+    b->arrays[b->array_count++] = (Array){GS_FLOAT64, 2, rows, columns, NULL, true};
 }
 
-GS_KERNEL(qr) {
+FACTORISATION(qr) {
     Batch b = open_batch(arguments[0].tensor, false);
     const int64_t width = arguments[1].integer ? b.rows : b.rank;
-    add_identities(&b, b.rows, width);
+    add_orthogonal(&b, b.rows, width);
     add_array(&b, GS_FLOAT64, 2, width, b.columns);
     add_array(&b, GS_FLOAT64, 1, b.rank, 0);
-    return run(&b, qr, 2, (int[]){1, 2});
+    return giving(b, qr, 2, (int[]){1, 2});
 }
 
 static int eigh(const Batch *b, void *const *items) {
@@ -228,12 +281,12 @@ static int eigh(const Batch *b, void *const *items) {
                                                b->options[0] ? 'V' : 'N', 'L', n, items[0], n, items[1]);
 }
 
-GS_KERNEL(eigh) {
+FACTORISATION(eigh) {
     Batch b = open_batch(arguments[0].tensor, true);
     add_array(&b, GS_FLOAT64, 1, b.rank, 0);
     add_array(&b, GS_INT32, 0, 0, 0);
     b.options[0] = arguments[1].integer;
-    return run(&b, eigh, 3, (int[]){1, 0, 2});
+    return giving(b, eigh, 3, (int[]){1, 0, 2});
 }
 
 static int svd(const Batch *b, void *const *items) {
@@ -246,13 +299,13 @@ static int svd(const Batch *b, void *const *items) {
                             items[3], n);
 }
 
-GS_KERNEL(svd) {
+FACTORISATION(svd) {
     Batch b = open_batch(arguments[0].tensor, false);
     const bool full = arguments[1].integer, has_vectors = arguments[2].integer;
-    add_identities(&b, b.rows, has_vectors * (full ? b.rows : b.rank));
+    add_orthogonal(&b, b.rows, has_vectors * (full ? b.rows : b.rank));
     add_array(&b, GS_FLOAT64, 1, b.rank, 0);
-    add_identities(&b, has_vectors * (full ? b.columns : b.rank), b.columns);
+    add_orthogonal(&b, has_vectors * (full ? b.columns : b.rank), b.columns);
     add_array(&b, GS_INT32, 0, 0, 0);
     b.options[0] = !has_vectors ? 'N' : full ? 'A' : 'S';
-    return run(&b, svd, 4, (int[]){1, 2, 3, 4});
+    return giving(b, svd, 4, (int[]){1, 2, 3, 4});
 }

@@ -1,6 +1,6 @@
 /* Reads and writes along one dimension, at the places that an index tensor names. Every other coordinate of an element
  * is that of its index, so lanes along the dimension never meet, and threads that share them out never collide. */
-#include "kernels/operands.h"
+#include "kernels/kernels.h"
 
 #include <stdatomic.h>
 
@@ -180,38 +180,45 @@ static bool check_covers(const GsTensor *tensor, const GsTensor *index, int exce
     return true;
 }
 
-static bool check(const GsTensor *table, int64_t *dim, const GsTensor *index) {
-    if (!gs_wrap_dim(dim, table->ndim))
+static bool check(const GsTensor *table, int64_t dim, const GsTensor *index) {
+    if (!gs_wrap_dim(&dim, table->ndim))
         return false;
     if (index->numel && index->dtype != GS_INT64 && index->dtype != GS_INT32)
         return GS_REFUSE(PyExc_RuntimeError, "Expected dtype int32 or int64 for the index");
-    return !index->numel || check_covers(table, index, *dim, "the input");
+    return !index->numel || check_covers(table, index, dim, "the input");
 }
 
-GS_KERNEL(gather) {
-    GsTensor *t[] = {arguments[0].tensor, arguments[2].tensor, NULL};
-    int64_t dim = arguments[1].integer;
-    const bool ok = check(t[TABLE], &dim, t[INDEX]) &&
-                    (t[VALUES] = gs_empty(t[TABLE]->dtype, t[INDEX]->ndim, t[INDEX]->sizes)) &&
-                    transfer(t, dim, READ, arguments[3].integer);
-    return gs_result(ok, t[VALUES]);
+GS_SHAPE(gather_shape) {
+    const GsTensor *table = arguments[0].tensor, *index = arguments[2].tensor;
+    return check(table, arguments[1].integer, index) && gs_declare(results, table->dtype, index->ndim, index->sizes);
 }
+GS_RUN(gather) {
+    GsTensor *t[] = {arguments[0].tensor, arguments[2].tensor, results[0]};
+    return transfer(t, gs_checked_dim(arguments[1], t[TABLE]->ndim), READ, arguments[3].integer);
+}
+GS_KERNEL(gather, gather_shape, gather, GS_C_TYPES);
 
-static GsTensor *apart_from(const GsTensor *target, const GsTensor *source) {
+static GsTensor *apart_from(const GsTensor *target, GsTensor *source) {
     return source->data == target->data || gs_clobbers(target, source) ? gs_clone(source, source->dtype)
-                                                                       : gs_detach(source);
+                                                                       : gs_retain(source);
 }
 
-GS_KERNEL(scatter) {
-    GsTensor *t[] = {gs_detach(arguments[0].tensor), NULL, NULL};
-    int64_t dim = arguments[1].integer;
-    bool ok = t[TABLE] && (t[INDEX] = apart_from(t[TABLE], arguments[2].tensor)) &&
-              (t[VALUES] = apart_from(t[TABLE], arguments[3].tensor)) && check(t[TABLE], &dim, t[INDEX]);
-    if (ok && t[VALUES]->dtype != t[TABLE]->dtype)
-        ok = GS_REFUSE(PyExc_RuntimeError, "the input and the source must have the same dtype");
-    ok = ok && (!t[INDEX]->numel || check_covers(t[VALUES], t[INDEX], -1, "the source")) &&
-         transfer(t, dim, (Transfer)arguments[4].count, arguments[5].integer);
-    for (int k = 0; k < OPERANDS; k++)
-        gs_let_go(t[k]);
-    return ok ? gs_keep(arguments[0]) : gs_failure();
+GS_SHAPE(scatter_shape) {
+    GsTensor *table = arguments[0].tensor, *index = arguments[2].tensor, *values = arguments[3].tensor;
+    if (!check(table, arguments[1].integer, index))
+        return false;
+    if (values->dtype != table->dtype)
+        return GS_REFUSE(PyExc_RuntimeError, "the input and the source must have the same dtype");
+    return (!index->numel || check_covers(values, index, -1, "the source")) && gs_declare_written(results, table);
 }
+GS_RUN(scatter) {
+    GsTensor *t[] = {results[0], NULL, NULL};
+    const bool ok =
+        (t[INDEX] = apart_from(t[TABLE], arguments[2].tensor)) &&
+        (t[VALUES] = apart_from(t[TABLE], arguments[3].tensor)) &&
+        transfer(t, gs_checked_dim(arguments[1], t[TABLE]->ndim), (Transfer)arguments[4].count, arguments[5].integer);
+    gs_let_go(t[INDEX]);
+    gs_let_go(t[VALUES]);
+    return ok;
+}
+GS_KERNEL(scatter, scatter_shape, scatter, GS_C_TYPES);

@@ -166,49 +166,62 @@ static bool transfer_on_cuda(const Picking *picking, const GsTensor *self, GsVal
     return ok;
 }
 
-/* Reads into a new tensor, or writes `values`. Returns the picked elements. */
-static GsTensor *pick(const GsTensor *tensor, GsValue indices, const GsTensor *values, GsPicking how) {
+/* Moves the picked elements into `packed` or out of it. */
+static bool pick(Picking *picking, const GsTensor *self, GsValue indices, GsTensor *packed, GsPicking how) {
+    if (gs_on_cuda(self))
+        return transfer_on_cuda(picking, self, indices, packed, how);
+    const bool ok = list_offsets(picking, self, indices);
+    if (ok)
+        transfer(picking, self, packed, how);
+    PyMem_Free(picking->before);
+    PyMem_Free(picking->picks);
+    PyMem_Free(picking->after);
+    return ok;
+}
+
+GS_SHAPE(index_shape) {
     Picking picking;
-    GsTensor *self = gs_detach(tensor); /* its layout must hold still while other threads run */
-    if (!self)
-        return NULL;
-    bool ok = plan(&picking, self, indices) && (gs_on_cuda(self) || list_offsets(&picking, self, indices));
-    if (ok && values && !gs_expands_to(values->ndim, values->sizes, picking.shape.ndim, picking.shape.sizes))
-        ok = GS_REFUSE(PyExc_RuntimeError,
-                       "shape mismatch: a value of shape %s cannot be broadcast to the indexing result of shape %s",
-                       gs_shape_text(values).text, gs_show_shape(picking.shape.sizes, picking.shape.ndim).text);
-    GsTensor *packed = ok ? gs_empty(self->dtype, picking.shape.ndim, picking.shape.sizes) : NULL;
-    ok = packed && (!values || gs_copy(packed, values));
-    if (ok && gs_on_cuda(self))
-        ok = transfer_on_cuda(&picking, self, indices, packed, how);
-    else if (ok)
-        transfer(&picking, self, packed, how);
-    if (!ok)
-        GS_REPLACE(packed, NULL);
-    PyMem_Free(picking.before);
-    PyMem_Free(picking.picks);
-    PyMem_Free(picking.after);
-    gs_let_go(self);
-    return packed;
+    return plan(&picking, arguments[0].tensor, arguments[1]) &&
+           gs_declare(results, arguments[0].tensor->dtype, picking.shape.ndim, picking.shape.sizes);
 }
+GS_RUN(read_picks) {
+    Picking picking;
+    return plan(&picking, arguments[0].tensor, arguments[1]) &&
+           pick(&picking, arguments[0].tensor, arguments[1], results[0], GS_PICK_READ);
+}
+GS_KERNEL(index, index_shape, read_picks, GS_C_TYPES);
 
-GS_KERNEL(index) { return gs_own(pick(arguments[0].tensor, arguments[1], NULL, GS_PICK_READ)); }
-
-GS_KERNEL(index_put) {
-    const GsTensor *self = arguments[0].tensor, *values = arguments[2].tensor;
+GS_SHAPE(index_put_shape) {
+    GsTensor *self = arguments[0].tensor, *values = arguments[2].tensor;
+    Picking picking;
     if (values->dtype != self->dtype && values->numel != 1)
-        return gs_fail(PyExc_RuntimeError, "the source and destination dtypes must match, but got %s and %s",
-                       gs_dtypes[values->dtype].name, gs_dtypes[self->dtype].name);
-    GsTensor *packed = pick(self, arguments[1], values, arguments[3].integer ? GS_PICK_ADD : GS_PICK_WRITE);
-    gs_let_go(packed);
-    return packed ? gs_keep(arguments[0]) : gs_failure();
+        return GS_REFUSE(PyExc_RuntimeError, "the source and destination dtypes must match, but got %s and %s",
+                         gs_dtypes[values->dtype].name, gs_dtypes[self->dtype].name);
+    if (!plan(&picking, self, arguments[1]))
+        return false;
+    if (!gs_expands_to(values->ndim, values->sizes, picking.shape.ndim, picking.shape.sizes))
+        return GS_REFUSE(PyExc_RuntimeError,
+                         "shape mismatch: a value of shape %s cannot be broadcast to the indexing result of shape %s",
+                         gs_shape_text(values).text, gs_show_shape(picking.shape.sizes, picking.shape.ndim).text);
+    return gs_declare_written(results, self);
 }
+GS_RUN(write_picks) {
+    Picking picking;
+    const GsTensor *self = results[0];
+    GsTensor *packed =
+        plan(&picking, self, arguments[1]) ? gs_empty(self->dtype, picking.shape.ndim, picking.shape.sizes) : NULL;
+    const bool ok = packed && gs_copy(packed, arguments[2].tensor) &&
+                    pick(&picking, self, arguments[1], packed, arguments[3].integer ? GS_PICK_ADD : GS_PICK_WRITE);
+    gs_let_go(packed);
+    return ok;
+}
+GS_KERNEL(index_put, index_put_shape, write_picks, GS_C_TYPES);
 
 static GsTensor *list_positions(const GsTensor *mask) {
     int64_t sizes[] = {0, mask->ndim}, position[GS_MAX_DIMS] = {0};
     for (int64_t i = 0; i < mask->numel; i++)
         sizes[0] += mask->data[i] != 0;
-    GsTensor *result = gs_empty_on(false, GS_INT64, 2, sizes, NULL);
+    GsTensor *result = gs_empty_on(GS_CPU, GS_INT64, 2, sizes, NULL);
     int64_t *next = result ? (int64_t *)result->data : NULL;
     for (int64_t i = 0; result && i < mask->numel; i++) {
         for (int d = 0; mask->data[i] && d < mask->ndim; d++)
@@ -219,7 +232,7 @@ static GsTensor *list_positions(const GsTensor *mask) {
     return result;
 }
 
-GS_KERNEL(nonzero) {
+GS_ANSWER(nonzero) {
     GsTensor *mask = gs_pack(arguments[0].tensor, GS_BOOL);
     GsTensor *result = !mask ? NULL : gs_on_cuda(mask) ? gs_cuda_nonzero(mask) : list_positions(mask);
     gs_let_go(mask);

@@ -1,22 +1,54 @@
-/* The hand-written kernels that `kernel` and `view` entries name.
- *
- * A kernel takes its entry's arguments, borrowed and of the declared types, and returns an owned result. It checks
- * everything else itself, and knows nothing of autograd. */
+/* The hand-written C that `kernel` and `view` entries name. dispatch/native.h says what each part must do. A kernel
+ * knows nothing of autograd. */
 #ifndef GS_KERNELS_H
 #define GS_KERNELS_H
 
-#include "dispatch/dispatch.h"
+#include "dispatch/native.h"
 
-#define GS_KERNEL(name) GsValue gs_kernel_##name(const GsValue *arguments)
+/* An op that reads or writes elements: its shape rule, its run, and the dtypes that the run has code for. */
+#define GS_KERNEL(name, shape_rule, runner, dtype_set)                                                                 \
+    const GsNative gs_kernel_##name = {.shape = shape_rule, .run = runner, .dtypes = dtype_set}
 
-/* Those that other C calls. */
-GS_KERNEL(nonzero);
-GS_KERNEL(slice);
-GS_KERNEL(window);
+/* An op that answers in one step: a view, a fact about a tensor, or one whose sizes depend on values. */
+#define GS_ANSWER(name)                                                                                                \
+    static GsValue answer_##name(const GsValue *arguments);                                                            \
+    const GsNative gs_kernel_##name = {.answer = answer_##name};                                                       \
+    static GsValue answer_##name(const GsValue *arguments)
+
+#define GS_SHAPE(name) static bool name(const GsValue *arguments, GsResults *results)
+#define GS_RUN(name) static bool name(const GsValue *arguments __attribute__((unused)), GsTensor *const *results)
 
 /* The dtype that an optional argument names, or else `fallback`. */
 static inline GsDtype gs_dtype_or(GsValue dtype, GsDtype fallback) {
     return dtype.kind == GS_DTYPE ? (GsDtype)dtype.integer : fallback;
+}
+
+/* A dimension that the shape rule has checked, counted from the front. */
+static inline int gs_checked_dim(GsValue dim, int ndim) {
+    return dim.integer < 0 ? dim.integer + gs_max(ndim, 1) : dim.integer;
+}
+
+/* For a run that works in a wider dtype: the result itself if it has that dtype, or else a new tensor of its shape. */
+static inline GsTensor *gs_open_wide(GsTensor *result, GsDtype wide) {
+    return result->dtype == wide ? gs_retain(result) : gs_empty_like(result, wide);
+}
+/* Rounds such a tensor into the result if all is `ok`, and consumes it. It may be NULL otherwise. */
+static inline bool gs_close_wide(bool ok, GsTensor *result, GsTensor *wide) {
+    ok = ok && (wide == result || gs_copy(result, wide));
+    gs_let_go(wide);
+    return ok;
+}
+
+/* A contiguous tensor, seen as [outer, length, inner] around one dimension. */
+typedef struct {
+    int64_t outer, length, inner;
+} GsLanes;
+
+static inline GsLanes gs_lanes(const GsTensor *tensor, int dim) {
+    GsLanes lanes = {1, 1, 1};
+    for (int d = 0; d < tensor->ndim; d++)
+        *(d < dim ? &lanes.outer : d == dim ? &lanes.length : &lanes.inner) *= tensor->sizes[d];
+    return lanes;
 }
 
 /* Replaces a -1 among `sizes` so that they hold `numel` elements. Raises if they cannot. */

@@ -15,8 +15,8 @@ static bool check_operands(const GsTensor *a, const GsTensor *b, const GsTensor 
         return GS_REFUSE(PyExc_RuntimeError, "both operands must be %s", ndim == 2 ? "matrices" : "3D tensors");
     if (a->dtype != b->dtype || (addend && addend->dtype != a->dtype))
         return GS_REFUSE(PyExc_RuntimeError, "the operands must have the same dtype");
-    if (a->dtype == GS_BOOL)
-        return GS_REFUSE(PyExc_NotImplementedError, "not implemented for bool");
+    if (!gs_check_dtype(a->dtype, GS_C_NUMBERS))
+        return false;
     if (a->sizes[ndim - 1] != b->sizes[ndim - 2])
         return GS_REFUSE(PyExc_RuntimeError, "mat1 and mat2 shapes cannot be multiplied (%lldx%lld and %lldx%lld)",
                          (long long)a->sizes[ndim - 2], (long long)a->sizes[ndim - 1], (long long)b->sizes[ndim - 2],
@@ -29,9 +29,9 @@ static bool multiply_into(GsTensor *result, const GsTensor *a, const GsTensor *b
     const int last = result->ndim - 1;
     const int64_t batch = last == 2 ? result->sizes[0] : 1, m = result->sizes[last - 1], n = result->sizes[last],
                   k = a->sizes[last];
-    const GsGemmType type = result->dtype == GS_FLOAT32   ? GS_GEMM_FLOAT32
-                            : result->dtype == GS_FLOAT64 ? GS_GEMM_FLOAT64
-                                                          : GS_GEMM_INT64;
+    static const GsGemmType types[GS_DTYPES] = {
+        [GS_FLOAT32] = GS_GEMM_FLOAT32, [GS_FLOAT64] = GS_GEMM_FLOAT64, [GS_INT64] = GS_GEMM_INT64};
+    const GsGemmType type = types[result->dtype];
     const GsMatrix left = matrix_of(a), right = matrix_of(b), product = matrix_of(result);
     PyThreadState *state = gs_unlock(gs_min(result->numel, INT32_MAX) * gs_min(k, INT32_MAX) / 8);
     const bool ok = !result->numel || gs_gemm(type, batch, m, n, k, left, right, product, accumulate);
@@ -43,27 +43,40 @@ static GsTensor *widened(GsTensor *tensor, GsDtype dtype) {
     return tensor->dtype == dtype ? gs_retain(tensor) : gs_clone(tensor, dtype);
 }
 
-/* addend + a @ b. Narrow integers are multiplied as int64. */
-static GsValue multiply(GsTensor *a, GsTensor *b, const GsTensor *addend, int ndim) {
+static bool declare_product(GsResults *results, const GsTensor *a, const GsTensor *b, const GsTensor *addend,
+                            int ndim) {
     if (!check_operands(a, b, addend, ndim))
-        return gs_failure();
-    const GsDtype dtype = a->dtype, wide = gs_is_floating(dtype) ? dtype : GS_INT64;
+        return false;
     const int64_t all_sizes[] = {a->sizes[0], a->sizes[ndim - 2], b->sizes[ndim - 1]}, *sizes = all_sizes + 3 - ndim;
     if (addend && !gs_expands_to(addend->ndim, addend->sizes, ndim, sizes))
-        return gs_fail(PyExc_RuntimeError, "the added term's shape %s must match, or broadcast to, the product's %s",
-                       gs_shape_text(addend).text, gs_show_shape(sizes, ndim).text);
-    GsTensor *result = gs_empty(wide, ndim, sizes);
-    a = result && (!addend || gs_copy(result, addend)) ? widened(a, wide) : NULL;
-    b = a ? widened(b, wide) : NULL;
-    const bool ok = b && (gs_on_cuda(result) ? gs_cuda_multiply(result, a, b, addend != NULL)
-                                             : multiply_into(result, a, b, addend != NULL));
-    if (!ok || wide != dtype)
-        GS_REPLACE(result, ok ? gs_clone(result, dtype) : NULL);
-    gs_let_go(a);
-    gs_let_go(b);
-    return gs_own(result);
+        return GS_REFUSE(PyExc_RuntimeError, "the added term's shape %s must match, or broadcast to, the product's %s",
+                         gs_shape_text(addend).text, gs_show_shape(sizes, ndim).text);
+    return gs_declare(results, a->dtype, ndim, sizes);
 }
 
-GS_KERNEL(mm) { return multiply(arguments[0].tensor, arguments[1].tensor, NULL, 2); }
-GS_KERNEL(bmm) { return multiply(arguments[0].tensor, arguments[1].tensor, NULL, 3); }
-GS_KERNEL(add_product) { return multiply(arguments[1].tensor, arguments[2].tensor, arguments[0].tensor, 2); }
+/* result = addend + a @ b. Narrow integers are multiplied as int64. */
+static bool multiply(GsTensor *result, GsTensor *a, GsTensor *b, const GsTensor *addend) {
+    const GsDtype wide = gs_is_floating(result->dtype) ? result->dtype : GS_INT64;
+    GsTensor *product = gs_open_wide(result, wide);
+    a = product && (!addend || gs_copy(product, addend)) ? widened(a, wide) : NULL;
+    b = a ? widened(b, wide) : NULL;
+    const bool ok = b && (gs_on_cuda(product) ? gs_cuda_multiply(product, a, b, addend != NULL)
+                                              : multiply_into(product, a, b, addend != NULL));
+    gs_let_go(a);
+    gs_let_go(b);
+    return gs_close_wide(ok, result, product);
+}
+
+GS_RUN(product) { return multiply(results[0], arguments[0].tensor, arguments[1].tensor, NULL); }
+
+GS_SHAPE(mm_shape) { return declare_product(results, arguments[0].tensor, arguments[1].tensor, NULL, 2); }
+GS_KERNEL(mm, mm_shape, product, GS_C_NUMBERS);
+
+GS_SHAPE(bmm_shape) { return declare_product(results, arguments[0].tensor, arguments[1].tensor, NULL, 3); }
+GS_KERNEL(bmm, bmm_shape, product, GS_C_NUMBERS);
+
+GS_SHAPE(add_product_shape) {
+    return declare_product(results, arguments[1].tensor, arguments[2].tensor, arguments[0].tensor, 2);
+}
+GS_RUN(add_product) { return multiply(results[0], arguments[1].tensor, arguments[2].tensor, arguments[0].tensor); }
+GS_KERNEL(add_product, add_product_shape, add_product, GS_C_NUMBERS);

@@ -1,6 +1,6 @@
 /* Weighted sums of slices along one dimension, and their adjoint. Average pooling and interpolation are one such sum
  * for each dimension. Slice i is the sum over k of weight[i][k] times slice index[i][k], leaving out weights of 0. */
-#include "kernels/operands.h"
+#include "kernels/kernels.h"
 
 #include "machine/threads.h"
 
@@ -41,31 +41,45 @@ typedef struct {
 DEFINE_MIX(float)
 DEFINE_MIX(double)
 
-static bool check(const GsTensor *index, const GsTensor *weight, int64_t length, GsValue size) {
-    const bool adjoint = size.kind == GS_INT;
-    bool valid = index->ndim == 2 && gs_same_shape(index, weight) && (!adjoint || index->sizes[0] == length);
-    for (int64_t i = 0; valid && i < index->numel; i++)
-        valid = ((const int64_t *)index->data)[i] >= 0 &&
-                ((const int64_t *)index->data)[i] < (adjoint ? size.integer : length);
-    return valid || GS_REFUSE(PyExc_RuntimeError, "each window must lie within the input, which must not be empty");
+static bool refuse_windows(void) {
+    return GS_REFUSE(PyExc_RuntimeError, "each window must lie within the input, which must not be empty");
 }
 
-static GsValue mix(const GsValue *arguments, GsValue size) {
-    const GsDtype dtype = arguments[0].tensor->dtype;
+/* `size` is the length of an adjoint's result, and otherwise None. */
+static bool declare(const GsValue *arguments, GsResults *results, GsValue size) {
+    const GsTensor *self = arguments[0].tensor, *index = arguments[2].tensor;
     int64_t dim = arguments[1].integer;
-    GsTensor *self = gs_hold(arguments[0].tensor, dtype);
+    if (!self->ndim)
+        return GS_REFUSE(PyExc_RuntimeError, "the input must have a dimension");
+    if (!gs_wrap_dim(&dim, self->ndim))
+        return false;
+    if (index->ndim != 2 || !gs_same_shape(index, arguments[3].tensor) ||
+        (size.kind == GS_INT && index->sizes[0] != self->sizes[dim]) ||
+        (index->numel && !(size.kind == GS_INT ? size.integer : self->sizes[dim])))
+        return refuse_windows();
+    GsShape shape;
+    gs_shape_of(&shape, self);
+    shape.sizes[dim] = size.kind == GS_INT ? size.integer : index->sizes[0];
+    return gs_declare(results, self->dtype, shape.ndim, shape.sizes);
+}
+
+static bool check_places(const GsTensor *index, int64_t length) {
+    for (int64_t i = 0; i < index->numel; i++)
+        if ((uint64_t)((const int64_t *)index->data)[i] >= (uint64_t)length)
+            return refuse_windows();
+    return true;
+}
+
+static bool mix_along(const GsValue *arguments, GsTensor *result, bool adjoint) {
+    const GsDtype dtype = result->dtype;
+    const int dim = gs_checked_dim(arguments[1], result->ndim);
+    GsTensor *self = gs_contiguous(arguments[0].tensor, dtype);
     GsTensor *index = self ? gs_pack(arguments[2].tensor, GS_INT64) : NULL;
-    GsTensor *weight = index ? gs_hold(arguments[3].tensor, dtype) : NULL, *result = NULL;
-    if (weight && (self->ndim || GS_REFUSE(PyExc_RuntimeError, "the input must have a dimension")) &&
-        gs_wrap_dim(&dim, self->ndim) && check(index, weight, self->sizes[dim], size)) {
-        GsShape shape;
-        gs_shape_of(&shape, self);
-        shape.sizes[dim] = size.kind == GS_INT ? size.integer : index->sizes[0];
-        result = gs_empty(dtype, shape.ndim, shape.sizes);
-    }
-    if (result && !index->numel) {
-        gs_fill(result, gs_int(0));
-    } else if (result && result->numel) {
+    GsTensor *weight = index ? gs_contiguous(arguments[3].tensor, dtype) : NULL;
+    bool ok = weight && check_places(index, (adjoint ? result : self)->sizes[dim]);
+    if (ok && !index->numel) {
+        ok = gs_fill(result, gs_int(0));
+    } else if (ok && result->numel) {
         const GsLanes lanes = gs_lanes(self, dim);
         Mixing mixing = {.from = self->data,
                          .weights = weight->data,
@@ -78,7 +92,7 @@ static GsValue mix(const GsValue *arguments, GsValue size) {
                          .slices = index->sizes[0],
                          .taps = index->sizes[1],
                          .per_task = gs_blocks(GS_TASK_ELEMENTS, index->numel * lanes.inner),
-                         .adjoint = size.kind == GS_INT};
+                         .adjoint = adjoint};
         PyThreadState *state = gs_unlock(self->numel + result->numel);
         gs_parallel_for(gs_blocks(lanes.outer, mixing.per_task), dtype == GS_FLOAT32 ? mix_float : mix_double, &mixing);
         gs_relock(state);
@@ -86,8 +100,13 @@ static GsValue mix(const GsValue *arguments, GsValue size) {
     gs_let_go(self);
     gs_let_go(index);
     gs_let_go(weight);
-    return gs_own(result);
+    return ok;
 }
 
-GS_KERNEL(mix) { return mix(arguments, gs_none()); }
-GS_KERNEL(unmix) { return mix(arguments, arguments[4]); }
+GS_SHAPE(mix_shape) { return declare(arguments, results, gs_none()); }
+GS_RUN(mix) { return mix_along(arguments, results[0], false); }
+GS_KERNEL(mix, mix_shape, mix, GS_C_REALS);
+
+GS_SHAPE(unmix_shape) { return declare(arguments, results, arguments[4]); }
+GS_RUN(unmix) { return mix_along(arguments, results[0], true); }
+GS_KERNEL(unmix, unmix_shape, unmix, GS_C_REALS);

@@ -1,15 +1,13 @@
 /* Random tensors. They are drawn under the GIL, which is what keeps two threads from sharing a generator's state. */
 #include "kernels/kernels.h"
 
-#include <float.h>
-
 #include "cuda/tensors.h"
+#include "interpreter/front_end.h"
 #include "kernels/sampling.h"
-#include "python/binding.h"
 
 /* Borrowed. An op on CUDA has a default generator of its own, even when it goes through the host. */
 static PyObject *choose_generator(GsValue given) {
-    const bool for_cuda = gs_cuda_started && gs_place != GS_PLACE_HOST;
+    const bool for_cuda = gs_current_device() == GS_CUDA || gs_on_behalf_of_cuda;
     if (given.kind != GS_OBJECT)
         return for_cuda ? gs_python.default_cuda_generator : gs_python.default_generator;
     PyObject *on_cuda = PyObject_GetAttrString(given.object, "_on_cuda");
@@ -42,18 +40,32 @@ static bool draw_on_cuda(GsGenerator *generator, GsTensor *dense, GsDistribution
     return gs_cuda_draw((GsCudaDraw){dense->data, dense->dtype, distribution, dense->numel, key, first, second});
 }
 
-static GsValue draw(const GsValue *arguments, bool normal) {
+static bool check_real(const GsTensor *self) {
+    return gs_is_floating(self->dtype) ||
+           GS_REFUSE(PyExc_NotImplementedError, "not implemented for %s; it needs a floating point dtype",
+                     gs_dtypes[self->dtype].name);
+}
+
+GS_SHAPE(uniform_shape) {
     GsTensor *self = arguments[0].tensor;
+    const double low = arguments[1].real, high = arguments[2].real, most = gs_dtypes[self->dtype].highest;
+    if (!check_real(self))
+        return false;
+    if (!(-most <= low && low <= high && high <= most && high - low <= most))
+        return GS_REFUSE(PyExc_RuntimeError, "expects a finite [from, to) range, but found from=%g and to=%g", low,
+                         high);
+    return gs_declare_written(results, self);
+}
+
+GS_SHAPE(normal_shape) {
+    return check_real(arguments[0].tensor) &&
+           (arguments[2].real >= 0 ||
+            GS_REFUSE(PyExc_RuntimeError, "expects std >= 0.0, but found std %g", arguments[2].real)) &&
+           gs_declare_written(results, arguments[0].tensor);
+}
+
+static bool draw(const GsValue *arguments, GsTensor *self, bool normal) {
     const double first = arguments[1].real, second = arguments[2].real;
-    if (!gs_is_floating(self->dtype))
-        return gs_fail(PyExc_NotImplementedError, "not implemented for %s; it needs a floating point dtype",
-                       gs_dtypes[self->dtype].name);
-    if (normal && !(second >= 0))
-        return gs_fail(PyExc_RuntimeError, "expects std >= 0.0, but found std %g", second);
-    const double most = self->dtype == GS_FLOAT32 ? FLT_MAX : DBL_MAX;
-    if (!normal && !(-most <= first && first <= second && second <= most && second - first <= most))
-        return gs_fail(PyExc_RuntimeError, "expects a finite [from, to) range, but found from=%g and to=%g", first,
-                       second);
     /* Values go to elements in the order that they lie in memory, as in PyTorch. */
     GsTensor *dense = gs_is_dense(self) ? gs_retain(self) : gs_empty_like(self, self->dtype);
     GsGenerator *generator = dense ? gs_generator_of(arguments[3]) : NULL;
@@ -69,50 +81,50 @@ static GsValue draw(const GsValue *arguments, bool normal) {
         gs_fill_uniform_f32(generator, (float *)dense->data, dense->numel, first, second);
     else if (generator)
         gs_fill_uniform_f64(generator, (double *)dense->data, dense->numel, first, second);
-    ok = ok && gs_copy(self, dense);
-    gs_let_go(dense);
-    return ok ? gs_keep(arguments[0]) : gs_failure();
+    return gs_close_wide(ok, self, dense);
 }
 
-GS_KERNEL(uniform) { return draw(arguments, false); }
-GS_KERNEL(normal) { return draw(arguments, true); }
+GS_RUN(uniform) { return draw(arguments, results[0], false); }
+GS_KERNEL(uniform, uniform_shape, uniform, GS_C_REALS);
 
-static GsValue convert_drawn(GsTensor *drawn, bool ok, GsDtype dtype) {
-    GsTensor *result = ok ? gs_contiguous(drawn, dtype) : NULL;
-    gs_let_go(drawn);
-    return gs_own(result);
-}
+GS_RUN(normal) { return draw(arguments, results[0], true); }
+GS_KERNEL(normal, normal_shape, normal, GS_C_REALS);
 
-GS_KERNEL(randint) {
+GS_SHAPE(randint_shape) {
     const int64_t low = arguments[0].integer, high = arguments[1].integer;
     const GsDtype dtype = gs_dtype_or(arguments[4], GS_INT64);
     if (low >= high)
-        return gs_fail(PyExc_RuntimeError, "expects low to be less than high, but got %lld and %lld", (long long)low,
-                       (long long)high);
-    if ((dtype <= GS_UINT8 && low < 0) || (dtype == GS_BOOL && high > 2))
-        return gs_fail(PyExc_RuntimeError, "the range is out of bounds for %s", gs_dtypes[dtype].name);
-    if (!gs_check_fits(gs_int(low), dtype) || !gs_check_fits(gs_int(high - 1), dtype))
-        return gs_failure();
-    GsTensor *drawn = gs_empty(GS_INT64, arguments[2].count, arguments[2].integers);
+        return GS_REFUSE(PyExc_RuntimeError, "expects low to be less than high, but got %lld and %lld", (long long)low,
+                         (long long)high);
+    if ((gs_dtypes[dtype].lowest == 0 && low < 0) || (dtype == GS_BOOL && high > 2))
+        return GS_REFUSE(PyExc_RuntimeError, "the range is out of bounds for %s", gs_dtypes[dtype].name);
+    return gs_check_fits(gs_int(low), dtype) && gs_check_fits(gs_int(high - 1), dtype) &&
+           gs_declare(results, dtype, arguments[2].count, arguments[2].integers);
+}
+GS_RUN(randint) {
+    const int64_t low = arguments[0].integer;
+    const uint64_t range = (uint64_t)arguments[1].integer - low;
+    GsTensor *drawn = gs_open_wide(results[0], GS_INT64);
     GsGenerator *generator = drawn ? gs_generator_of(arguments[3]) : NULL;
-    const uint64_t range = (uint64_t)high - low;
     bool ok = generator != NULL;
     if (ok && gs_on_cuda(drawn))
         ok = draw_on_cuda(generator, drawn, GS_DRAW_INTEGERS, (GsNumber){0, low}, (GsNumber){0, range});
     else if (ok)
         gs_fill_integers(generator, (int64_t *)drawn->data, drawn->numel, low, range);
-    return convert_drawn(drawn, ok, dtype);
+    return gs_close_wide(ok, results[0], drawn);
 }
+GS_KERNEL(randint, randint_shape, randint, GS_ANY_DTYPE);
 
-GS_KERNEL(randperm) {
+GS_SHAPE(randperm_shape) {
     const GsDtype dtype = gs_dtype_or(arguments[2], GS_INT64);
-    if (dtype == GS_BOOL)
-        return gs_fail(PyExc_NotImplementedError, "not implemented for bool");
-    GsTensor *drawn = gs_check_fits(gs_int(gs_max(arguments[0].integer, 1) - 1), dtype)
-                          ? gs_empty(GS_INT64, 1, &arguments[0].integer)
-                          : NULL;
+    return gs_check_dtype(dtype, GS_NOT_BOOL) && gs_check_fits(gs_int(gs_max(arguments[0].integer, 1) - 1), dtype) &&
+           gs_declare(results, dtype, 1, &arguments[0].integer);
+}
+GS_RUN(randperm) {
+    GsTensor *drawn = gs_open_wide(results[0], GS_INT64);
     GsGenerator *generator = drawn ? gs_generator_of(arguments[1]) : NULL;
     if (generator)
         gs_fill_permutation(generator, (int64_t *)drawn->data, drawn->numel);
-    return convert_drawn(drawn, generator, dtype);
+    return gs_close_wide(generator != NULL, results[0], drawn);
 }
+GS_KERNEL(randperm, randperm_shape, randperm, GS_NOT_BOOL);

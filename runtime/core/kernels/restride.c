@@ -12,16 +12,7 @@ typedef struct {
     const int64_t *sizes, *strides;
 } Window;
 
-GS_KERNEL(window) {
-    const GsTensor *tensor = arguments[0].tensor;
-    const GsValue window = gs_new_list(GS_INTS, 1 + 2 * tensor->ndim);
-    if (!gs_failed(window)) {
-        window.integers[0] = gs_storage_offset(tensor);
-        gs_copy_sizes(window.integers + 1, tensor->sizes, tensor->ndim);
-        gs_copy_sizes(window.integers + 1 + tensor->ndim, tensor->strides, tensor->ndim);
-    }
-    return window;
-}
+GS_ANSWER(window) { return gs_window_of(arguments[0].tensor); }
 
 static bool read_window(Window *window, GsValue list) {
     bool valid = list.count % 2 == 1 && list.count / 2 <= GS_MAX_DIMS;
@@ -68,7 +59,7 @@ static bool scatter_add(GsTensor *flat, int64_t start, const Window *window, GsT
 /* How many of a window's elements lie at each location of its span. The time this takes follows the span, which is
  * memory that exists; the number of elements can be anything. */
 static GsTensor *count_visits(const Window *window) {
-    GsTensor *visits = gs_zeros_on(false, GS_INT64, 1, &window->span);
+    GsTensor *visits = gs_zeros_on(GS_CPU, GS_INT64, 1, &window->span);
     if (!visits)
         return NULL;
     int64_t *counts = (int64_t *)visits->data;
@@ -92,7 +83,7 @@ static GsTensor *count_visits(const Window *window) {
 typedef enum { CLEAR, SHARE_OUT } Visit;
 static bool visit(GsTensor *flat, int64_t start, const Window *window, Visit what) {
     if (gs_on_cuda(flat)) { /* such a window is rare enough to go through the host */
-        GsTensor *near = gs_clone_to(false, flat, flat->dtype);
+        GsTensor *near = gs_clone_to(GS_CPU, flat, flat->dtype);
         const bool ok = near && visit(near, start, window, what) && gs_copy(flat, near);
         gs_let_go(near);
         return ok;
@@ -130,29 +121,58 @@ static bool write_window(GsTensor *flat, int64_t start, const Window *window, Gs
     return ok;
 }
 
-GS_KERNEL(restride) {
-    GsTensor *self = arguments[0].tensor;
-    enum { SOURCE, TARGET, BASE, HOLE };
-    Window windows[4];
-    const int count = arguments[4].kind == GS_INTS ? 4 : 3;
+enum { SOURCE, TARGET, BASE, HOLE };
+
+typedef struct {
+    Window windows[HOLE + 1];
+    int64_t start, length; /* the part of the storage that they lie in */
+} Move;
+
+static bool plan(Move *move, const GsValue *arguments) {
     int64_t start = INT64_MAX, end = 0;
-    for (int i = 0; i < count; i++) {
-        if (!read_window(&windows[i], arguments[i + 1]))
-            return gs_failure();
-        start = windows[i].span ? gs_min(start, windows[i].offset) : start;
-        end = windows[i].span ? gs_max(end, windows[i].offset + windows[i].span) : end;
+    for (int i = 0; i <= (arguments[4].kind == GS_INTS ? HOLE : BASE); i++) {
+        Window *window = &move->windows[i];
+        if (!read_window(window, arguments[i + 1]))
+            return false;
+        start = window->span ? gs_min(start, window->offset) : start;
+        end = window->span ? gs_max(end, window->offset + window->span) : end;
     }
-    if (!gs_has_shape(self, windows[SOURCE].ndim, windows[SOURCE].sizes))
-        return gs_fail(PyExc_RuntimeError, "the gradient does not have the shape of its window");
-    const int64_t length = gs_max(0, end - start);
-    const bool covered = self->numel == length && !repeats(&windows[SOURCE]);
-    GsTensor *flat = covered ? gs_empty(self->dtype, 1, &length) : gs_zeros(self->dtype, 1, &length);
-    const bool ok = flat && write_window(flat, start, &windows[SOURCE], self) &&
-                    (count == 3 || clear_window(flat, start, &windows[HOLE])) &&
-                    (!repeats(&windows[BASE]) || visit(flat, start, &windows[BASE], SHARE_OUT));
-    GsTensor *result = ok ? open_window(flat, start, &windows[TARGET]) : NULL;
-    if (result && (result->numel != length || repeats(&windows[TARGET])))
-        GS_REPLACE(result, gs_clone(result, result->dtype));
-    gs_let_go(flat);
-    return gs_own(result);
+    move->start = start;
+    move->length = gs_max(0, end - start);
+    return gs_has_shape(arguments[0].tensor, move->windows[SOURCE].ndim, move->windows[SOURCE].sizes) ||
+           GS_REFUSE(PyExc_RuntimeError, "the gradient does not have the shape of its window");
 }
+
+/* The result has its dimensions in the target window's order. */
+GS_SHAPE(restride_shape) {
+    Move move;
+    if (!plan(&move, arguments))
+        return false;
+    const Window *target = &move.windows[TARGET];
+    const GsTensor model = {
+        .ndim = target->ndim, .sizes = (int64_t *)target->sizes, .strides = (int64_t *)target->strides};
+    return gs_declare_like(results, &model, arguments[0].tensor->dtype);
+}
+
+GS_RUN(restride) {
+    GsTensor *self = arguments[0].tensor, *result = results[0];
+    Move move;
+    if (!plan(&move, arguments))
+        return false;
+    const Window *windows = move.windows;
+    const int64_t start = move.start;
+    const bool is_whole = result->numel == move.length && !repeats(&windows[TARGET]);
+    const bool covered = self->numel == move.length && !repeats(&windows[SOURCE]);
+    GsTensor *flat = is_whole ? gs_restride(result, 1, &move.length, NULL, 0) : gs_empty(self->dtype, 1, &move.length);
+    bool ok = flat && (covered || gs_fill(flat, gs_int(0))) && write_window(flat, start, &windows[SOURCE], self) &&
+              (arguments[4].kind != GS_INTS || clear_window(flat, start, &windows[HOLE])) &&
+              (!repeats(&windows[BASE]) || visit(flat, start, &windows[BASE], SHARE_OUT));
+    if (ok && !is_whole) {
+        GsTensor *part = open_window(flat, start, &windows[TARGET]);
+        ok = part && gs_copy(result, part);
+        gs_let_go(part);
+    }
+    gs_let_go(flat);
+    return ok;
+}
+GS_KERNEL(restride, restride_shape, restride, GS_C_TYPES);

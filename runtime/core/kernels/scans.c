@@ -1,5 +1,5 @@
 /* Running sums and products along a dimension. Floats run in float64, as PyTorch's do. */
-#include "kernels/operands.h"
+#include "kernels/kernels.h"
 
 #include "machine/threads.h"
 
@@ -42,29 +42,31 @@ DEFINE_SCAN(float, double)
 DEFINE_SCAN(double, double)
 DEFINE_SCAN(int64_t, int64_t)
 
-static GsValue scan(const GsTensor *tensor, int64_t dim, bool multiplies, bool backwards) {
-    const GsDtype dtype = tensor->dtype, wide = gs_is_floating(dtype) ? dtype : GS_INT64;
-    if (dtype == GS_BOOL)
-        return gs_fail(PyExc_NotImplementedError, "not implemented for bool");
-    GsTensor *self = gs_hold(tensor, wide);
-    GsTensor *result = self && gs_wrap_dim(&dim, self->ndim) ? gs_empty(wide, self->ndim, self->sizes) : NULL;
-    if (result && result->numel) {
-        const GsLanes lanes = gs_lanes(self, dim);
-        const int64_t per_task = gs_blocks(GS_TASK_ELEMENTS, lanes.length * gs_min(lanes.inner, BLOCK));
-        Scan plan = {self->data, result->data, lanes, gs_blocks(lanes.inner, BLOCK), per_task, multiplies, backwards};
-        PyThreadState *state = gs_unlock(self->numel);
-        gs_parallel_for(gs_blocks(lanes.outer * plan.blocks, per_task),
-                        wide == GS_FLOAT32   ? scan_float
-                        : wide == GS_FLOAT64 ? scan_double
-                                             : scan_int64_t,
-                        &plan);
-        gs_relock(state);
-    }
-    if (result && wide != dtype)
-        GS_REPLACE(result, gs_clone(result, dtype));
-    gs_let_go(self);
-    return gs_own(result);
+GS_SHAPE(scan_shape) {
+    const GsTensor *self = arguments[0].tensor;
+    int64_t dim = arguments[1].integer;
+    return gs_wrap_dim(&dim, self->ndim) && gs_declare(results, self->dtype, self->ndim, self->sizes);
 }
 
-GS_KERNEL(cumsum) { return scan(arguments[0].tensor, arguments[1].integer, false, arguments[2].integer); }
-GS_KERNEL(cumprod) { return scan(arguments[0].tensor, arguments[1].integer, true, false); }
+static bool scan(const GsValue *arguments, GsTensor *result, bool multiplies, bool backwards) {
+    static void (*const tasks[GS_DTYPES])(void *, int64_t) = {
+        [GS_FLOAT32] = scan_float, [GS_FLOAT64] = scan_double, [GS_INT64] = scan_int64_t};
+    const GsDtype wide = gs_is_floating(result->dtype) ? result->dtype : GS_INT64;
+    GsTensor *self = gs_contiguous(arguments[0].tensor, wide), *totals = self ? gs_open_wide(result, wide) : NULL;
+    if (totals && totals->numel) {
+        const GsLanes lanes = gs_lanes(self, gs_checked_dim(arguments[1], self->ndim));
+        const int64_t per_task = gs_blocks(GS_TASK_ELEMENTS, lanes.length * gs_min(lanes.inner, BLOCK));
+        Scan plan = {self->data, totals->data, lanes, gs_blocks(lanes.inner, BLOCK), per_task, multiplies, backwards};
+        PyThreadState *state = gs_unlock(self->numel);
+        gs_parallel_for(gs_blocks(lanes.outer * plan.blocks, per_task), tasks[wide], &plan);
+        gs_relock(state);
+    }
+    gs_let_go(self);
+    return gs_close_wide(totals != NULL, result, totals);
+}
+
+GS_RUN(cumsum) { return scan(arguments, results[0], false, arguments[2].integer); }
+GS_KERNEL(cumsum, scan_shape, cumsum, GS_C_NUMBERS);
+
+GS_RUN(cumprod) { return scan(arguments, results[0], true, false); }
+GS_KERNEL(cumprod, scan_shape, cumprod, GS_C_NUMBERS);

@@ -1,5 +1,5 @@
 /* Where the first few elements along a dimension are, in sorted order. The sort is stable, and a NaN is the largest. */
-#include "kernels/operands.h"
+#include "kernels/kernels.h"
 
 #include <stdatomic.h>
 
@@ -126,32 +126,41 @@ static void run_task(void *context, int64_t task) {
     gs_release(items, 2 * length * sizeof *items);
 }
 
-GS_KERNEL(order) {
-    const GsDtype given = arguments[0].tensor->dtype, dtype = gs_is_floating(given) ? given : GS_INT64;
+GS_SHAPE(order_shape) {
+    const GsTensor *self = arguments[0].tensor;
     int64_t dim = arguments[1].integer;
-    GsTensor *self = gs_hold(arguments[0].tensor, dtype), *indices = NULL;
-    bool ok = self && gs_wrap_dim(&dim, self->ndim);
-    Sorting sorting = {.dtype = dtype, .descending = arguments[2].integer};
-    if (ok) {
-        sorting.lanes = gs_lanes(self, dim);
-        sorting.count = arguments[3].kind == GS_INT ? arguments[3].integer : sorting.lanes.length;
-        GsShape shape;
-        gs_shape_of(&shape, self);
-        shape.sizes[dim] = sorting.count;
-        ok = (sorting.count >= 0 && sorting.count <= sorting.lanes.length) ||
-             GS_REFUSE(PyExc_RuntimeError, "the selected index k is out of range");
-        ok = ok && (indices = gs_empty(GS_INT64, shape.ndim, shape.sizes));
-    }
-    if (ok && indices->numel) {
-        sorting.data = self->data;
-        sorting.indices = (int64_t *)indices->data;
-        sorting.count = gs_max(sorting.count, 1); /* a tensor with no dimensions keeps its element */
-        sorting.per_task = gs_blocks(GS_TASK_ELEMENTS / 4, sorting.lanes.length);
-        PyThreadState *state = gs_unlock(self->numel);
-        gs_parallel_for(gs_blocks(sorting.lanes.outer * sorting.lanes.inner, sorting.per_task), run_task, &sorting);
-        gs_relock(state);
-        ok = !sorting.out_of_memory || !gs_failed(gs_out_of_memory());
-    }
-    gs_let_go(self);
-    return gs_result(ok, indices);
+    if (!gs_wrap_dim(&dim, self->ndim))
+        return false;
+    const int64_t length = self->ndim ? self->sizes[dim] : 1;
+    GsShape shape;
+    gs_shape_of(&shape, self);
+    shape.sizes[dim] = arguments[3].kind == GS_INT ? arguments[3].integer : length;
+    if (shape.sizes[dim] < 0 || shape.sizes[dim] > length)
+        return GS_REFUSE(PyExc_RuntimeError, "the selected index k is out of range");
+    return gs_declare(results, GS_INT64, shape.ndim, shape.sizes);
 }
+
+GS_RUN(order) {
+    const GsTensor *indices = results[0];
+    if (!indices->numel)
+        return true;
+    const GsDtype given = arguments[0].tensor->dtype, dtype = gs_is_floating(given) ? given : GS_INT64;
+    GsTensor *self = gs_contiguous(arguments[0].tensor, dtype);
+    if (!self)
+        return false;
+    const int dim = gs_checked_dim(arguments[1], self->ndim);
+    const GsLanes lanes = gs_lanes(self, dim);
+    Sorting sorting = {.data = self->data,
+                       .dtype = dtype,
+                       .indices = (int64_t *)indices->data,
+                       .lanes = lanes,
+                       .count = gs_lanes(indices, dim).length,
+                       .per_task = gs_blocks(GS_TASK_ELEMENTS / 4, lanes.length),
+                       .descending = arguments[2].integer};
+    PyThreadState *state = gs_unlock(self->numel);
+    gs_parallel_for(gs_blocks(lanes.outer * lanes.inner, sorting.per_task), run_task, &sorting);
+    gs_relock(state);
+    gs_let_go(self);
+    return !sorting.out_of_memory || !gs_failed(gs_out_of_memory());
+}
+GS_KERNEL(order, order_shape, order, GS_C_TYPES);

@@ -28,7 +28,7 @@ static bool wrap_real_dim(int64_t *dim, const GsTensor *tensor) {
                         : GS_REFUSE(PyExc_IndexError, "a 0-dim tensor has no dimension to index or split");
 }
 
-GS_KERNEL(alias) { return gs_own(gs_detach(arguments[0].tensor)); }
+GS_ANSWER(alias) { return gs_own(gs_detach(arguments[0].tensor)); }
 
 bool gs_infer_shape(GsShape *shape, int64_t numel, GsValue sizes) {
     int64_t known = 1;
@@ -77,7 +77,7 @@ bool gs_view_strides(int64_t *strides, const GsShape *shape, const GsTensor *ten
     return true;
 }
 
-GS_KERNEL(view) {
+GS_ANSWER(view) {
     const GsTensor *self = arguments[0].tensor;
     GsShape shape;
     int64_t strides[GS_MAX_DIMS];
@@ -103,16 +103,16 @@ static GsValue swap_dims(const GsTensor *self, int64_t first, int64_t second) {
     return view_of(self, &layout);
 }
 
-GS_KERNEL(transpose) { return swap_dims(arguments[0].tensor, arguments[1].integer, arguments[2].integer); }
+GS_ANSWER(transpose) { return swap_dims(arguments[0].tensor, arguments[1].integer, arguments[2].integer); }
 
-GS_KERNEL(t) {
+GS_ANSWER(t) {
     const GsTensor *self = arguments[0].tensor;
     return self->ndim <= 2
                ? swap_dims(self, 0, -1)
                : gs_fail(PyExc_RuntimeError, "expects a tensor with <= 2 dimensions; use transpose() or mT");
 }
 
-GS_KERNEL(permute) {
+GS_ANSWER(permute) {
     const GsTensor *self = arguments[0].tensor;
     const GsValue dims = arguments[1];
     bool seen[GS_MAX_DIMS];
@@ -131,7 +131,7 @@ GS_KERNEL(permute) {
     return view_of(self, &layout);
 }
 
-GS_KERNEL(expand) {
+GS_ANSWER(expand) {
     const GsTensor *self = arguments[0].tensor;
     const GsValue sizes = arguments[1];
     Layout layout;
@@ -171,10 +171,10 @@ static GsValue squeeze(const GsTensor *self, GsValue dims) {
     return view_of(self, &layout);
 }
 
-GS_KERNEL(squeeze) { return squeeze(arguments[0].tensor, gs_none()); }
-GS_KERNEL(squeeze_dims) { return squeeze(arguments[0].tensor, arguments[1]); }
+GS_ANSWER(squeeze) { return squeeze(arguments[0].tensor, gs_none()); }
+GS_ANSWER(squeeze_dims) { return squeeze(arguments[0].tensor, arguments[1]); }
 
-GS_KERNEL(unsqueeze) {
+GS_ANSWER(unsqueeze) {
     const GsTensor *self = arguments[0].tensor;
     int64_t dim = arguments[1].integer;
     Layout layout;
@@ -189,7 +189,7 @@ GS_KERNEL(unsqueeze) {
     return view_of(self, &layout);
 }
 
-GS_KERNEL(select) {
+GS_ANSWER(select) {
     const GsTensor *self = arguments[0].tensor;
     int64_t dim = arguments[1].integer;
     const int64_t index = arguments[2].integer;
@@ -205,7 +205,7 @@ GS_KERNEL(select) {
     return view_of(self, &layout);
 }
 
-GS_KERNEL(slice) {
+GS_ANSWER(slice) {
     const GsTensor *self = arguments[0].tensor;
     int64_t dim = arguments[1].integer;
     Py_ssize_t start = arguments[2].integer, stop = arguments[3].integer;
@@ -231,7 +231,7 @@ static GsValue fill_list(GsValue pieces, int index, GsValue piece) {
     return piece;
 }
 
-GS_KERNEL(split_with_sizes) {
+GS_ANSWER(split_with_sizes) {
     const GsTensor *self = arguments[0].tensor;
     const GsValue sizes = arguments[1];
     int64_t dim = arguments[2].integer, total = 0;
@@ -255,7 +255,7 @@ GS_KERNEL(split_with_sizes) {
     return pieces;
 }
 
-GS_KERNEL(unbind) {
+GS_ANSWER(unbind) {
     const GsTensor *self = arguments[0].tensor;
     int64_t dim = arguments[1].integer;
     Layout layout;
@@ -270,7 +270,7 @@ GS_KERNEL(unbind) {
     return pieces;
 }
 
-GS_KERNEL(as_strided) {
+GS_ANSWER(as_strided) {
     const GsTensor *self = arguments[0].tensor;
     const GsValue sizes = arguments[1], strides = arguments[2];
     const int64_t offset = arguments[3].kind == GS_INT ? arguments[3].integer : gs_storage_offset(self);

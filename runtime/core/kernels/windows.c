@@ -21,7 +21,7 @@ static GS_TARGET void GS_NAME(choose, GS_TYPE, GS_ISA)(const Pooling *p, const v
 
 #else
 
-#include "kernels/operands.h"
+#include "kernels/kernels.h"
 
 #include <stdatomic.h>
 
@@ -64,29 +64,37 @@ static void run_task(void *context, int64_t task) {
     gs_release(places, bytes);
 }
 
-static bool check(const GsTensor *input, const GsTensor *table) {
-    bool valid = input->ndim == 2 && table->ndim == 2 && input->sizes[1] <= INT32_MAX;
-    for (int64_t i = 0; valid && i < table->numel; i++)
-        valid = (uint64_t)((const int64_t *)table->data)[i] < (uint64_t)input->sizes[1];
-    return valid ||
-           GS_REFUSE(PyExc_RuntimeError, "a window lies wholly in the padding, or a plane has 2^31 elements or more");
+static bool refuse_windows(void) {
+    return GS_REFUSE(PyExc_RuntimeError, "a window lies wholly in the padding, or a plane has 2^31 elements or more");
 }
 
 /* The indices are as wide as the values, which halves what a float32 graph keeps. */
-GS_KERNEL(window_maxima) {
-    const GsDtype dtype = arguments[0].tensor->dtype;
-    GsTensor *input = gs_hold(arguments[0].tensor, dtype);
-    GsTensor *table = input ? gs_pack(arguments[1].tensor, GS_INT64) : NULL, *made[2] = {NULL};
-    bool ok = table && check(input, table);
-    for (int i = 0; ok && i < 2; i++) {
-        const GsDtype kind = i == 0 ? dtype : dtype == GS_FLOAT32 ? GS_INT32 : GS_INT64;
-        ok = (made[i] = gs_empty(kind, 2, (int64_t[]){input->sizes[0], table->sizes[0]})) != NULL;
-    }
-    if (ok && made[0]->numel) {
+GS_SHAPE(window_maxima_shape) {
+    const GsTensor *input = arguments[0].tensor, *table = arguments[1].tensor;
+    if (input->ndim != 2 || table->ndim != 2 || input->sizes[1] > INT32_MAX || (table->numel && !input->sizes[1]))
+        return refuse_windows();
+    const int64_t sizes[] = {input->sizes[0], table->sizes[0]};
+    return gs_declare(results, input->dtype, 2, sizes) &&
+           gs_declare(results, gs_itemsize(input->dtype) == 8 ? GS_INT64 : GS_INT32, 2, sizes);
+}
+
+static bool check_places(const GsTensor *table, int64_t places) {
+    for (int64_t i = 0; i < table->numel; i++)
+        if ((uint64_t)((const int64_t *)table->data)[i] >= (uint64_t)places)
+            return refuse_windows();
+    return true;
+}
+
+GS_RUN(window_maxima) {
+    const GsDtype dtype = results[0]->dtype;
+    GsTensor *input = gs_contiguous(arguments[0].tensor, dtype);
+    GsTensor *table = input ? gs_pack(arguments[1].tensor, GS_INT64) : NULL;
+    bool ok = table && check_places(table, input->sizes[1]);
+    if (ok && results[0]->numel) {
         Pooling p = {.input = input->data,
                      .table = (const int64_t *)table->data,
-                     .values = made[0]->data,
-                     .indices = made[1]->data,
+                     .values = results[0]->data,
+                     .indices = results[1]->data,
                      .size = gs_itemsize(dtype),
                      .lanes = gs_panel_width(gs_itemsize(dtype)) / 2,
                      .planes = input->sizes[0],
@@ -101,7 +109,8 @@ GS_KERNEL(window_maxima) {
     }
     gs_let_go(input);
     gs_let_go(table);
-    return gs_results(ok, 2, made);
+    return ok;
 }
+GS_KERNEL(window_maxima, window_maxima_shape, window_maxima, GS_C_REALS);
 
 #endif

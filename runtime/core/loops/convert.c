@@ -8,19 +8,27 @@
 
 #define INLINE static inline __attribute__((always_inline))
 
-/* Every call has constant dtypes, so the switches fold away. A float reaches an integer by way of int64. */
-INLINE void convert_element(char *to, GsDtype to_dtype, const char *from, GsDtype from_dtype) {
-#define STORE(value)                                                                                                   \
-    switch (to_dtype) {                                                                                                \
-    case GS_BOOL: *(uint8_t *)to = (value) != 0; break;                                                                \
-    case GS_UINT8: *(uint8_t *)to = (uint8_t)(int64_t)(value); break;                                                  \
-    case GS_INT32: *(int32_t *)to = (int32_t)(value); break;                                                           \
-    case GS_INT64: *(int64_t *)to = (int64_t)(value); break;                                                           \
-    case GS_FLOAT32: *(float *)to = (float)(value); break;                                                             \
-    case GS_FLOAT64: *(double *)to = (double)(value); break;                                                           \
+/* Every call has constant dtypes, so the switches fold away. */
+#define STORE(dtype, type, name, category, compute, load, store, ...)                                                  \
+    case dtype: *(type *)to = store(type, value); break;
+#define DEFINE_STORE(Number)                                                                                           \
+    INLINE void store_##Number(char *to, GsDtype to_dtype, Number value) {                                             \
+        switch (to_dtype) { GS_EACH_DTYPE(STORE) }                                                                     \
     }
-#define LOAD(dtype, type, ...)                                                                                         \
-    case dtype: STORE(dtype == GS_BOOL ? (type)(*(const type *)from != 0) : *(const type *)from) break;
+DEFINE_STORE(int32_t)
+DEFINE_STORE(int64_t)
+DEFINE_STORE(float)
+DEFINE_STORE(double)
+
+#define STORE_FROM_GS_INT32 store_int32_t
+#define STORE_FROM_GS_INT64 store_int64_t
+#define STORE_FROM_GS_FLOAT32 store_float
+#define STORE_FROM_GS_FLOAT64 store_double
+
+/* An element travels in the type that its dtype computes in. */
+INLINE void convert_element(char *to, GsDtype to_dtype, const char *from, GsDtype from_dtype) {
+#define LOAD(dtype, type, name, category, compute, load, ...)                                                          \
+    case dtype: STORE_FROM_##compute(to, to_dtype, load(type, *(const type *)from)); break;
     switch (from_dtype) { GS_EACH_DTYPE(LOAD) }
 }
 

@@ -3,11 +3,11 @@
 #define GS_ITERATOR_H
 
 #include "loops/dtype.h"
+#include "machine/arithmetic.h"
 
 enum {
     GS_MAX_DIMS = 64,
     GS_MAX_OPERANDS = 80,
-    GS_TASK_ELEMENTS = 16384, /* a thread's share of work; two of them are worth waking it for */
     GS_OUT_OF_MEMORY = -1,
 };
 
@@ -76,15 +76,6 @@ typedef struct {
 
 /* Reduces in a tree of blocks whose shape depends on the sizes alone. Returns 0 or GS_OUT_OF_MEMORY. */
 int gs_reduce(const GsReduction *reduction);
-
-static inline int64_t gs_min(int64_t a, int64_t b) { return a < b ? a : b; }
-static inline int64_t gs_max(int64_t a, int64_t b) { return a > b ? a : b; }
-static inline int64_t gs_blocks(int64_t count, int64_t block) {
-    return count <= block ? count > 0 : (count - 1) / block + 1;
-}
-static inline int64_t gs_whole_vectors(int64_t bytes) {
-    return (bytes + GS_VECTOR_BYTES - 1) & -(int64_t)GS_VECTOR_BYTES;
-}
 
 /* Fills a vector's worth of memory with one element, converted to `compute`. */
 static inline void gs_splat(char *vector, GsDtype compute, const char *element, GsDtype dtype) {

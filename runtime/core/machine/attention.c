@@ -59,7 +59,7 @@ static GS_TARGET void GS_NAME(drop, GS_TYPE, GS_ISA)(void *values, const uint8_t
 #include "attention.h"
 
 #include "allocator.h"
-#include "loops/iterator.h"
+#include "machine/arithmetic.h"
 #include "panels.h"
 
 #include <stdatomic.h>

@@ -3,7 +3,7 @@
 #include "allocator.h"
 #include "convolution_tiles.h"
 #include "depthwise.h"
-#include "loops/iterator.h"
+#include "machine/arithmetic.h"
 #include "panels.h"
 
 #include <string.h>

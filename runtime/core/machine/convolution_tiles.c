@@ -1,7 +1,7 @@
 #include "convolution_tiles.h"
 
 #include "allocator.h"
-#include "loops/iterator.h"
+#include "machine/arithmetic.h"
 #include "panels.h"
 
 #include <stdlib.h>

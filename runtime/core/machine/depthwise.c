@@ -39,7 +39,7 @@ static GS_TARGET void GS_NAME(correlate, GS_TYPE, GS_ISA)(const Plan *p, GsConvo
 #include "depthwise.h"
 
 #include "allocator.h"
-#include "loops/iterator.h"
+#include "machine/arithmetic.h"
 #include "panels.h"
 
 #include <stdatomic.h>

@@ -12,6 +12,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/sysinfo.h>
+#include <time.h>
 #include <unistd.h>
 
 #define CGROUP_ROOT "/sys/fs/cgroup"
@@ -110,4 +111,10 @@ uintptr_t gs_stack_end(void) {
         pthread_attr_destroy(&attributes);
     }
     return end ? (uintptr_t)end : 1;
+}
+
+int64_t gs_now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * INT64_C(1000000000) + time.tv_nsec;
 }

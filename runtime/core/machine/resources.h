@@ -17,4 +17,7 @@ size_t gs_total_memory(void);
 /* The lowest address of the calling thread's stack, or 1 if that is not known. */
 uintptr_t gs_stack_end(void);
 
+/* In nanoseconds, on the clock of Python's time.monotonic_ns. */
+int64_t gs_now(void);
+
 #endif

@@ -14,9 +14,9 @@ typedef struct {
     char *to;
     const char *from;
     int64_t to_stride, from_stride, rows, columns;
-} Turn;
+} Transposition;
 
-INLINE void turn_elements(int size, Turn t) {
+INLINE void turn_elements(int size, Transposition t) {
     for (int64_t j = 0; j < t.columns; j++)
         for (int64_t i = 0; i < t.rows; i++)
             memcpy(t.to + j * t.to_stride + i * size, t.from + i * t.from_stride + j * size, size);
@@ -50,7 +50,7 @@ GS_WITH_AVX2 INLINE void turn_doubles(char *to, int64_t to_stride, const char *f
 }
 
 /* At a ragged edge, the last block overlaps the one before it. */
-GS_WITH_AVX2 INLINE void turn_square(int size, Turn t, int64_t first_row, int64_t first_column) {
+GS_WITH_AVX2 INLINE void turn_square(int size, Transposition t, int64_t first_row, int64_t first_column) {
     const int64_t deep = 32 / size, wide = 16 / size, edge = 64 / size;
     for (int64_t i = first_row; i < first_row + edge && i < t.rows; i += deep) {
         const int64_t row = i + deep <= t.rows ? i : t.rows - deep;
@@ -68,7 +68,7 @@ GS_WITH_AVX2 INLINE void turn_square(int size, Turn t, int64_t first_row, int64_
 
 /* The squares follow the rows of whichever side is more spread out. Those lie too far apart for the processor to
  * foresee the next band of them. */
-GS_WITH_AVX2 INLINE void turn_squares(int size, Turn t) {
+GS_WITH_AVX2 INLINE void turn_squares(int size, Transposition t) {
     const bool follows_source = t.from_stride >= t.to_stride;
     const int64_t edge = 64 / size, stride = follows_source ? t.from_stride : t.to_stride;
     const int64_t lines = follows_source ? t.rows : t.columns, length = follows_source ? t.columns : t.rows;
@@ -82,7 +82,7 @@ GS_WITH_AVX2 INLINE void turn_squares(int size, Turn t) {
     }
 }
 
-GS_WITH_AVX2 static void turn_vectors(int size, const Turn *turn) {
+GS_WITH_AVX2 static void turn_vectors(int size, const Transposition *turn) {
     if (size == 4)
         turn_squares(4, *turn);
     else
@@ -92,7 +92,7 @@ GS_WITH_AVX2 static void turn_vectors(int size, const Turn *turn) {
 
 void gs_transpose(int64_t size, void *to, int64_t to_stride, const void *from, int64_t from_stride, int64_t rows,
                   int64_t columns) {
-    const Turn turn = {to, from, to_stride * size, from_stride * size, rows, columns};
+    const Transposition turn = {to, from, to_stride * size, from_stride * size, rows, columns};
 #ifdef __x86_64__
     if (rows * size >= 32 && columns * size >= 16 && gs_isa() > 0) {
         turn_vectors(size, &turn);

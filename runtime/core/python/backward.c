@@ -33,9 +33,10 @@ static GsTensor *root_gradient(const GsTensor *root, GsEdge edge, PyObject *give
         return GS_FAIL_NULL(PyExc_RuntimeError,
                             "Mismatch in shape: gradient %zd has shape %s, and its output has shape %s", index,
                             gs_shape_text((GsTensor *)given).text, gs_shape_text(root).text);
-    if (root->ndim && gs_on_cuda((GsTensor *)given) != gs_on_cuda(root))
+    if (root->ndim && gs_device_of((GsTensor *)given) != gs_device_of(root))
         return GS_FAIL_NULL(PyExc_RuntimeError, "gradient %zd is on %s, and its output is on %s", index,
-                            gs_show_device(!gs_on_cuda(root)).text, gs_show_device(gs_on_cuda(root)).text);
+                            gs_show_device(gs_device_of((GsTensor *)given)).text,
+                            gs_show_device(gs_device_of(root)).text);
     return gs_conform(gs_retain((GsTensor *)given), gs_form(&edge.node->outputs[edge.index]), edge.node);
 }
 

@@ -4,18 +4,7 @@
 #define GS_BINDING_H
 
 #include "autograd/node.h"
-
-/* What the Python front end lends to the core, once, at import. */
-typedef struct {
-    PyObject *dtypes[GS_DTYPES];
-    PyObject *dtype_class, *size_class, *node_class, *generator_class, *default_generator, *default_cuda_generator;
-    PyObject *open_device;                   /* (device) -> whether it is the card, or raises */
-    PyObject *from_array, *index_from_array; /* (ndarray) -> Tensor */
-    PyObject *named_tuple;                   /* (op name, field names) -> class */
-    PyObject *adopt_node;                    /* (Node class, module's details, op name) -> None */
-} GsFrontEnd;
-
-extern GsFrontEnd gs_python;
+#include "interpreter/front_end.h"
 
 /* Conversions (convert.c). A parser returns 1, 0 if the object is of another type, or -1 with an exception. */
 
@@ -26,10 +15,6 @@ int gs_parse_dtype(PyObject *object, GsDtype *dtype);
 int gs_parse_value(const GsOp *op, const GsParameter *parameter, PyObject *object, bool lenient, GsValue *value);
 /* The same as gs_parse_value for a list of integers that are given one by one. */
 int gs_parse_ints(PyObject *const *objects, Py_ssize_t count, GsValue *value);
-/* Consumes the value. */
-PyObject *gs_to_python(GsValue value);
-PyObject *gs_ints_to_python(const int64_t *integers, int count);
-PyObject *gs_size_to_python(const int64_t *sizes, int ndim);
 
 /* Calls (invoke.c) */
 
@@ -63,9 +48,7 @@ bool gs_register_operator(const GsFunction *function);
 /* Types */
 
 PyTypeObject *gs_make_tensor_base(void);
-PyTypeObject *gs_make_node_base(void);
 PyTypeObject *gs_make_layer_base(void);
-bool gs_make_accumulate_type(void);
 extern const PyType_Slot gs_operator_slots[];
 extern PyGetSetDef gs_tensor_attributes[];
 PyObject *gs_get_item(PyObject *self, PyObject *index);
@@ -74,7 +57,12 @@ bool gs_set_requires_grad(GsTensor *tensor, bool requires_grad);
 
 /* Module-level functions */
 
-extern PyMethodDef gs_graph_functions[], gs_sharing_functions[], gs_cuda_functions[];
+extern PyMethodDef gs_graph_functions[], gs_sharing_functions[], gs_cuda_functions[], gs_forward_functions[],
+    gs_profiler_functions[];
+PyObject *gs_call_into(PyObject *module, PyObject *arguments);
+/* (device or None) -> the one that this thread's factories used until now. (invoke.c) */
+PyObject *gs_swap_default_device(PyObject *module, PyObject *device);
+PyObject *gs_get_default_device(PyObject *module, PyObject *unused);
 PyObject *gs_join_modules(PyObject *module, PyObject *arguments);
 PyObject *gs_tensor_from_data(PyObject *module, PyObject *arguments);
 PyObject *gs_wrap_memory(PyObject *module, PyObject *arguments);

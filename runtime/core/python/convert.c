@@ -1,7 +1,7 @@
 /* Converts between Python's objects and GsValues. */
 #include "python/binding.h"
 
-#include "forward/forward.h"
+#include "autograd/tangents.h"
 
 static int parse_long(PyObject *object, int64_t *integer) {
     int overflow;
@@ -161,47 +161,4 @@ int gs_parse_value(const GsOp *op, const GsParameter *parameter, PyObject *objec
         return PyType_IsSubtype(Py_TYPE(object), (PyTypeObject *)gs_python.generator_class);
     }
     return 0;
-}
-
-PyObject *gs_ints_to_python(const int64_t *integers, int count) {
-    PyObject *tuple = PyTuple_New(count);
-    for (int i = 0; tuple && i < count; i++) {
-        PyObject *item = PyLong_FromLongLong(integers[i]);
-        if (!item || PyTuple_SetItem(tuple, i, item) < 0)
-            Py_CLEAR(tuple);
-    }
-    return tuple;
-}
-
-PyObject *gs_size_to_python(const int64_t *sizes, int ndim) {
-    PyObject *items = gs_ints_to_python(sizes, ndim);
-    PyObject *arguments = items ? PyTuple_Pack(1, items) : NULL;
-    const newfunc new_tuple = PyType_GetSlot(&PyTuple_Type, Py_tp_new);
-    PyObject *size = arguments ? new_tuple((PyTypeObject *)gs_python.size_class, arguments, NULL) : NULL;
-    gs_let_go(items);
-    gs_let_go(arguments);
-    return size;
-}
-
-PyObject *gs_to_python(GsValue value) {
-    PyObject *result = NULL;
-    switch ((GsKind)value.kind) {
-    case GS_TENSOR:
-    case GS_OBJECT: return value.owned ? value.object : Py_NewRef((PyObject *)value.object);
-    case GS_NONE: return Py_NewRef(Py_None);
-    case GS_FLAG: return PyBool_FromLong(value.integer);
-    case GS_INT: return PyLong_FromLongLong(value.integer);
-    case GS_FLOAT: return PyFloat_FromDouble(value.real);
-    case GS_TEXT: return PyUnicode_FromString(value.text);
-    case GS_DTYPE: return Py_NewRef(gs_python.dtypes[value.integer]);
-    case GS_INTS: result = gs_ints_to_python(value.integers, value.count); break;
-    case GS_TENSORS:
-        result = PyTuple_New(value.count);
-        for (int i = 0; result && i < value.count; i++)
-            PyTuple_SetItem(result, i, Py_NewRef(value.tensors[i] ? (PyObject *)value.tensors[i] : Py_None));
-        break;
-    case GS_FAILED: break;
-    }
-    gs_drop(value);
-    return result;
 }

@@ -1,7 +1,7 @@
 /* The calls through which the front end starts CUDA, loads kernels, and asks about the card. */
 #include "python/binding.h"
 
-#include "cuda/memory.h"
+#include "driver/memory.h"
 
 /* (context, card, multiprocessors, find_kernel, find_cublas, OutOfMemoryError, the context's owner) */
 static PyObject *start(PyObject *Py_UNUSED(module), PyObject *arguments) {
@@ -13,7 +13,10 @@ static PyObject *start(PyObject *Py_UNUSED(module), PyObject *arguments) {
                           &gs_cuda.find_cublas, &gs_cuda.out_of_memory_error, &owner))
         return NULL;
     Py_INCREF(arguments); /* for good: tensors can outlive every module, and the context must outlive them */
-    return gs_cuda_start((void *)(uintptr_t)context) ? Py_NewRef(Py_None) : NULL;
+    if (!gs_cuda_start((void *)(uintptr_t)context))
+        return NULL;
+    gs_detours++; /* for good */
+    return Py_NewRef(Py_None);
 }
 
 static bool is_started(void) { return gs_cuda_started || GS_REFUSE(PyExc_RuntimeError, "CUDA has not been started"); }

@@ -1,9 +1,11 @@
 /* Tensors from and to Python's data: nested sequences, and memory that another object owns. */
 #include "python/binding.h"
 
+#include "tensor/launch.h"
+
 typedef struct {
     GsShape shape;
-    int dtype;  /* the widest so far, or -1 */
+    int dtype;  /* what those so far promote to, or -1 */
     char *next; /* NULL on the first pass, which only looks */
 } Reader;
 
@@ -75,7 +77,7 @@ static bool read_element(Reader *reader, PyObject *object) {
         dtype = gs_result_type(&number, 1);
     }
     if (!reader->next) {
-        reader->dtype = gs_max(reader->dtype, dtype);
+        reader->dtype = reader->dtype < 0 ? dtype : gs_promote(reader->dtype, dtype);
         return true;
     }
     if (!gs_is_floating(reader->dtype) && !gs_check_fits(number, reader->dtype))
@@ -107,6 +109,13 @@ static bool read_level(Reader *reader, PyObject *data, int depth) {
     return ok;
 }
 
+static bool read_data(GsLaunch *launch) {
+    const GsTensor *tensor = launch->outputs[0];
+    Reader reader = {.dtype = tensor->dtype, .next = tensor->data};
+    gs_shape_of(&reader.shape, tensor);
+    return read_level(&reader, launch->context, 0);
+}
+
 /* (data, dtype or None) */
 PyObject *gs_tensor_from_data(PyObject *Py_UNUSED(module), PyObject *arguments) {
     static const GsParameter dtype_parameter = {.name = "dtype", .type = GS_TYPE_DTYPE, .optional = true};
@@ -121,17 +130,13 @@ PyObject *gs_tensor_from_data(PyObject *Py_UNUSED(module), PyObject *arguments) 
     if (status != 1 || !find_shape(data, &reader.shape))
         return NULL;
     /* Made first, so that data too large to hold is refused before it is walked. */
-    GsTensor *tensor = gs_empty_on(false, dtype.kind == GS_DTYPE ? (GsDtype)dtype.integer : gs_default_dtype,
+    GsTensor *tensor = gs_empty_on(GS_CPU, dtype.kind == GS_DTYPE ? (GsDtype)dtype.integer : gs_default_dtype,
                                    reader.shape.ndim, reader.shape.sizes, NULL);
     if (tensor && dtype.kind == GS_NONE && !read_level(&reader, data, 0))
         GS_REPLACE(tensor, NULL);
     if (tensor && reader.dtype >= 0 && reader.dtype != tensor->dtype)
-        GS_REPLACE(tensor, gs_empty_on(false, reader.dtype, reader.shape.ndim, reader.shape.sizes, NULL));
-    if (!tensor)
-        return NULL;
-    reader.dtype = tensor->dtype;
-    reader.next = tensor->data;
-    if (!read_level(&reader, data, 0))
+        GS_REPLACE(tensor, gs_empty_on(GS_CPU, reader.dtype, reader.shape.ndim, reader.shape.sizes, NULL));
+    if (tensor && !gs_launch(&(GsLaunch){"tensor", NULL, GS_CPU, 0, 1, NULL, &tensor, read_data, data}))
         GS_REPLACE(tensor, NULL);
     return (PyObject *)tensor;
 }
@@ -151,7 +156,8 @@ PyObject *gs_wrap_memory(PyObject *Py_UNUSED(module), PyObject *arguments) {
     if (gs_parse_dtype(dtype_object, &dtype) == 1 && gs_parse_value(NULL, &list, sizes_object, false, &sizes) == 1 &&
         gs_parse_value(NULL, &list, strides_object, false, &strides) == 1 && sizes.count == strides.count) {
         const int64_t span = gs_span(sizes.count, sizes.integers, strides.integers);
-        GsStorage *storage = gs_storage_foreign(on_cuda, (char *)(uintptr_t)address, span * gs_itemsize(dtype), owner);
+        GsStorage *storage = gs_storage_foreign(on_cuda ? GS_CUDA : GS_CPU, (char *)(uintptr_t)address,
+                                                span * gs_itemsize(dtype), owner);
         if (storage) {
             storage->read_only = read_only;
             tensor = gs_tensor_on(gs_tensor_class, storage, storage->data, dtype, sizes.count, sizes.integers,
@@ -178,11 +184,19 @@ static PyObject *list_level(const GsTensor *tensor, const char *data, int depth)
     return list;
 }
 
+static bool write_lists(GsLaunch *launch) {
+    const GsTensor *tensor = launch->inputs[0].tensor;
+    return (*(PyObject **)launch->context = list_level(tensor, tensor->data, 0)) != NULL;
+}
+
 PyObject *gs_tensor_to_list(PyObject *self, PyObject *Py_UNUSED(unused)) {
     const GsTensor *tensor = (GsTensor *)self;
     /* Making lists can run finalisers, which could replace its data. */
-    GsTensor *pinned = gs_on_cuda(tensor) ? gs_clone_to(false, tensor, tensor->dtype) : gs_detach(tensor);
-    PyObject *list = pinned ? list_level(pinned, pinned->data, 0) : NULL;
-    gs_let_go(pinned);
+    const GsValue held =
+        gs_own(gs_device_of(tensor) == GS_CPU ? gs_detach(tensor) : gs_clone_to(GS_CPU, tensor, tensor->dtype));
+    PyObject *list = NULL;
+    if (gs_failed(held) || !gs_launch(&(GsLaunch){"tolist", NULL, GS_CPU, 1, 0, &held, NULL, write_lists, &list}))
+        Py_CLEAR(list);
+    gs_drop(held);
     return list;
 }

@@ -2,7 +2,8 @@
 #include "python/binding.h"
 
 #include "autograd/watch.h"
-#include "forward/forward.h"
+#include "autograd/tangents.h"
+#include "transforms/transforms.h"
 
 /* (class, tensors) -> a Node with an edge for each tensor, and no outputs yet */
 static PyObject *function_node(PyObject *Py_UNUSED(module), PyObject *arguments) {
@@ -139,6 +140,7 @@ static PyObject *watch(PyObject *Py_UNUSED(module), PyObject *arguments) {
     if (!place)
         return GS_FAIL_NULL(PyExc_ValueError, "there is no event '%.40s'", event);
     GS_REPLACE(*place, watcher == Py_None ? NULL : Py_NewRef(watcher));
+    (gs_watch.called ? gs_push_transform : gs_remove_transform)(&gs_call_watcher);
     Py_RETURN_NONE;
 }
 

@@ -2,8 +2,6 @@
  * gathered by dimension, for one call of _index or _index_put_. */
 #include "python/binding.h"
 
-#include "kernels/kernels.h"
-
 enum { MOST_ITEMS = 2 * GS_MAX_DIMS };
 
 typedef struct {
@@ -96,14 +94,14 @@ static bool apply_mask(Selection *selection, GsTensor *mask) {
         const int64_t count = flag.integer != 0;
         return !gs_failed(flag) &&
                step_to(selection, GS_CALL(unsqueeze, gs_lend(selection->view), gs_int(selection->dim))) &&
-               add_index(selection, gs_zeros_on(false, GS_INT64, 1, &count));
+               add_index(selection, gs_zeros_on(GS_CPU, GS_INT64, 1, &count));
     }
     const GsTensor *view = selection->view;
     if (selection->dim + mask->ndim > view->ndim || !gs_has_shape(mask, mask->ndim, view->sizes + selection->dim))
         return GS_REFUSE(PyExc_IndexError,
                          "The shape of the mask %s does not match the shape of the indexed tensor %s at dimension %d",
                          gs_shape_text(mask).text, gs_shape_text(view).text, selection->dim);
-    GsTensor *positions = gs_tensor_of(gs_kernel_nonzero((const GsValue[]){gs_lend(mask)}));
+    GsTensor *positions = GS_CALL(nonzero, gs_lend(mask));
     bool ok = positions != NULL;
     for (int d = 0; ok && d < positions->sizes[1]; d++)
         ok = add_index(selection,
@@ -199,13 +197,11 @@ static GsTensor *write_number(Selection *selection, GsValue number) {
     if (!selection->index_count)
         return GS_CALL(fill, gs_lend(selection->view), number);
     GsTensor *value = gs_check_fits(number, selection->view->dtype)
-                          ? gs_empty_on(false, selection->view->dtype, 0, NULL, NULL)
+                          ? gs_empty_on(GS_CPU, selection->view->dtype, 0, NULL, NULL)
                           : NULL;
-    if (!value)
-        return NULL;
-    gs_write_number(value->data, value->dtype, number);
-    GS_REPLACE(value,
-               GS_CALL(index_put, gs_lend(selection->view), indices_of(selection), gs_lend(value), gs_flag(false)));
+    GS_REPLACE(value, value && gs_fill(value, number) ? GS_CALL(index_put, gs_lend(selection->view),
+                                                                indices_of(selection), gs_lend(value), gs_flag(false))
+                                                      : NULL);
     return value;
 }
 
@@ -221,11 +217,11 @@ static GsTensor *write_tensor(Selection *selection, GsTensor *given) {
     return value;
 }
 
-/* Listing a mask's positions would make the host wait for the card. */
-static bool is_whole_mask_on_cuda(const GsTensor *tensor, PyObject *index) {
+/* Listing a mask's positions would make the host wait for the card, and cannot be done on meta. */
+static bool is_whole_mask_off_the_host(const GsTensor *tensor, PyObject *index) {
     const GsTensor *mask = (GsTensor *)index;
-    return gs_on_cuda(tensor) && gs_is_tensor(index) && gs_on_cuda(mask) && mask->dtype == GS_BOOL &&
-           gs_same_shape(mask, tensor);
+    return gs_device_of(tensor) != GS_CPU && gs_is_tensor(index) && gs_device_of(mask) == gs_device_of(tensor) &&
+           mask->dtype == GS_BOOL && gs_same_shape(mask, tensor);
 }
 
 int gs_set_item(PyObject *self, PyObject *index, PyObject *value) {
@@ -238,7 +234,7 @@ int gs_set_item(PyObject *self, PyObject *index, PyObject *value) {
                 gs_show_type(value).text);
     if (status != 1)
         return -1;
-    if (number.kind != GS_NONE && is_whole_mask_on_cuda((GsTensor *)self, index)) {
+    if (number.kind != GS_NONE && is_whole_mask_off_the_host((GsTensor *)self, index)) {
         const GsValue filled = gs_call_in_place(
             gs_ops.masked_fill, (const GsValue[]){gs_lend((GsTensor *)self), gs_lend((GsTensor *)index), number});
         gs_drop(filled);

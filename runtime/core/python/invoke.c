@@ -214,27 +214,45 @@ static PyObject *as_named_tuple(const GsOp *op, PyObject *items) {
     return result;
 }
 
-/* A factory only looks at the form of its `self`, so a blank tensor on the chosen device stands in for it. */
-static bool open_device(PyObject *device, const GsOp *op, GsValue *values, bool *on_cuda) {
-    PyObject *answer = PyObject_CallFunctionObjArgs(gs_python.open_device, device, NULL);
-    *on_cuda = answer == Py_True;
-    gs_let_go(answer);
+static _Thread_local PyObject *default_device; /* NULL for the CPU */
+
+PyObject *gs_get_default_device(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
+    return Py_NewRef(default_device ? default_device : Py_None);
+}
+
+PyObject *gs_swap_default_device(PyObject *Py_UNUSED(module), PyObject *device) {
+    PyObject *old = default_device ? default_device : Py_NewRef(Py_None);
+    default_device = device == Py_None ? NULL : Py_NewRef(device);
+    return old;
+}
+
+/* Where a factory's result goes. It only looks at the form of its `self`, so a blank tensor there does as well. */
+static bool open_device(PyObject *named, const GsOp *op, GsValue *values, GsDevice *device) {
     const GsValue model = values[0];
-    if (!answer || model.kind != GS_TENSOR || gs_on_cuda(model.tensor) == *on_cuda ||
-        strcmp(op->parameters[0].name, "self") != 0)
-        return answer != NULL;
-    values[0] = gs_own(gs_empty_like_on(*on_cuda, model.tensor, model.tensor->dtype));
+    const bool has_model = model.kind == GS_TENSOR && strcmp(op->parameters[0].name, "self") == 0;
+    named = named && named != Py_None ? named : has_model ? NULL : default_device;
+    if (!named)
+        return true;
+    PyObject *answer = PyObject_CallFunction(gs_python.open_device, "(N)", Py_NewRef(named));
+    const long code = answer ? PyLong_AsLong(answer) : -1;
+    gs_let_go(answer);
+    if (code < 0)
+        return false;
+    *device = code;
+    if (!has_model || gs_device_of(model.tensor) == *device)
+        return true;
+    values[0] = gs_own(gs_empty_like_on(*device, model.tensor, model.tensor->dtype));
     gs_drop(model);
     return !gs_failed(values[0]);
 }
 
 static PyObject *run(const Call *call, const GsOp *op, GsValue *values) {
     GsValue result = gs_failure();
-    bool on_cuda = false;
-    if (!call->device || call->device == Py_None || open_device(call->device, op, values, &on_cuda)) {
-        const GsPlace outer = gs_swap_place(gs_place_for(on_cuda));
+    GsDevice device = GS_CPU;
+    if (!(call->function->api & GS_API_FACTORY) || open_device(call->device, op, values, &device)) {
+        const GsDevice outer = gs_swap_device(device);
         result = call->function->api & GS_API_IN_PLACE ? gs_call_in_place(op, values) : gs_call(op, values);
-        gs_swap_place(outer);
+        gs_swap_device(outer);
     }
     if ((call->function->api & GS_API_FACTORY) && result.kind == GS_TENSOR)
         result.tensor->storage->version = 0; /* filling it in was no change */
@@ -251,8 +269,8 @@ static PyObject *run(const Call *call, const GsOp *op, GsValue *values) {
     return object && op->result_count > 1 && op->results[0].name ? as_named_tuple(op, object) : object;
 }
 
-/* `fuse` traces a function by calling it with objects that stand in for tensors, and that take over any op. */
-static PyObject *find_stand_in(const Call *call) {
+/* `fuse` traces a function by calling it with tracers in place of tensors, which take over any op. */
+static PyObject *find_tracer(const Call *call) {
     const Py_ssize_t count = call->count + (call->keywords ? PyTuple_Size(call->keywords) : 0);
     for (Py_ssize_t i = 0; i < count; i++) {
         PyObject *object = call->arguments[i];
@@ -304,7 +322,7 @@ PyObject *gs_invoke(const GsFunction *function, PyObject *self, PyObject *const 
     const Match status = choose(&call, &op, values, &why);
     if (status != MISMATCHED)
         return status == MATCHED ? run(&call, op, values) : NULL;
-    PyObject *handler = find_stand_in(&call);
+    PyObject *handler = find_tracer(&call);
     if (handler)
         return hand_over(&call, handler, is_built_in(function));
     PyObject *result = is_built_in(function) ? call_in_another_form(&call) : Py_NewRef(Py_NotImplemented);

@@ -1,15 +1,14 @@
 /* Fills gradsmith._C: the core's types, its settings, and the calls through which the front end joins it. */
 #include "python/binding.h"
 
-#include "forward/forward.h"
+#include "autograd/tangents.h"
 #include "machine/allocator.h"
 #include "machine/gemm.h"
 #include "machine/generator.h"
 #include "machine/isa.h"
 #include "machine/resources.h"
 #include "machine/threads.h"
-
-GsFrontEnd gs_python;
+#include "transforms/transforms.h"
 
 static PyObject *join_front_end(PyObject *Py_UNUSED(module), PyObject *arguments) {
     GsFrontEnd given;
@@ -123,6 +122,9 @@ static PyMethodDef functions[] = {
     {"join_modules", gs_join_modules, METH_VARARGS, NULL},
     {"load_module", load_module, METH_VARARGS, NULL},
     {"module_details", module_details, METH_O, NULL},
+    {"call_into", gs_call_into, METH_VARARGS, NULL},
+    {"swap_default_device", gs_swap_default_device, METH_O, NULL},
+    {"default_device", gs_get_default_device, METH_NOARGS, NULL},
     {"as_guest", gs_as_guest, METH_VARARGS, NULL},
     {"call_overload", gs_call_overload, METH_VARARGS, NULL},
     {"load_blas", load_blas, METH_O, NULL},
@@ -153,6 +155,7 @@ static bool start(PyObject *module) {
     const char *error = gs_tensor_base ? "gradsmith can be loaded only once in a process" : gs_isa_start();
     if (error)
         return GS_REFUSE(PyExc_ImportError, "%s", error);
+    gs_start_stack(&gs_placement, gs_record_call);
     PyTypeObject *layer_base = gs_make_layer_base();
     return layer_base && PyModule_AddType(module, layer_base) == 0 && (gs_tensor_base = gs_make_tensor_base()) &&
            (gs_node_base = gs_make_node_base()) && PyModule_AddType(module, gs_tensor_base) == 0 &&
@@ -160,6 +163,7 @@ static bool start(PyObject *module) {
            PyModule_AddFunctions(module, gs_forward_functions) == 0 &&
            PyModule_AddFunctions(module, gs_graph_functions) == 0 &&
            PyModule_AddFunctions(module, gs_sharing_functions) == 0 &&
+           PyModule_AddFunctions(module, gs_profiler_functions) == 0 &&
            PyModule_AddFunctions(module, gs_cuda_functions) == 0;
 }
 

@@ -21,7 +21,7 @@ static PyObject *call(const char *recipe, PyObject *values) {
         follow = module ? PyObject_GetAttrString(module, "follow_for_core") : NULL;
         gs_let_go(module);
     }
-    return follow ? PyObject_CallFunction(follow, "sOi", recipe, values, gs_running_on_cuda()) : NULL;
+    return follow ? PyObject_CallFunction(follow, "sOi", recipe, values, gs_current_device()) : NULL;
 }
 
 GsValue gs_follow_recipe(const char *recipe, int count, const GsValue *arguments) {

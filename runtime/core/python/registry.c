@@ -94,12 +94,23 @@ static bool add_function(PyObject *functions, const GsFunction *function, PyObje
     return ok;
 }
 
+static void *invoke(const GsFunction *function, void *self, void *const *arguments, intptr_t count, void *keywords) {
+    return gs_invoke(function, self, (PyObject *const *)arguments, count, keywords);
+}
+
+static GsValue follow(GsFrame *frame, const char *recipe, int count, GsValue *arguments) {
+    return gs_finish_service(frame, frame->failed ? gs_failure() : gs_follow_recipe(recipe, count, arguments), count,
+                             arguments);
+}
+
 PyObject *gs_load_module(const GsModule *module, PyObject *module_name, PyObject *details) {
     if (module->abi_version > GS_ABI_VERSION)
         return GS_FAIL_NULL(PyExc_ImportError,
                             "these ops were built with a newer gradsmith; upgrade gradsmith, or build them again");
     if (!built_in) {
         built_in = module;
+        gs_runtime.invoke = invoke;
+        gs_runtime.follow = follow;
 #define FIND(member, name)                                                                                             \
     if (!(gs_ops.member = find_op(module, name)))                                                                      \
         return NULL;

@@ -43,7 +43,8 @@ static PyObject *move_storage(PyObject *Py_UNUSED(module), PyObject *arguments) 
     if (!gs_await_ops())
         return NULL;
     GsStorage *root = gs_storage_root(source->storage), *home = gs_storage_root(target->storage);
-    if (home == root || home->bytes < root->bytes || home->read_only || home->on_cuda || root->on_cuda)
+    if (home == root || home->bytes < root->bytes || home->read_only || home->device != GS_CPU ||
+        root->device != GS_CPU)
         return GS_FAIL_NULL(PyExc_ValueError, "a storage can move only to other host memory that can hold it");
     memmove(home->data, root->data, root->bytes);
     root->references++;

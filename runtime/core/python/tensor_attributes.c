@@ -16,6 +16,9 @@ GETTER(shape, gs_size_to_python(tensor->sizes, tensor->ndim))
 GETTER(ndim, PyLong_FromLong(tensor->ndim))
 GETTER(dtype, Py_NewRef(gs_python.dtypes[tensor->dtype]))
 GETTER(is_cuda, PyBool_FromLong(gs_on_cuda(tensor)))
+GETTER(is_meta, PyBool_FromLong(gs_device_of(tensor) == GS_META))
+GETTER(is_cpu, PyBool_FromLong(gs_device_of(tensor) == GS_CPU))
+GETTER(device_code, PyLong_FromLong(gs_device_of(tensor)))
 GETTER(version, PyLong_FromUnsignedLongLong(tensor->storage->version))
 GETTER(base, or_none(tensor->base))
 GETTER(retains_grad, PyBool_FromLong(tensor->retains_grad))
@@ -134,6 +137,9 @@ PyGetSetDef gs_tensor_attributes[] = {
     {"ndim", get_ndim, NULL, "The number of dimensions.", NULL},
     {"dtype", get_dtype, NULL, "The type of the elements.", NULL},
     {"is_cuda", get_is_cuda, NULL, "Whether the elements are on the card.", NULL},
+    {"is_meta", get_is_meta, NULL, "Whether it has only a shape, and no elements.", NULL},
+    {"is_cpu", get_is_cpu, NULL, "Whether the elements are in the host's memory.", NULL},
+    {"_device_code", get_device_code, NULL, NULL, NULL},
     {"requires_grad", get_requires_grad, set_requires_grad, "Whether gradients flow back to this tensor.", NULL},
     {"grad", get_grad, set_grad, "The gradient that backward passes have added up, or None.", NULL},
     {"_grad", get_grad, set_grad, "The same as .grad.", NULL},

@@ -45,7 +45,7 @@ static PyObject *alias_as(PyTypeObject *type, const GsTensor *data) {
 
 /* Every tensor has a storage from the start, even one made through __new__ alone. */
 static PyObject *new_empty(PyTypeObject *type, PyObject *Py_UNUSED(arguments), PyObject *Py_UNUSED(keywords)) {
-    GsTensor *empty = gs_empty_on(false, gs_default_dtype, 1, (int64_t[]){0}, NULL);
+    GsTensor *empty = gs_empty_on(GS_CPU, gs_default_dtype, 1, (int64_t[]){0}, NULL);
     PyObject *result = empty ? alias_as(type, empty) : NULL;
     gs_let_go(empty);
     return result;
@@ -154,7 +154,9 @@ QUERY(dim, PyLong_FromLong(tensor->ndim))
 QUERY(numel, PyLong_FromLongLong(tensor->numel))
 QUERY(is_contiguous, PyBool_FromLong(tensor->contiguous))
 QUERY(storage_offset, PyLong_FromLongLong(gs_storage_offset(tensor)))
-QUERY(data_ptr, PyLong_FromVoidPtr(tensor->data))
+QUERY(address, PyLong_FromVoidPtr(tensor->data))
+QUERY(data_ptr, gs_device_of(tensor) == GS_META ? PyLong_FromLongLong(tensor->data - tensor->storage->data)
+                                                : PyLong_FromVoidPtr(tensor->data))
 QUERY(is_read_only, PyBool_FromLong(tensor->storage->read_only))
 
 /* All of a tensor's storage, as one dimension of its dtype. */
@@ -199,6 +201,7 @@ static PyObject *gradient_hooks(PyObject *self, PyObject *Py_UNUSED(unused)) {
 static PyMethodDef methods[] = {
     {"_make_subclass", make_subclass, METH_VARARGS | METH_STATIC, NULL},
     {"_gradient_hooks", gradient_hooks, METH_NOARGS, NULL},
+    {"_address", address, METH_NOARGS, NULL},
     {"_is_read_only", is_read_only, METH_NOARGS, NULL},
     {"_whole_storage", whole_storage, METH_NOARGS, NULL},
     {"item", item, METH_NOARGS, "The value of a one-element tensor, as a Python number."},

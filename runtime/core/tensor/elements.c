@@ -1,8 +1,8 @@
 /* Moves elements between tensors, and between tensors and numbers. None of it is seen by autograd. */
-#include <float.h>
 #include <math.h>
 
-#include "cuda/tensors.h"
+#include "driver/launch.h"
+#include "tensor/launch.h"
 
 void gs_describe(GsArray *array, const GsTensor *tensor, int ndim) {
     const int missing = ndim - tensor->ndim;
@@ -36,18 +36,18 @@ static bool run_copy(GsIteration *copy, GsTensor *target, bool constant) {
     return gs_on_cuda(target) ? gs_cuda_copy(copy, constant) : gs_run(copy) == 0;
 }
 
-bool gs_copy(GsTensor *target, const GsTensor *source) {
+static bool copy_elements(GsLaunch *launch) {
+    GsTensor *target = launch->outputs[0];
+    const GsTensor *source = launch->inputs[0].tensor;
     const bool constant = gs_on_cuda(target) && !gs_on_cuda(source) && source->numel == 1;
     if (gs_on_cuda(target) != gs_on_cuda(source) && !constant)
-        return gs_cuda_transfer(target, source);
+        return gs_transfer(target, source);
     if (gs_clobbers(target, source)) {
         GsTensor *staged = gs_clone(source, source->dtype);
         const bool copied = staged && gs_copy(target, staged);
         gs_let_go(staged);
         return copied;
     }
-    if (target->data == source->data)
-        return true;
     const bool alike =
         target->contiguous && source->contiguous && target->dtype == source->dtype && target->numel == source->numel;
     const int64_t bytes = target->numel * gs_itemsize(target->dtype);
@@ -62,6 +62,20 @@ bool gs_copy(GsTensor *target, const GsTensor *source) {
     return run_copy(&copy, target, constant);
 }
 
+bool gs_check_movable(const GsTensor *tensor, GsDevice device) {
+    return gs_device_of(tensor) != GS_META || device == GS_META ||
+           GS_REFUSE(PyExc_NotImplementedError,
+                     "Cannot copy out of meta tensor; no data! To give a module real memory, use to_empty()");
+}
+
+bool gs_copy(GsTensor *target, const GsTensor *source) {
+    if (target->data == source->data && !gs_clobbers(target, source))
+        return true;
+    const GsValue input = gs_lend(source);
+    return gs_check_movable(source, gs_device_of(target)) &&
+           gs_launch(&(GsLaunch){"copy_", NULL, gs_device_of(target), 1, 1, &input, &target, copy_elements, NULL});
+}
+
 /* Consumes `blank`, which may be NULL. */
 static GsTensor *filled_from(GsTensor *blank, const GsTensor *source) {
     if (blank && !gs_copy(blank, source))
@@ -69,21 +83,29 @@ static GsTensor *filled_from(GsTensor *blank, const GsTensor *source) {
     return blank;
 }
 
-GsTensor *gs_clone_to(bool on_cuda, const GsTensor *tensor, GsDtype dtype) {
-    return filled_from(gs_empty_like_on(on_cuda, tensor, dtype), tensor);
+GsTensor *gs_clone_to(GsDevice device, const GsTensor *tensor, GsDtype dtype) {
+    return filled_from(gs_empty_like_on(device, tensor, dtype), tensor);
+}
+
+GsTensor *gs_copy_to(GsDevice device, const GsTensor *tensor) {
+    GsTensor *copy = gs_clone_to(device, tensor, tensor->dtype);
+    if (copy)
+        copy->is_number = tensor->is_number;
+    return copy;
 }
 
 GsTensor *gs_pack(const GsTensor *tensor, GsDtype dtype) {
-    return filled_from(gs_empty_on(gs_on_cuda(tensor), dtype, tensor->ndim, tensor->sizes, NULL), tensor);
+    return filled_from(gs_empty_on(gs_device_of(tensor), dtype, tensor->ndim, tensor->sizes, NULL), tensor);
 }
 
 GsTensor *gs_contiguous(GsTensor *tensor, GsDtype dtype) {
     return tensor->contiguous && tensor->dtype == dtype ? gs_retain(tensor) : gs_pack(tensor, dtype);
 }
 
-bool gs_fill(GsTensor *tensor, GsValue number) {
+static bool fill_elements(GsLaunch *launch) {
+    GsTensor *tensor = launch->outputs[0];
     int64_t element;
-    gs_write_number((char *)&element, tensor->dtype, number);
+    gs_write_number((char *)&element, tensor->dtype, launch->inputs[0]);
     if (tensor->contiguous && tensor->numel < GS_TASK_ELEMENTS && !gs_on_cuda(tensor)) {
         const GsPlane all = {tensor->data, 0, gs_itemsize(tensor->dtype), tensor->dtype};
         gs_convert(all, (GsPlane){(char *)&element, 0, 0, tensor->dtype}, 1, tensor->numel);
@@ -94,23 +116,36 @@ bool gs_fill(GsTensor *tensor, GsValue number) {
     return run_copy(&copy, tensor, true);
 }
 
-GsValue gs_read_first(const GsTensor *tensor) {
-    const GsDtype dtype = tensor->dtype;
-    if (!gs_on_cuda(tensor))
-        return gs_read_number(tensor->data, dtype);
+bool gs_fill(GsTensor *tensor, GsValue number) {
+    return gs_launch(&(GsLaunch){"fill_", NULL, gs_device_of(tensor), 1, 1, &number, &tensor, fill_elements, NULL});
+}
+
+static bool read_first(GsLaunch *launch) {
+    const GsTensor *tensor = launch->inputs[0].tensor;
     _Alignas(8) char element[8];
-    return gs_cuda_download(element, tensor->data, gs_itemsize(dtype)) ? gs_read_number(element, dtype) : gs_failure();
+    if (gs_on_cuda(tensor) && !gs_cuda_download(element, tensor->data, gs_itemsize(tensor->dtype)))
+        return false;
+    *(GsValue *)launch->context = gs_read_number(gs_on_cuda(tensor) ? element : tensor->data, tensor->dtype);
+    return true;
+}
+
+GsValue gs_read_first(const GsTensor *tensor) {
+    if (gs_device_of(tensor) == GS_META)
+        return gs_fail(PyExc_RuntimeError, "Tensor.item() cannot be called on meta tensors, which have no values");
+    const GsValue input = gs_lend(tensor);
+    GsValue number;
+    GsLaunch launch = {"item", NULL, gs_device_of(tensor), 1, 0, &input, NULL, read_first, &number};
+    return gs_launch(&launch) ? number : gs_failure();
 }
 
 GsValue gs_read_number(const char *element, GsDtype dtype) {
-    switch (dtype) {
-    case GS_BOOL: return gs_flag(*element != 0);
-    case GS_UINT8: return gs_int(*(const uint8_t *)element);
-    case GS_INT32: return gs_int(*(const int32_t *)element);
-    case GS_INT64: return gs_int(*(const int64_t *)element);
-    case GS_FLOAT32: return gs_float(*(const float *)element);
-    default: return gs_float(*(const double *)element);
+#define READ(dtype, type, name, category, compute, load, ...)                                                          \
+    case dtype: {                                                                                                      \
+        const __auto_type number = load(type, *(const type *)element);                                                 \
+        return category == GS_FLOATING ? gs_float(number) : category == GS_INTEGER ? gs_int(number) : gs_flag(number); \
     }
+    switch (dtype) { GS_EACH_DTYPE(READ) }
+    __builtin_unreachable();
 }
 
 void gs_write_number(char *element, GsDtype dtype, GsValue number) {
@@ -122,22 +157,23 @@ void gs_write_number(char *element, GsDtype dtype, GsValue number) {
 
 bool gs_check_fits(GsValue number, GsDtype dtype) {
     const double value = number.kind == GS_FLOAT ? number.real : (double)number.integer;
+    const GsDtypeFacts *facts = &gs_dtypes[dtype];
     bool fits = true;
-    if (dtype == GS_UINT8)
-        fits = value >= (number.kind == GS_FLOAT ? 0 : -255) && value <= 255;
-    else if (dtype == GS_INT32)
-        fits = value >= INT32_MIN && value <= INT32_MAX;
-    else if (dtype == GS_INT64)
-        fits = number.kind != GS_FLOAT || (value >= -0x1p63 && value < 0x1p63);
-    else if (dtype == GS_FLOAT32)
-        fits = !isfinite(value) || fabs(value) <= FLT_MAX;
+    if (facts->category == GS_FLOATING) {
+        fits = !isfinite(value) || fabs(value) <= facts->highest;
+    } else if (facts->category == GS_INTEGER && number.kind == GS_FLOAT) {
+        /* The largest int64 has been rounded up to 2^63. */
+        fits = value >= facts->lowest && value <= facts->highest && value < ldexp(1, facts->digits);
+    } else if (facts->category == GS_INTEGER) { /* a negative whole number wraps round in an unsigned dtype */
+        fits = value >= (facts->lowest ? facts->lowest : -facts->highest) && value <= facts->highest;
+    }
     return fits || GS_REFUSE(PyExc_RuntimeError, "the value %g cannot be converted to %s without overflow", value,
                              gs_dtypes[dtype].name);
 }
 
 GsTensor *gs_wrap_number(GsValue number) {
     const GsDtype dtype = number.kind == GS_FLOAT ? GS_FLOAT64 : number.kind == GS_INT ? GS_INT64 : GS_BOOL;
-    GsTensor *tensor = gs_empty_on(false, dtype, 0, NULL, NULL);
+    GsTensor *tensor = gs_empty_on(GS_CPU, dtype, 0, NULL, NULL);
     if (tensor) {
         gs_write_number(tensor->data, tensor->dtype, number);
         tensor->is_number = true;

@@ -103,10 +103,13 @@ static uintptr_t end_of(const GsTensor *tensor) {
     return (uintptr_t)tensor->data + span * gs_itemsize(tensor->dtype);
 }
 
+bool gs_may_overlap(const GsTensor *a, const GsTensor *b) {
+    return end_of(a) > (uintptr_t)b->data && end_of(b) > (uintptr_t)a->data;
+}
+
 bool gs_clobbers(const GsTensor *target, const GsTensor *source) {
-    if (end_of(target) <= (uintptr_t)source->data || end_of(source) <= (uintptr_t)target->data)
-        return false;
-    return target->data != source->data || target->dtype != source->dtype || !gs_same_layout(target, source);
+    return gs_may_overlap(target, source) &&
+           (target->data != source->data || target->dtype != source->dtype || !gs_same_layout(target, source));
 }
 
 /* Positive if dimension `a` lies outside `b` in the first tensor that has an opinion, negative if inside, else 0. */

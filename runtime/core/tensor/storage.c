@@ -1,8 +1,9 @@
 #include "tensor/storage.h"
 
-#include "cuda/memory.h"
+#include "driver/memory.h"
 #include "machine/allocator.h"
-#include "tensor/pauses.h"
+#include "machine/arithmetic.h"
+#include "interpreter/pauses.h"
 
 /* A small tensor's elements follow its header, in one block. */
 enum { HEADER_BYTES = GS_VECTOR_BYTES, MOST_INLINE_BYTES = 960 };
@@ -25,7 +26,7 @@ static GsStorage *borrow_on_cuda(int64_t bytes) {
     gs_resume_op();
     unsigned long long address;
     GsStorage *storage = answer && PyArg_ParseTuple(answer, "OK", &owner, &address)
-                             ? gs_storage_foreign(true, (char *)(uintptr_t)address, bytes, owner)
+                             ? gs_storage_foreign(GS_CUDA, (char *)(uintptr_t)address, bytes, owner)
                              : NULL;
     Py_XDECREF(answer);
     return storage;
@@ -37,16 +38,29 @@ static GsStorage *new_on_cuda(int64_t bytes) {
     GsStorage *storage = new_header(0);
     if (!storage)
         return NULL;
-    *storage = (GsStorage){.references = 1, .bytes = bytes, .on_cuda = true};
+    *storage = (GsStorage){.references = 1, .bytes = bytes, .device = GS_CUDA};
     if (!bytes || (storage->data = gs_cuda_allocate(bytes)))
         return storage;
     gs_release(storage, HEADER_BYTES);
     return NULL;
 }
 
-GsStorage *gs_storage_new(bool on_cuda, int64_t bytes) {
-    if (on_cuda)
-        return new_on_cuda(bytes);
+/* The addresses tell storages apart as real ones do, and lie where no process has memory. */
+static GsStorage *new_on_meta(int64_t bytes) {
+    static uint64_t used;
+    GsStorage *storage = new_header(0);
+    if (!storage)
+        return NULL;
+    const uint64_t address = UINT64_C(1) << 61 | used % (UINT64_C(1) << 60);
+    *storage = (GsStorage){.references = 1, .data = (char *)(uintptr_t)address, .bytes = bytes, .device = GS_META};
+    used += gs_whole_vectors(bytes + 1);
+    gs_detours++;
+    return storage;
+}
+
+GsStorage *gs_storage_new(GsDevice device, int64_t bytes) {
+    if (device != GS_CPU)
+        return device == GS_CUDA ? new_on_cuda(bytes) : new_on_meta(bytes);
     GsStorage *storage = new_header(inline_bytes(bytes));
     if (!storage)
         return NULL;
@@ -58,11 +72,11 @@ GsStorage *gs_storage_new(bool on_cuda, int64_t bytes) {
     return storage;
 }
 
-GsStorage *gs_storage_foreign(bool on_cuda, char *data, int64_t bytes, PyObject *owner) {
+GsStorage *gs_storage_foreign(GsDevice device, char *data, int64_t bytes, PyObject *owner) {
     GsStorage *storage = new_header(0);
     if (storage) {
-        storage->data = data || on_cuda ? data : storage->data;
-        storage->on_cuda = on_cuda;
+        storage->data = data || device != GS_CPU ? data : storage->data;
+        storage->device = device;
         storage->bytes = bytes;
         storage->source = GS_FOREIGN;
         storage->owner = Py_NewRef(owner);
@@ -76,7 +90,7 @@ GsStorage *gs_storage_share(GsStorage *original) {
         storage->data = original->data;
         storage->bytes = original->bytes;
         storage->read_only = original->read_only;
-        storage->on_cuda = original->on_cuda;
+        storage->device = original->device;
         storage->source = GS_SHARED;
         storage->parent = gs_storage_root(original);
         storage->parent->references++;
@@ -90,11 +104,19 @@ void gs_storage_free(GsStorage *storage) {
         gs_storage_release(storage->parent);
     else if (storage->source == GS_FOREIGN)
         Py_DECREF(storage->owner);
-    else if (storage->on_cuda && storage->bytes)
+    else if (storage->device == GS_META)
+        gs_detours--;
+    else if (storage->device == GS_CUDA && storage->bytes)
         gs_cuda_release(storage->data, storage->bytes);
     else if (storage->bytes > MOST_INLINE_BYTES)
         gs_release(storage->data, storage->bytes);
     else
         extra = storage->bytes;
     gs_release(storage, HEADER_BYTES + extra);
+}
+
+/* A paused op's kernel may still be reading it, and the process is then about to end. */
+void gs_storage_retire(GsStorage *storage) {
+    if (!gs_any_op_is_paused())
+        gs_storage_release(storage);
 }

@@ -2,7 +2,7 @@
 #ifndef GS_STORAGE_H
 #define GS_STORAGE_H
 
-#include "tensor/errors.h"
+#include "tensor/device.h"
 
 typedef struct GsStorage {
     int64_t references;
@@ -16,11 +16,11 @@ typedef struct GsStorage {
     };
     enum { GS_ALLOCATED, GS_SHARED, GS_FOREIGN } source;
     bool read_only;
-    bool on_cuda; /* `data` is then an address on the card, or NULL if there are no bytes */
+    /* On CUDA, `data` is an address on the card, or NULL if there are no bytes. On meta, it is an address that nothing
+     * can be read from. */
+    uint8_t device;
+    int32_t serial; /* which of a rehearsal's results it was made for, or 0 */
 } GsStorage;
-
-/* Until it is set, no tensor is on CUDA, and nothing needs to ask. (cuda/driver.c) */
-extern bool gs_cuda_started;
 
 /* The storage that owns the memory. It is borrowed. */
 static inline GsStorage *gs_storage_root(GsStorage *storage) {
@@ -28,11 +28,14 @@ static inline GsStorage *gs_storage_root(GsStorage *storage) {
 }
 
 /* Each returns a new reference, or NULL with an exception. */
-GsStorage *gs_storage_new(bool on_cuda, int64_t bytes);
+GsStorage *gs_storage_new(GsDevice device, int64_t bytes);
 /* Memory that `owner` keeps alive. */
-GsStorage *gs_storage_foreign(bool on_cuda, char *data, int64_t bytes, PyObject *owner);
+GsStorage *gs_storage_foreign(GsDevice device, char *data, int64_t bytes, PyObject *owner);
 /* The same memory under a version counter of its own. */
 GsStorage *gs_storage_share(GsStorage *storage);
+
+/* Releases the storage that was taken from a tensor after gs_await_ops. */
+void gs_storage_retire(GsStorage *storage);
 
 void gs_storage_free(GsStorage *storage);
 static inline void gs_storage_release(GsStorage *storage) {

@@ -3,7 +3,6 @@
 
 PyTypeObject *gs_tensor_base, *gs_tensor_class;
 GsDtype gs_default_dtype = GS_FLOAT32;
-_Thread_local GsPlace gs_place;
 
 void gs_free_shape(GsTensor *tensor) {
     if (tensor->sizes != tensor->inline_shape)
@@ -56,11 +55,11 @@ static GsTensor *new_tensor(PyTypeObject *type, GsDtype dtype, int ndim, const i
     return tensor;
 }
 
-GsTensor *gs_empty_on(bool on_cuda, GsDtype dtype, int ndim, const int64_t *sizes, const int64_t *strides) {
+GsTensor *gs_empty_on(GsDevice device, GsDtype dtype, int ndim, const int64_t *sizes, const int64_t *strides) {
     GsTensor *tensor = new_tensor(gs_tensor_class, dtype, ndim, sizes, strides);
     if (!tensor)
         return NULL;
-    tensor->storage = gs_storage_new(on_cuda, tensor->numel * gs_itemsize(dtype));
+    tensor->storage = gs_storage_new(device, tensor->numel * gs_itemsize(dtype));
     if (!tensor->storage) {
         gs_let_go(tensor);
         return NULL;
@@ -69,15 +68,13 @@ GsTensor *gs_empty_on(bool on_cuda, GsDtype dtype, int ndim, const int64_t *size
     return tensor;
 }
 
-GsTensor *gs_empty_like_on(bool on_cuda, const GsTensor *tensor, GsDtype dtype) {
+GsTensor *gs_empty_like_on(GsDevice device, const GsTensor *tensor, GsDtype dtype) {
     int64_t strides[GS_MAX_DIMS];
-    if (!tensor->contiguous)
-        gs_dense_strides(strides, tensor->ndim, tensor->sizes, 1, &tensor);
-    return gs_empty_on(on_cuda, dtype, tensor->ndim, tensor->sizes, tensor->contiguous ? NULL : strides);
+    return gs_empty_on(device, dtype, tensor->ndim, tensor->sizes, gs_strides_like(strides, tensor));
 }
 
-GsTensor *gs_zeros_on(bool on_cuda, GsDtype dtype, int ndim, const int64_t *sizes) {
-    GsTensor *tensor = gs_empty_on(on_cuda, dtype, ndim, sizes, NULL);
+GsTensor *gs_zeros_on(GsDevice device, GsDtype dtype, int ndim, const int64_t *sizes) {
+    GsTensor *tensor = gs_empty_on(device, dtype, ndim, sizes, NULL);
     if (tensor && !gs_fill(tensor, gs_int(0)))
         GS_REPLACE(tensor, NULL);
     return tensor;
@@ -114,4 +111,13 @@ bool gs_is_exclusive(const GsTensor *tensor) {
         (Py_REFCNT((PyObject *)base) != 1 || base->storage != tensor->storage || base->grad_fn || base->wants_grad))
         return false;
     return tensor->storage->references == (base ? 2 : 1) && gs_is_dense(tensor);
+}
+
+GsShown gs_show_tensor(const GsTensor *tensor) {
+    const GsDevice device = gs_device_of(tensor);
+    GsShown shown;
+    snprintf(shown.text, sizeof shown.text, "%.10s %.170s%s%.12s", gs_dtypes[tensor->dtype].name,
+             gs_shape_text(tensor).text, device == GS_CPU ? "" : " on ",
+             device == GS_CPU ? "" : gs_show_device(device).text);
+    return shown;
 }

@@ -6,7 +6,8 @@
 #define GS_TENSOR_H
 
 #include "loops/iterator.h"
-#include "tensor/pauses.h"
+#include "interpreter/pauses.h"
+#include "tensor/storage.h"
 
 typedef struct GsNode GsNode;
 
@@ -68,44 +69,26 @@ static inline void gs_let_go(void *object) { Py_XDECREF((PyObject *)object); }
         gs_let_go(replaced_);                                                                                          \
     } while (0)
 
-/* Devices. While an op or a Node runs, this says where, so a kernel's and a formula's new tensors land beside its
- * arguments without either knowing of devices. The third place is a CUDA op on its way through the host. */
-
-typedef enum { GS_PLACE_HOST, GS_PLACE_CUDA, GS_PLACE_HOST_FOR_CUDA } GsPlace;
-extern _Thread_local GsPlace gs_place;
-
-static inline bool gs_on_cuda(const GsTensor *tensor) { return tensor->storage->on_cuda; }
-static inline bool gs_running_on_cuda(void) { return gs_cuda_started && gs_place == GS_PLACE_CUDA; }
-/* Returns the old place, which the caller gives back to it when it is done. */
-static inline GsPlace gs_swap_place(GsPlace place) {
-    if (!gs_cuda_started)
-        return GS_PLACE_HOST;
-    const GsPlace old = gs_place;
-    gs_place = place;
-    return old;
-}
-static inline GsPlace gs_place_for(bool on_cuda) { return on_cuda ? GS_PLACE_CUDA : GS_PLACE_HOST; }
+static inline GsDevice gs_device_of(const GsTensor *tensor) { return tensor->storage->device; }
+static inline bool gs_on_cuda(const GsTensor *tensor) { return gs_device_of(tensor) == GS_CUDA; }
 
 /* Making tensors. Sizes are checked here: none is negative, and no product overflows. */
 
 /* `strides` must lay the elements out densely; NULL means contiguous. */
-GsTensor *gs_empty_on(bool on_cuda, GsDtype dtype, int ndim, const int64_t *sizes, const int64_t *strides);
-GsTensor *gs_zeros_on(bool on_cuda, GsDtype dtype, int ndim, const int64_t *sizes);
+GsTensor *gs_empty_on(GsDevice device, GsDtype dtype, int ndim, const int64_t *sizes, const int64_t *strides);
+GsTensor *gs_zeros_on(GsDevice device, GsDtype dtype, int ndim, const int64_t *sizes);
 /* With the same order of dimensions in memory. */
-GsTensor *gs_empty_like_on(bool on_cuda, const GsTensor *tensor, GsDtype dtype);
+GsTensor *gs_empty_like_on(GsDevice device, const GsTensor *tensor, GsDtype dtype);
 
 /* The same, where the running op is, or where the model is. */
-static inline GsTensor *gs_empty_strided(GsDtype dtype, int ndim, const int64_t *sizes, const int64_t *strides) {
-    return gs_empty_on(gs_running_on_cuda(), dtype, ndim, sizes, strides);
-}
 static inline GsTensor *gs_empty(GsDtype dtype, int ndim, const int64_t *sizes) {
-    return gs_empty_strided(dtype, ndim, sizes, NULL);
+    return gs_empty_on(gs_current_device(), dtype, ndim, sizes, NULL);
 }
 static inline GsTensor *gs_zeros(GsDtype dtype, int ndim, const int64_t *sizes) {
-    return gs_zeros_on(gs_running_on_cuda(), dtype, ndim, sizes);
+    return gs_zeros_on(gs_current_device(), dtype, ndim, sizes);
 }
 static inline GsTensor *gs_empty_like(const GsTensor *tensor, GsDtype dtype) {
-    return gs_empty_like_on(gs_on_cuda(tensor), tensor, dtype);
+    return gs_empty_like_on(gs_device_of(tensor), tensor, dtype);
 }
 
 /* A tensor of class `type` with no history, on memory of `storage` that the caller has checked. */
@@ -121,6 +104,9 @@ void gs_free_shape(GsTensor *tensor);
 /* Shapes and layouts */
 
 static inline GsShown gs_shape_text(const GsTensor *tensor) { return gs_show_shape(tensor->sizes, tensor->ndim); }
+
+/* "float32 [3, 4]", or "float32 [3, 4] on cuda:0" */
+GsShown gs_show_tensor(const GsTensor *tensor);
 
 static inline bool gs_has_shape(const GsTensor *tensor, int ndim, const int64_t *sizes) {
     if (tensor->ndim != ndim)
@@ -162,12 +148,21 @@ int64_t gs_span(int ndim, const int64_t *sizes, const int64_t *strides);
 bool gs_may_repeat_elements(int ndim, const int64_t *sizes, const int64_t *strides);
 bool gs_is_dense(const GsTensor *tensor);
 bool gs_same_layout(const GsTensor *a, const GsTensor *b);
+/* False only if they have no element in common. */
+bool gs_may_overlap(const GsTensor *a, const GsTensor *b);
 /* Whether writing `target` element by element could change what is later read from `source`. */
 bool gs_clobbers(const GsTensor *target, const GsTensor *source);
 /* Dense strides for `sizes`, with the dimensions in the order that the tensors have in memory. */
 void gs_dense_strides(int64_t *strides, int ndim, const int64_t *sizes, int count, const GsTensor *const *tensors);
+/* The same for one tensor. Returns `strides`, or NULL for contiguous. */
+static inline const int64_t *gs_strides_like(int64_t *strides, const GsTensor *tensor) {
+    if (tensor->contiguous)
+        return NULL;
+    gs_dense_strides(strides, tensor->ndim, tensor->sizes, 1, &tensor);
+    return strides;
+}
 
-/* Elements */
+/* Elements. Each function that reads or writes a tensor's is a launch, or a part of the launch that calls it. */
 
 /* Describes a tensor, broadcast to `ndim` dimensions, to the iterator. */
 void gs_describe(GsArray *array, const GsTensor *tensor, int ndim);
@@ -176,19 +171,30 @@ int gs_run(GsIteration *iteration);
 /* Converts and broadcasts `source`, which must expand to the target's shape. Overlap is allowed for, and so are
  * different devices. */
 bool gs_copy(GsTensor *target, const GsTensor *source);
-GsTensor *gs_clone_to(bool on_cuda, const GsTensor *tensor, GsDtype dtype);
+/* Its part between the host and the card. Only a copy to the host waits. (transfer.c) */
+bool gs_transfer(GsTensor *target, const GsTensor *source);
+GsTensor *gs_clone_to(GsDevice device, const GsTensor *tensor, GsDtype dtype);
 static inline GsTensor *gs_clone(const GsTensor *tensor, GsDtype dtype) {
-    return gs_clone_to(gs_on_cuda(tensor), tensor, dtype);
+    return gs_clone_to(gs_device_of(tensor), tensor, dtype);
 }
+/* The same in its own dtype, and still a number if it stood for one. */
+GsTensor *gs_copy_to(GsDevice device, const GsTensor *tensor);
 /* A contiguous copy. */
 GsTensor *gs_pack(const GsTensor *tensor, GsDtype dtype);
 /* The tensor itself if it is contiguous and of that dtype; else a copy that is. */
 GsTensor *gs_contiguous(GsTensor *tensor, GsDtype dtype);
 bool gs_fill(GsTensor *tensor, GsValue number);
-/* The first element, of a tensor that has one. It can fail only on CUDA, where it waits for the card. */
+/* The first element, of a tensor that has one. It waits for the card on CUDA, and fails on meta. */
 GsValue gs_read_first(const GsTensor *tensor);
 GsValue gs_read_number(const char *element, GsDtype dtype);
 void gs_write_number(char *element, GsDtype dtype, GsValue number);
+/* Raises if the tensor has no elements to bring to that device. */
+bool gs_check_movable(const GsTensor *tensor, GsDevice device);
+/* Raises unless the dtype is one of these. */
+static inline bool gs_check_dtype(GsDtype dtype, GsDtypeSet known) {
+    return (known >> dtype & 1) ||
+           GS_REFUSE(PyExc_NotImplementedError, "not implemented for %s", gs_dtypes[dtype].name);
+}
 /* Raises unless `dtype` can hold the number. */
 bool gs_check_fits(GsValue number, GsDtype dtype);
 /* A 0-d tensor on the host that promotes as the number does. */

@@ -101,7 +101,8 @@ def rrelu(
     if not training:
         return leaky_relu(input, (lower + upper) / 2, inplace)
     slopes, leaks = _ops.ones_like(input), input <= 0
-    slopes[leaks] = input.new_empty(int(leaks.sum()), dtype=_dtypes.float64).uniform_(lower, upper).to(input.dtype)
+    if not input.is_meta:
+        slopes[leaks] = input.new_empty(int(leaks.sum()), dtype=_dtypes.float64).uniform_(lower, upper).to(input.dtype)
     return input.mul_(slopes) if inplace else input * slopes
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from gradsmith import _dtypes, _ops
 from gradsmith._tensor import Tensor
+from gradsmith._values import any_is_found
 
 # It stands for the logarithm of zero. A finite one keeps NaN out of the gradients of states that no path reaches.
 _IMPOSSIBLE = -1e200
@@ -12,13 +13,19 @@ _IMPOSSIBLE = -1e200
 
 def _lengths(given: Tensor | Sequence[int], like: Tensor, most: int, name: str) -> Tensor:
     lengths = (given if isinstance(given, Tensor) else like.new_tensor(given, dtype=_dtypes.int64)).to(like.device)
-    if lengths.dtype.is_floating_point or lengths.numel() != like.shape[1] or ((lengths < 0) | (lengths > most)).any():
+    if (
+        lengths.dtype.is_floating_point
+        or lengths.numel() != like.shape[1]
+        or any_is_found((lengths < 0) | (lengths > most))
+    ):
         raise RuntimeError(f"ctc_loss: {name} must be {like.shape[1]} whole numbers from 0 to {most}")
     return lengths.flatten().long()
 
 
 def _states(targets: Tensor, counts: Tensor, blank: int) -> Tensor:
     """For each sequence, its labels with a blank before each and after the last."""
+    if counts.is_meta:
+        return counts.new_empty(len(counts), 3)
     used = _ops.arange(int(counts.max()), device=counts.device) < counts.unsqueeze(1)
     if len(targets) != (int(counts.sum()) if targets.ndim == 1 else len(counts)) or targets.ndim > 2:
         raise RuntimeError("ctc_loss: the targets must be a row for each sequence, or all of them end to end")

@@ -68,9 +68,9 @@ def scaled_dot_product_attention(
     mask = None if attn_mask is None else _additive(attn_mask, query.dtype, hides=False)
     if mask is not None and _ops._broadcast_sizes(mask.shape, (*batch, queries, keys)) != (*batch, queries, keys):
         raise RuntimeError(f"the mask's shape {list(mask.shape)} must broadcast to {[*batch, queries, keys]}")
-    if 0 in query.shape or 0 in value.shape or 0 in batch or (dropout_p and not query.is_cpu):
+    if 0 in query.shape or 0 in value.shape or 0 in batch or (dropout_p and query.is_cuda):
         return dropout(_ops._attention_weights(query, key, mask, is_causal, scale), dropout_p) @ value
-    streams = _ops._reserve_flips(math.prod(batch), queries * keys) if dropout_p else None
+    streams = _ops._reserve_flips(math.prod(batch), queries * keys) if dropout_p and query.is_cpu else None
     mask = None if mask is None else _mask_for_heads(mask, batch, keys)
     query, key, value = _as_heads(query, batch), _as_heads(key, batch), _as_heads(value, batch)
     result = _ops._attention(query, key, value, mask, streams, dropout_p, is_causal, scale)

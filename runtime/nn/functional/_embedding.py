@@ -3,6 +3,7 @@
 from gradsmith import _dtypes, _ops
 from gradsmith._functions._indexing import scatter_reduce
 from gradsmith._tensor import Tensor
+from gradsmith._values import any_is_found, count_or
 
 
 def _padding_row(weight: Tensor, padding_idx: int | None) -> int:
@@ -37,10 +38,10 @@ def _bags_of(input: Tensor, offsets: Tensor | None, include_last_offset: bool) -
     if input.ndim != 1 or offsets is None or offsets.ndim != 1:
         raise ValueError("embedding_bag takes a 2D input with no offsets, or a 1D input with 1D offsets")
     starts = offsets[:-1] if include_last_offset else offsets
-    if len(starts) and (starts[0] != 0 or offsets[-1] > len(input) or (offsets[1:] < offsets[:-1]).any()):
+    if len(starts) and any_is_found((starts[0] != 0) | (offsets[-1] > len(input)) | (offsets[1:] < offsets[:-1]).any()):
         raise RuntimeError("embedding_bag: the offsets must rise from 0 to at most the input's length")
     marks = starts.new_zeros(len(input) + 1).index_add_(0, starts, _ops.ones_like(starts))
-    end = int(offsets[-1]) if include_last_offset else len(input)
+    end = count_or(offsets[-1], len(input)) if include_last_offset else len(input)
     return marks[: end if len(starts) else 0].cumsum(0) - 1, len(starts)
 
 
@@ -63,7 +64,8 @@ def embedding_bag(
     if per_sample_weights is not None and (mode != "sum" or per_sample_weights.shape != input.shape):
         raise ValueError("per_sample_weights must have the input's shape, and are only for mode='sum'")
     bags, count = _bags_of(input, offsets, include_last_offset)
-    kept = (input.flatten()[: len(bags)] != _padding_row(weight, padding_idx)).nonzero().squeeze(1)
+    counted = input.flatten()[: len(bags)] != _padding_row(weight, padding_idx)
+    kept = bags if counted.is_meta else counted.nonzero().squeeze(1)
     rows = embedding(input.flatten(), weight, None, max_norm, norm_type, scale_grad_by_freq, sparse)[kept]
     if per_sample_weights is not None:
         rows = rows * per_sample_weights.flatten()[kept].unsqueeze(1)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from gradsmith import _ops
+from gradsmith._functions import triu_indices
 from gradsmith._tensor import Tensor
 from gradsmith.nn.functional._loss import reduction_from_flags
 
@@ -22,7 +23,7 @@ def pdist(input: Tensor, p: float = 2) -> Tensor:
     """The distance between each pair of a matrix's rows."""
     if input.ndim != 2 or p < 0:
         raise RuntimeError(f"pdist takes a matrix and a p that is not negative, not {list(input.shape)} and {p}")
-    first, second = input.new_ones(len(input), len(input)).triu(1).nonzero().unbind(1)
+    first, second = triu_indices(len(input), len(input), 1, device=input.device)
     return _ops._vector_norm(input[first] - input[second], p, -1)
 
 

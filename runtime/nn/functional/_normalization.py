@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 
 from gradsmith import _ops
-from gradsmith._call_forms import deliver
 from gradsmith._memory_format import as_suggested
+from gradsmith._out import deliver
 from gradsmith._tensor import Tensor
 
 _SHORTEST_ROW = 16  # of those that are worth a pass of their own
@@ -130,5 +130,7 @@ def normalize(
     input: Tensor, p: float = 2.0, dim: int | Sequence[int] = 1, eps: float = 1e-12, out: Tensor | None = None
 ) -> Tensor:
     """Divides by the `p`-norm along `dim`, or by `eps` where that is larger."""
-    result = _ops._unit_length(input, p, dim, eps)
-    return result if out is None else deliver("normalize", result, out)
+    if out is None:
+        return _ops._unit_length(input, p, dim, eps)
+    deliver("normalize", lambda: _ops._unit_length(input, p, dim, eps), out)
+    return out

@@ -218,6 +218,10 @@ def _misfit(key: str, tensor: Tensor, value: Any, assign: bool) -> str | None:
         return f"size mismatch for {key}: the state dict has shape {given}, the module has {needed}"
     if assign and tensor.requires_grad and not value.dtype.is_floating_point:
         return f"{key!r} is {value.dtype}, which cannot replace a tensor that requires grad"
+    if value.is_meta and not (assign or tensor.is_meta):
+        return f"{key!r} is a meta tensor, which has no values to copy"
+    if tensor.is_meta and not (assign or value.is_meta):
+        warnings.warn(f"copying {key!r} into a meta tensor is a no-op; did you mean assign=True?", stacklevel=2)
     return None
 
 

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import gradsmith
 from gradsmith._tensor import Tensor
+from gradsmith._values import count_or
 from gradsmith.nn import functional, init
 from gradsmith.nn.modules._settings import Device, Dtype, describe, new_parameter
 from gradsmith.nn.modules._state_dict import only_edits_the_dict
@@ -97,7 +98,7 @@ class _BatchNorm(_NormBase):
             mean = variance = None
         elif self.training and self.num_batches_tracked is not None:
             self.num_batches_tracked.add_(1)
-            momentum = 1 / float(self.num_batches_tracked) if momentum is None else momentum
+            momentum = 1 / count_or(self.num_batches_tracked, 1) if momentum is None else momentum
         from_batch = self.training or (mean is None and variance is None)
         return functional.batch_norm(
             input, mean, variance, self.weight, self.bias, from_batch, momentum or 0.0, self.eps

@@ -312,6 +312,10 @@ class Module(Stateful):
         """
         return self._apply(converter(device, dtype, non_blocking, memory_format))
 
+    def to_empty(self, *, device: gradsmith.device | str | None, recurse: bool = True) -> Self:
+        """Give every parameter and buffer new memory on a device, with no values in it: the way off `meta`."""
+        return self._apply(lambda tensor: gradsmith.empty_like(tensor, device=device), recurse=recurse)
+
     def cpu(self) -> Self:
         """Move to the CPU."""
         return self._apply(converter("cpu"))

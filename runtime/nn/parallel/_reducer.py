@@ -154,7 +154,7 @@ class Reducer:
     def _lay_out(self) -> None:
         """The buckets hold what can get a gradient now, whatever was frozen at any forward. The last layers lead."""
         named = [entry for entry in reversed(self._named) if entry[1].requires_grad]
-        forms: list[object] = [(id(each), each.dtype, each.is_cuda, each.shape) for _, each in named]
+        forms: list[object] = [(id(each), each.dtype, each.device, each.shape) for _, each in named]
         if forms != self._forms:
             runs = list(in_buckets([parameter for _, parameter in named], *self._caps))
             self._buckets, self._forms = [_Bucket(self.name, [named[i] for i in run]) for run in runs], forms

@@ -150,5 +150,5 @@ def random_split(
             warnings.warn(f"part {counts.index(0)} of the split has no samples", stacklevel=2)
     if sum(counts) != total or min(counts, default=0) < 0:
         raise ValueError(f"the lengths {list(lengths)} do not divide the data set's {total} samples")
-    order = gradsmith.randperm(total, generator=generator).tolist()
+    order = gradsmith.randperm(total, generator=generator, device="cpu").tolist()
     return [Subset(dataset, order[a:b]) for a, b in itertools.pairwise([0, *itertools.accumulate(counts)])]

@@ -38,7 +38,7 @@ class DistributedSampler(Sampler[int]):
 
     def __iter__(self) -> Iterator[int]:
         size, generator = len(self.dataset), gradsmith.Generator().manual_seed(self.seed + self.epoch)
-        order = gradsmith.randperm(size, generator=generator).tolist() if self.shuffle else range(size)
+        order = gradsmith.randperm(size, generator=generator, device="cpu").tolist() if self.shuffle else range(size)
         return (order[position % size] for position in range(self.rank, self.total_size, self.num_replicas))
 
     def __len__(self) -> int:

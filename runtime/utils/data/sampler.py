@@ -24,7 +24,7 @@ _DRAWS = 32
 
 
 def _draw_seed(generator: gradsmith.Generator | None) -> int:
-    return int(gradsmith.empty((), dtype=gradsmith.int64).random_(generator=generator))
+    return int(gradsmith.empty((), dtype=gradsmith.int64, device="cpu").random_(generator=generator))
 
 
 def _check_count(name: str, value: object) -> None:
@@ -80,11 +80,13 @@ class RandomSampler(Sampler[int]):
         if self.replacement:
             for start in range(0, self.num_samples, _DRAWS):
                 count = min(_DRAWS, self.num_samples - start)
-                yield from gradsmith.randint(size, (count,), generator=generator).tolist()
+                yield from gradsmith.randint(size, (count,), generator=generator, device="cpu").tolist()
         else:
             # The last permutation is drawn even when none of it is needed, as the next epoch's order depends on that.
             for start in range(0, self.num_samples + 1, size):
-                yield from gradsmith.randperm(size, generator=generator)[: self.num_samples - start].tolist()
+                yield from gradsmith.randperm(size, generator=generator, device="cpu")[
+                    : self.num_samples - start
+                ].tolist()
 
     def __len__(self) -> int:
         return self.num_samples
@@ -97,7 +99,7 @@ class SubsetRandomSampler(Sampler[int]):
         self.indices, self.generator = indices, generator
 
     def __iter__(self) -> Iterator[int]:
-        for position in gradsmith.randperm(len(self.indices), generator=self.generator).tolist():
+        for position in gradsmith.randperm(len(self.indices), generator=self.generator, device="cpu").tolist():
             yield self.indices[position]
 
     def __len__(self) -> int:
@@ -117,7 +119,7 @@ class WeightedRandomSampler(Sampler[int]):
         _check_count("num_samples", num_samples)
         if not isinstance(replacement, bool):
             raise ValueError(f"replacement must be True or False, not {replacement!r}")
-        self.weights = gradsmith.as_tensor(weights, dtype=gradsmith.float64)
+        self.weights = gradsmith.as_tensor(weights, dtype=gradsmith.float64, device="cpu")
         if self.weights.ndim != 1:
             raise ValueError(f"the weights must be a vector, but their shape is {list(self.weights.shape)}")
         self.num_samples, self.replacement, self.generator = num_samples, replacement, generator

@@ -79,7 +79,7 @@ extern "C" __global__ void gs_scatter_add(const __grid_constant__ Transfer tile)
         case GS_INT32: atomicAdd((int *)place, *(const int *)picked); break;
         case GS_INT64: atomicAdd((unsigned long long *)place, *(const unsigned long long *)picked); break;
         case GS_FLOAT32: atomicAdd((float *)place, *(const float *)picked); break;
-        default: atomicAdd((double *)place, *(const double *)picked);
+        case GS_FLOAT64: atomicAdd((double *)place, *(const double *)picked); break;
         }
     });
 }

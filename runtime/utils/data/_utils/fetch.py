@@ -55,5 +55,5 @@ def _rows_at_once(dataset: Any, indices: Any) -> list[gradsmith.Tensor] | None:
         dataset, indices = dataset.dataset, [dataset.indices[index] for index in indices]
     if type(dataset) is not TensorDataset or set(map(type, indices)) != {int}:
         return None
-    positions = gradsmith.tensor(list(indices))
+    positions = gradsmith.tensor(list(indices), device="cpu")
     return [tensor[positions.to(tensor.device)].contiguous() for tensor in dataset.tensors]

@@ -1,0 +1,35 @@
+"""The older way into the profiler."""
+
+from gradsmith import profiler
+from gradsmith.profiler import record_function
+
+__all__ = ["profile", "record_function"]
+
+
+class profile(profiler.profile):
+    """`gradsmith.profiler.profile`, with the older arguments."""
+
+    def __init__(
+        self,
+        enabled: bool = True,
+        *,
+        use_device: str | None = None,
+        record_shapes: bool = False,
+        with_flops: bool = False,
+        profile_memory: bool = False,
+        with_stack: bool = False,
+    ) -> None:
+        kinds = profiler.ProfilerActivity
+        super().__init__(
+            activities=[kinds.CPU, kinds[(use_device or "cpu").upper()]],
+            schedule=None if enabled else lambda step: profiler.ProfilerAction.NONE,
+            record_shapes=record_shapes,
+            profile_memory=profile_memory,
+            with_stack=with_stack,
+            with_flops=with_flops,
+        )
+
+    function_events = property(profiler.profile.events)
+
+    def table(self, sort_by: str | None = None, row_limit: int = 100) -> str:
+        return self.events().table(sort_by, row_limit)

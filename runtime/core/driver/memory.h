@@ -1,0 +1,25 @@
+/* Owns the card's memory, and a cache of released blocks. All of our work is on one stream, so a block can be handed
+ * out again while kernels that used it are still queued. */
+#ifndef GS_CUDA_MEMORY_H
+#define GS_CUDA_MEMORY_H
+
+#include "driver/driver.h"
+
+/* In bytes. A tensor counts as its size rounded up to 512, as in PyTorch, and a reserved block as its whole size. */
+typedef struct {
+    int64_t allocated, most_allocated, reserved, most_reserved;
+} GsCudaUsage;
+extern GsCudaUsage gs_cuda_usage;
+
+/* A block that the caller owns and gives to gs_cuda_release, or NULL with an exception. `bytes` is above 0. */
+char *gs_cuda_allocate(int64_t bytes);
+/* It never calls the driver, so it is safe after fork and at exit. */
+void gs_cuda_release(char *block, int64_t bytes);
+bool gs_cuda_empty_cache(void);
+
+/* For a driver call that takes memory of its own, which the cache may be holding. It tries again with that emptied. */
+#define GS_DRIVER_WITH_ROOM(...) (GS_DRIVER(__VA_ARGS__) || (gs_cuda_make_room() && GS_DRIVER(__VA_ARGS__)))
+/* If the exception is for want of memory, clears it, empties the cache and returns true. */
+bool gs_cuda_make_room(void);
+
+#endif

@@ -1,0 +1,24 @@
+/* The one table of dtypes. Promotion, conversion and range checks follow from it, on the CPU and on CUDA. */
+#ifndef GRADSMITH_DTYPE_TABLE_H
+#define GRADSMITH_DTYPE_TABLE_H
+
+#include <float.h>
+
+#include "gradsmith.h"
+
+/* How a stored element becomes a C number, and how any C number becomes a stored element. */
+#define GS_AS_IT_IS(type, x) ((type)(x))
+#define GS_AS_TRUTH(type, x) ((type)((x) != 0))
+#define GS_BY_WAY_OF_INT64(type, x) ((type)(int64_t)(x))
+
+/* X(enumerator, stored C type, name, category, the dtype that loops compute it in, load, store, lowest, highest, the
+ * bits of its significand or magnitude). The order of the rows means nothing. */
+#define GS_EACH_DTYPE(X)                                                                                               \
+    X(GS_BOOL, uint8_t, "bool", GS_BOOLEAN, GS_INT32, GS_AS_TRUTH, GS_AS_TRUTH, 0, 1, 1)                               \
+    X(GS_UINT8, uint8_t, "uint8", GS_INTEGER, GS_INT32, GS_AS_IT_IS, GS_BY_WAY_OF_INT64, 0, UINT8_MAX, 8)              \
+    X(GS_INT32, int32_t, "int32", GS_INTEGER, GS_INT32, GS_AS_IT_IS, GS_AS_IT_IS, INT32_MIN, INT32_MAX, 31)            \
+    X(GS_INT64, int64_t, "int64", GS_INTEGER, GS_INT64, GS_AS_IT_IS, GS_AS_IT_IS, INT64_MIN, INT64_MAX, 63)            \
+    X(GS_FLOAT32, float, "float32", GS_FLOATING, GS_FLOAT32, GS_AS_IT_IS, GS_AS_IT_IS, -FLT_MAX, FLT_MAX, 24)          \
+    X(GS_FLOAT64, double, "float64", GS_FLOATING, GS_FLOAT64, GS_AS_IT_IS, GS_AS_IT_IS, -DBL_MAX, DBL_MAX, 53)
+
+#endif

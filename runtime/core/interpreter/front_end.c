@@ -1,0 +1,3 @@
+#include "interpreter/front_end.h"
+
+GsFrontEnd gs_python;
