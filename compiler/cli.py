@@ -97,7 +97,7 @@ def _build(arguments: argparse.Namespace) -> None:
         library = load_library(arguments.file)
         if arguments.out is not None:
             keep_sources(Generator(library).all_files(f"{Path(arguments.file).stem}.pyi"), arguments.out)
-        _runtime("_user_ops").load_ops(arguments.file)
+        _runtime("_op_files.loading").load_ops(arguments.file)
         print(f"built {len(library.ops)} op(s) from {arguments.file} in {time.monotonic() - started:.1f} s")
         return
     report = build_builtin(out=arguments.out)

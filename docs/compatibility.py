@@ -11,7 +11,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGE = ROOT / "docs" / "compatibility.md"
-NAMES = ROOT / "runtime" / "_pytorch_names.txt"
+NAMES = ROOT / "runtime" / "_compat" / "pytorch_names.txt"
 MARK = "<!-- `make docs` writes the rest of this page. -->\n"
 NAMESPACES = """
     . Tensor accelerator amp autograd autograd.forward_ad autograd.functional autograd.graph backends backends.cuda

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Self, TypeVar, overload
 
 from ._dtypes import dtype as _dtype
+from ._functions._delegates import Delegates
 from ._functions._methods import Methods
 from ._node import Node
 from ._ops import TensorOps
@@ -14,7 +15,7 @@ from ._tensor import Tensor
 _T = TypeVar("_T", bound=Tensor)
 _N = TypeVar("_N", bound=Node)
 
-class TensorBase(TensorOps, Methods):
+class TensorBase(TensorOps, Methods, Delegates):
     requires_grad: _bool
     grad: Tensor | None
     _grad: Tensor | None

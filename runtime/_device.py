@@ -3,7 +3,7 @@
 from _thread import _local
 from typing import Self, final
 
-from . import _C
+from gradsmith import _C
 
 _TYPES = ("cpu", "cuda", "mps", "xpu", "meta")
 
@@ -106,7 +106,7 @@ def open_device(where: DeviceName) -> int:
         return ON_CUDA
     named = device(where)
     if named.type == "cuda":
-        from .cuda._card import start
+        from gradsmith._cuda.card import start
 
         if (index := start(named.index).index) != _card.index:
             _card = device("cuda", index)

@@ -1,8 +1,10 @@
 """Completes the top-level namespace and Tensor, once everything that they hold has loaded."""
 
-from ._absences import explain_absences, mark_absences
-from ._functions._methods import Methods
-from ._tensor import Tensor
+from gradsmith._compat.absences import explain_absences, mark_absences
+from gradsmith._compat.stored_paths import restore_paths
+from gradsmith._functions._delegates import Delegates
+from gradsmith._functions._methods import Methods
+from gradsmith._tensor import Tensor
 
 _LAZY_MODULES = (
     "accelerator",
@@ -45,10 +47,11 @@ _LOADED_MODULES = (
     "special",
 )
 
-for _name, _method in vars(Methods).items():
+for _name, _method in (vars(Methods) | vars(Delegates)).items():
     if not _name.startswith("_"):
         setattr(Tensor, _name, _method)
 mark_absences(Tensor, "torch.Tensor")
+restore_paths()
 for _name in _LOADED_MODULES:
     explain_absences(f"gradsmith.{_name}")
 explain_absences("gradsmith.autograd", {"profiler": "profiler"})

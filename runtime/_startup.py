@@ -3,16 +3,16 @@
 import os
 import sys
 
-from . import _C, _dtypes, _ops
-from ._device import open_device
-from ._folders import compiler_folder
-from ._node import Node, adopt
-from ._numpy import copy_of_array, index_from_array
-from ._op_module import install
-from ._return_types import named_tuple
-from ._size import Size
-from ._tensor import Tensor
-from .random import Generator, _cuda_generator, default_generator
+from gradsmith import _C, _dtypes, _ops
+from gradsmith._device import open_device
+from gradsmith._disk.folders import compiler_folder
+from gradsmith._node import Node, adopt
+from gradsmith._interop.numpy_arrays import copy_of_array, index_from_array
+from gradsmith._op_module import install
+from gradsmith._return_types import named_tuple
+from gradsmith._size import Size
+from gradsmith._tensor import Tensor
+from gradsmith.random import Generator, _cuda_generator, default_generator
 
 
 def _load_blas() -> None:

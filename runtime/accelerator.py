@@ -1,7 +1,7 @@
 """The accelerator, for scripts that do not name one. Here it can only be CUDA."""
 
 import gradsmith
-from gradsmith._absences import explain_absences
+from gradsmith._compat.absences import explain_absences
 
 __all__ = ["current_accelerator", "device_count", "is_available", "synchronize"]
 

@@ -15,12 +15,12 @@ from setuptools import Extension
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError as BuildError
 
-from ._op_cache import prebuilt_path
-from ._user_ops import read_op_file
-from .compiler import CompileError
-from .compiler.build.atomic import write_if_changed
-from .compiler.build.user_ops import build_user_ops
-from .compiler.build.wheel_tag import tag_wheel
+from gradsmith._op_files.op_cache import prebuilt_path
+from gradsmith._op_files.loading import read_op_file
+from gradsmith.compiler import CompileError
+from gradsmith.compiler.build.atomic import write_if_changed
+from gradsmith.compiler.build.user_ops import build_user_ops
+from gradsmith.compiler.build.wheel_tag import tag_wheel
 
 __all__ = ["BuildOps", "OpFile"]
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from gradsmith._absences import explain_absences
+from gradsmith._compat.absences import explain_absences
 
 __all__ = ["annotate", "export", "ignore", "is_scripting", "is_tracing", "script", "script_if_tracing", "unused"]
 

@@ -5,13 +5,13 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Self
 
-from . import _C
-from ._device import ON_CUDA, ON_META, device, device_of, open_device
-from ._dtypes import uint8
-from ._generator_state import as_ours, as_pytorchs
+from gradsmith import _C
+from gradsmith._device import ON_CUDA, ON_META, device, device_of, open_device
+from gradsmith._dtypes import uint8
+from gradsmith._compat.generator_state import as_ours, as_pytorchs
 
 if TYPE_CHECKING:
-    from ._tensor import Tensor
+    from gradsmith._tensor import Tensor
 
 __all__ = ["Generator", "default_generator", "get_rng_state", "initial_seed", "manual_seed", "seed", "set_rng_state"]
 

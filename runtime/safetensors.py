@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import gradsmith
 from gradsmith import _dtypes
-from gradsmith._bytes import from_bytes
-from gradsmith._files import replacing
+from gradsmith._tensor.raw_bytes import from_bytes
+from gradsmith._disk.files import replacing
 from gradsmith._tensor import Tensor
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import gradsmith
-from gradsmith._absences import explain_absences
+from gradsmith._compat.absences import explain_absences
 from gradsmith._tensor import Tensor
 
 __all__ = ["assert_close"]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from gradsmith import _C, _dtypes, _ops
-from gradsmith._call_forms import like_an_op
+from gradsmith._tensor.call_forms import like_an_op
 from gradsmith._tensor import Tensor
 
 

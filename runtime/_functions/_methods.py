@@ -1,16 +1,9 @@
 """The plain functions that are also Tensor's methods."""
 
-from gradsmith import _restriding, linalg
-from gradsmith._functions import (
-    _elementwise,
-    _indexing,
-    _ordering,
-    _products,
-    _rearranging,
-    _sampling,
-    _shapes,
-    _statistics,
-)
+from gradsmith._tensor import restriding
+from gradsmith import linalg
+from gradsmith._functions import _elementwise, _indexing, _ordering, _products, _rearranging, _sampling, _statistics
+from gradsmith._tensor import reshaping
 
 
 class Methods:
@@ -21,7 +14,7 @@ class Methods:
     addmv_ = _products.addmv_
     addr = _products.addr
     addr_ = _products.addr_
-    adjoint = _shapes.adjoint
+    adjoint = reshaping.adjoint
     aminmax = _ordering.aminmax
     angle = _elementwise.angle
     argwhere = _indexing.argwhere
@@ -47,7 +40,7 @@ class Methods:
     diagonal_scatter = _indexing.diagonal_scatter
     diff = _statistics.diff
     dist = _statistics.dist
-    dsplit = _shapes.dsplit
+    dsplit = reshaping.dsplit
     exponential_ = _sampling.exponential_
     fill_diagonal_ = _indexing.fill_diagonal_
     flip = _rearranging.flip
@@ -58,7 +51,7 @@ class Methods:
     ger = _products.ger
     heaviside = _elementwise.heaviside
     histc = _ordering.histc
-    hsplit = _shapes.hsplit
+    hsplit = reshaping.hsplit
     index_copy = _indexing.index_copy
     index_copy_ = _indexing.index_copy_
     index_fill = _indexing.index_fill
@@ -81,8 +74,8 @@ class Methods:
     matrix_power = linalg.matrix_power
     median = _ordering.median
     mode = _ordering.mode
-    moveaxis = _shapes.movedim
-    movedim = _shapes.movedim
+    moveaxis = reshaping.movedim
+    movedim = reshaping.movedim
     msort = _ordering.msort
     multinomial = _sampling.multinomial
     mvlgamma = _elementwise.mvlgamma
@@ -98,13 +91,13 @@ class Methods:
     qr = _products.qr
     quantile = _ordering.quantile
     random_ = _sampling.random_
-    ravel = _shapes.ravel
+    ravel = reshaping.ravel
     renorm = _statistics.renorm
     renorm_ = _statistics.renorm_
     repeat = _rearranging.repeat
     repeat_interleave = _rearranging.repeat_interleave
-    resize_ = _restriding.resize_
-    resize_as_ = _restriding.resize_as_
+    resize_ = restriding.resize_
+    resize_as_ = restriding.resize_as_
     resolve_conj = _elementwise.conj
     resolve_neg = _elementwise.conj
     roll = _rearranging.roll
@@ -114,20 +107,20 @@ class Methods:
     select_scatter = _indexing.select_scatter
     slice_scatter = _indexing.slice_scatter
     slogdet = linalg.slogdet
-    squeeze_ = _restriding.squeeze_
+    squeeze_ = restriding.squeeze_
     svd = _products.svd
-    swapaxes = _shapes.swapaxes
-    swapdims = _shapes.swapdims
-    t_ = _restriding.t_
+    swapaxes = reshaping.swapaxes
+    swapdims = reshaping.swapdims
+    t_ = restriding.t_
     take = _indexing.take
     take_along_dim = _indexing.take_along_dim
-    tensor_split = _shapes.tensor_split
+    tensor_split = reshaping.tensor_split
     tile = _rearranging.tile
     trace = _products.trace
-    transpose_ = _restriding.transpose_
+    transpose_ = restriding.transpose_
     triangular_solve = _products.triangular_solve
     unique = _ordering.unique
     unique_consecutive = _ordering.unique_consecutive
-    unsqueeze_ = _restriding.unsqueeze_
+    unsqueeze_ = restriding.unsqueeze_
     vdot = _products.vdot
-    vsplit = _shapes.vsplit
+    vsplit = reshaping.vsplit

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from gradsmith import _ops, linalg
-from gradsmith._call_forms import like_an_op
-from gradsmith._functions._shapes import distinct_dims
+from gradsmith._tensor.call_forms import like_an_op
+from gradsmith._tensor.reshaping import distinct_dims
 from gradsmith._return_types import named
 from gradsmith._tensor import Tensor
 from gradsmith.linalg._factorisations import check_matrices

@@ -3,10 +3,10 @@
 from typing import Any
 
 from gradsmith import _dtypes, _ops
-from gradsmith._call_forms import like_an_op
+from gradsmith._tensor.call_forms import like_an_op
 from gradsmith._functions._ordering import searchsorted
 from gradsmith._tensor import Tensor
-from gradsmith._values import any_is_found
+from gradsmith._tensor.value_checks import any_is_found
 from gradsmith.random import Generator
 
 

@@ -8,11 +8,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .._interpreter import broadcast_shape
-from .._tensor import Tensor
-from .._user_ops import module_from
-from .entry import Entry, trace
-from .tracers import NeedsValue, Tracer, refusal
+from gradsmith._op_files.interpreter import broadcast_shape
+from gradsmith._tensor import Tensor
+from gradsmith._op_files.loading import module_from
+from gradsmith._fuse.entry import Entry, trace
+from gradsmith._fuse.tracers import NeedsValue, Tracer, refusal
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ class Variants:
 def _compile(entry: Entry, kinds: Sequence[Any]) -> Callable[..., Any]:
     module, details = module_from(entry.text.encode(), f"<fuse {entry.name}>")
     if any(kind[0] == "torch" for kind in kinds):
-        from .._pytorch.module import torch_module
+        from gradsmith._op_files.pytorch.module import torch_module
 
         module = torch_module(module, details)
     op: Callable[..., Any] = getattr(module, entry.name)

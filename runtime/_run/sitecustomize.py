@@ -43,7 +43,7 @@ class _Aliases:
         module = importlib.import_module(real)
         if name == "torch":
             # Scripts choose their code paths by this.
-            release = importlib.import_module("gradsmith._release").Release
+            release = importlib.import_module("gradsmith._compat.release").Release
             vars(module)["__version__"] = release(f"{_PYTORCH_VERSION}+gradsmith.{module._version.__version__}")
         # Loaded submodules are named now. Importing one later would bind it in its parent, over any function that has
         # the same name, as `autograd.gradcheck` does.

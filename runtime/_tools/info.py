@@ -4,10 +4,10 @@ import importlib.metadata
 import os
 import platform
 
-from .. import _C, cuda
-from .._folders import cache_folder
-from .._version import __version__
-from ..cuda._card import find_nvcc, what_is_missing
+from gradsmith import _C, cuda
+from gradsmith._disk.folders import cache_folder
+from gradsmith._version import __version__
+from gradsmith._cuda.card import find_nvcc, what_is_missing
 
 
 def _cuda_status() -> str:

@@ -8,13 +8,13 @@ import numpy
 
 import gradsmith
 
-from .. import _C, _ops
-from .._interpreter import Backend, Evaluation
-from .._user_ops import module_from, read_op_file
-from ..compiler.ir.signature import Type
-from ..compiler.samples import Constant
-from ..compiler.semantics.library import Library
-from ..compiler.semantics.op import Op
+from gradsmith import _C, _ops
+from gradsmith._op_files.interpreter import Backend, Evaluation
+from gradsmith._op_files.loading import module_from, read_op_file
+from gradsmith.compiler.semantics.library import Library
+from gradsmith.compiler.semantics.op import Op
+from gradsmith.compiler.samples import Constant
+from gradsmith.compiler.ir.signature import Type
 
 
 def tensors_in(value: Any) -> list[gradsmith.Tensor]:

@@ -1,6 +1,6 @@
 """Mixed precision. There are no 16-bit tensors yet, so this serves scripts that switch it off."""
 
-from gradsmith._absences import explain_absences
+from gradsmith._compat.absences import explain_absences
 from gradsmith.amp.autocast_mode import autocast
 from gradsmith.amp.grad_scaler import GradScaler
 

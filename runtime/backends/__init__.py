@@ -1,6 +1,6 @@
 """Switches for the libraries under PyTorch. They permit shortcuts that gradsmith does not take."""
 
-from gradsmith._absences import explain_absences
+from gradsmith._compat.absences import explain_absences
 
 from . import cuda, cudnn, mps
 

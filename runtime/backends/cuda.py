@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from gradsmith._absences import explain_absences
+from gradsmith._compat.absences import explain_absences
 
 __all__ = ["matmul"]
 

@@ -1,6 +1,6 @@
 """cuDNN's switches. gradsmith does not use cuDNN."""
 
-from gradsmith._absences import explain_absences
+from gradsmith._compat.absences import explain_absences
 
 __all__ = ["allow_tf32", "benchmark", "deterministic", "enabled", "is_available", "version"]
 

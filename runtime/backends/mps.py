@@ -1,6 +1,6 @@
 """Apple's GPUs, on which gradsmith does not run."""
 
-from gradsmith._absences import explain_absences
+from gradsmith._compat.absences import explain_absences
 
 __all__ = ["is_available", "is_built"]
 

@@ -3,16 +3,16 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from .. import _C
-from .._device import DeviceName, open_device
-from .._device import device as _device
-from .._tensor import Tensor
-from ..random import _cuda_generator
-from . import _card
-from ._card import OutOfMemoryError
+from gradsmith import _C
+from gradsmith._device import DeviceName, open_device
+from gradsmith._device import device as _device
+from gradsmith._tensor import Tensor
+from gradsmith.random import _cuda_generator
+from gradsmith._cuda import card as _card
+from gradsmith._cuda.toolkit import OutOfMemoryError
 
 if TYPE_CHECKING:
-    from . import amp as amp
+    from gradsmith.cuda import amp as amp
 
 __all__ = [
     "OutOfMemoryError",

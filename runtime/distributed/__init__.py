@@ -1,6 +1,6 @@
 """Training across processes and machines, on MPI. Start a script with `mpiexec -n N python script.py`."""
 
-from gradsmith._absences import explain_absences as _explain_absences
+from gradsmith._compat.absences import explain_absences as _explain_absences
 from gradsmith.distributed._collectives import (
     ReduceOp,
     all_gather,

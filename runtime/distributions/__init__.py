@@ -1,6 +1,6 @@
 """Probability distributions, with differentiable densities. The same seed gives PyTorch's samples."""
 
-from gradsmith._absences import explain_absences as _explain_absences
+from gradsmith._compat.absences import explain_absences as _explain_absences
 from gradsmith.distributions import constraints, utils
 from gradsmith.distributions.bernoulli import Bernoulli
 from gradsmith.distributions.categorical import Categorical

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 
 import gradsmith
 from gradsmith._tensor import Tensor
-from gradsmith._values import any_is_found
+from gradsmith._tensor.value_checks import any_is_found
 from gradsmith.distributions.constraints import Constraint
 from gradsmith.distributions.utils import lazy_property
 

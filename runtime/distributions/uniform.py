@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 from gradsmith._tensor import Tensor
-from gradsmith._values import any_is_found
+from gradsmith._tensor.value_checks import any_is_found
 from gradsmith.distributions import constraints
 from gradsmith.distributions.constraints import Constraint
 from gradsmith.distributions.distribution import Distribution

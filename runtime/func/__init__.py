@@ -1,6 +1,6 @@
 """Differentiation as a transform of functions. The transforms nest, and work inside ordinary autograd."""
 
-from gradsmith._absences import explain_absences
+from gradsmith._compat.absences import explain_absences
 
 from ._functional_call import functional_call
 from ._grad import grad, grad_and_value

@@ -1,6 +1,6 @@
 """Layers, losses and the `Module` tree that holds their parameters."""
 
-from gradsmith._absences import explain_absences as _explain_absences
+from gradsmith._compat.absences import explain_absences as _explain_absences
 from gradsmith.nn import functional as functional
 from gradsmith.nn import init as init
 from gradsmith.nn import parallel as parallel

@@ -6,7 +6,7 @@ import copy
 from typing import Any, Self, SupportsIndex
 
 import gradsmith
-from gradsmith._printing import format_tensor
+from gradsmith._tensor.printing import format_tensor
 from gradsmith._tensor import Tensor
 
 __all__ = ["Buffer", "Parameter"]

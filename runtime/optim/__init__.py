@@ -1,6 +1,6 @@
 """Optimizers, and schedules for their learning rates. All but LBFGS update a parameter with one fused kernel."""
 
-from gradsmith._absences import explain_absences as _explain_absences
+from gradsmith._compat.absences import explain_absences as _explain_absences
 from gradsmith.optim import lr_scheduler
 from gradsmith.optim.adadelta import Adadelta
 from gradsmith.optim.adagrad import Adagrad

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
-from gradsmith._absences import mark_absences
+from gradsmith._compat.absences import mark_absences
 from gradsmith._tensor import Tensor
 
 __all__ = ["Optimizer", "ParamsT"]

@@ -1,6 +1,6 @@
 """Shows where a program's time goes: every launch, with its op, its entry's line, its shapes and its bytes."""
 
-from gradsmith._absences import explain_absences
+from gradsmith._compat.absences import explain_absences
 from gradsmith.profiler._session import (
     ProfilerAction,
     ProfilerActivity,

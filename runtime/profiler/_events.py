@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from gradsmith._files import replacing
+from gradsmith._disk.files import replacing
 
 _SORT_KEYS = (
     *(f"{part}{where}_time_total" for part in ("", "self_") for where in ("cpu", "cuda", "device")),

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import IO, Any, TypeAlias
 
 import gradsmith
-from gradsmith._absences import explain_absences
-from gradsmith._files import replacing
+from gradsmith._compat.absences import explain_absences
+from gradsmith._disk.files import replacing
 from gradsmith._tensor import Tensor
 from gradsmith.serialization._archive import Stream, is_zip, read_archive, write_archive
 from gradsmith.serialization._old_formats import is_pickle_run, is_tar, read_pickle_run, read_tar, write_pickle_run

@@ -8,7 +8,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import gradsmith
-from gradsmith import _dtypes, _legacy_types
+from gradsmith import _dtypes
+from gradsmith._tensor import legacy_types
 from gradsmith._memory import layout
 from gradsmith._tensor import Tensor
 from gradsmith.nn.parameter import Parameter
@@ -150,8 +151,8 @@ KNOWN: dict[str, object] = {
 
 # These are read, and never written.
 OLDER_TENSOR_TYPES = {
-    name.replace("torch.", place): getattr(_legacy_types, name.removeprefix("torch."))
-    for name in _legacy_types.LEGACY_TYPES.values()
+    name.replace("torch.", place): getattr(legacy_types, name.removeprefix("torch."))
+    for name in legacy_types.LEGACY_TYPES.values()
     for place in ("torch.", "torch.cuda.")
 }
 OLDER: dict[str, object] = {

@@ -1,7 +1,7 @@
 """Special functions."""
 
 from gradsmith import _ops
-from gradsmith._call_forms import like_an_op as _like_an_op
+from gradsmith._tensor.call_forms import like_an_op as _like_an_op
 from gradsmith._functions._elementwise import mvlgamma as multigammaln
 from gradsmith._functions._elementwise import polygamma
 from gradsmith._ops import (

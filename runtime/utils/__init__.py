@@ -1,6 +1,6 @@
 """Tools around training."""
 
-from gradsmith._absences import explain_absences
+from gradsmith._compat.absences import explain_absences
 
 from . import checkpoint, data, dlpack, hooks
 

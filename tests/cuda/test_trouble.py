@@ -10,7 +10,8 @@ from child_process import run_python
 from on_device import is_stand_in
 
 import gradsmith as torch
-from gradsmith import _disk_cache, nn
+from gradsmith._disk import disk_cache
+from gradsmith import nn
 
 ASK = """
 import sys, warnings
@@ -176,7 +177,7 @@ def test_kernels_are_compiled_once_and_a_damaged_one_again(tmp_path):
     (entry,) = (tmp_path / "cuda").iterdir()
     entry.write_bytes(entry.read_bytes()[:1000])
     assert compilations() == 2
-    _disk_cache.write(entry, bytes(1000))  # whole, but of no use to this driver
+    disk_cache.write(entry, bytes(1000))  # whole, but of no use to this driver
     assert [compilations(), compilations()] == [3, 3]
 
 

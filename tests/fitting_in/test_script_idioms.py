@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import gradsmith
-from gradsmith._release import Release
+from gradsmith._compat.release import Release
 
 
 def test_the_version_is_ordered_by_its_numbers(tmp_path):

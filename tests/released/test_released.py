@@ -112,3 +112,12 @@ def test_another_packages_wheel_runs_without_a_compiler(tmp_path):
     done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert float(done.stdout) == 18
+
+
+def test_every_function_and_class_that_a_released_pickle_can_name_is_found():
+    """A model's attributes and a data set's transforms are pickled so, and the path is often a private module's."""
+    paths = json.loads((HERE / "pickled_paths.json").read_text())
+    for module, names in paths.items():
+        for name in names.split():
+            assert callable(pickle.loads(f"\x80\x04c{module}\n{name}\n.".encode("latin-1")))
+    assert "from_numpy" in paths["gradsmith._numpy"]

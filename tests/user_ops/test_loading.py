@@ -127,10 +127,10 @@ for library, ops in ((gradsmith, activations), (torch, gradsmith.load_torch_ops(
 def test_a_process_that_forks_while_a_thread_builds_can_still_load(op_file):
     program = """
 import os, signal, sys, threading, gradsmith
-from gradsmith import _op_cache
+from gradsmith._op_files import op_cache
 thread = threading.Thread(target=gradsmith.load_ops, args=sys.argv[1:])
 thread.start()
-while thread.is_alive() and not _op_cache._loading.locked():
+while thread.is_alive() and not op_cache._loading.locked():
     pass
 if os.fork() == 0:
     signal.alarm(30)

@@ -307,7 +307,7 @@ static PyObject *hand_over(const Call *call, PyObject *handler, bool flag) {
 
 /* Returns NotImplemented unless it is one of the rarer forms that the front end knows, such as a call with `out=`. */
 static PyObject *call_in_another_form(const Call *call) {
-    PyObject *module = PyImport_ImportModule("gradsmith._call_forms");
+    PyObject *module = PyImport_ImportModule("gradsmith._tensor.call_forms");
     PyObject *handler = module ? PyObject_GetAttrString(module, "call_in_another_form") : NULL;
     gs_let_go(module);
     return handler ? hand_over(call, handler, call->self != NULL) : NULL;

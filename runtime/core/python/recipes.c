@@ -1,4 +1,4 @@
-/* Lets a formula index a tensor, or call a public function that is written in Python. `_recipes.py` makes the call. */
+/* Lets a formula index a tensor, or call a public function that is written in Python. `recipes.py` makes the call. */
 #include "python/binding.h"
 
 /* What is neither a tensor, a list of them nor a number can only be an argument of another recipe. */
@@ -15,13 +15,15 @@ static GsValue from_python(PyObject *object, GsType type) {
 }
 
 static PyObject *call(const char *recipe, PyObject *values) {
-    static PyObject *follow;
+    static PyObject *follow, *library;
+    if (!library && !(library = PyImport_ImportModule("gradsmith")))
+        return NULL;
     if (!follow) {
-        PyObject *module = PyImport_ImportModule("gradsmith._recipes");
+        PyObject *module = PyImport_ImportModule("gradsmith._op_files.recipes");
         follow = module ? PyObject_GetAttrString(module, "follow_for_core") : NULL;
         gs_let_go(module);
     }
-    return follow ? PyObject_CallFunction(follow, "sOi", recipe, values, gs_current_device()) : NULL;
+    return follow ? PyObject_CallFunction(follow, "sOOi", recipe, library, values, gs_current_device()) : NULL;
 }
 
 GsValue gs_follow_recipe(const char *recipe, int count, const GsValue *arguments) {

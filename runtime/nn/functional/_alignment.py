@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from gradsmith import _dtypes, _ops
 from gradsmith._tensor import Tensor
-from gradsmith._values import any_is_found
+from gradsmith._tensor.value_checks import any_is_found
 
 # It stands for the logarithm of zero. A finite one keeps NaN out of the gradients of states that no path reaches.
 _IMPOSSIBLE = -1e200

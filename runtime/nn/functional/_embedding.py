@@ -3,7 +3,7 @@
 from gradsmith import _dtypes, _ops
 from gradsmith._functions._indexing import scatter_reduce
 from gradsmith._tensor import Tensor
-from gradsmith._values import any_is_found, count_or
+from gradsmith._tensor.value_checks import any_is_found, count_or
 
 
 def _padding_row(weight: Tensor, padding_idx: int | None) -> int:

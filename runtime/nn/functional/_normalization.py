@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 
 from gradsmith import _ops
-from gradsmith._memory_format import as_suggested
-from gradsmith._out import deliver
+from gradsmith._tensor.memory_formats import as_suggested
+from gradsmith._tensor.out_argument import deliver
 from gradsmith._tensor import Tensor
 
 _SHORTEST_ROW = 16  # of those that are worth a pass of their own

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 
 from gradsmith import _ops
-from gradsmith._functions._shapes import meshgrid
+from gradsmith._tensor.reshaping import meshgrid
 from gradsmith._tensor import Tensor
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import gradsmith
-from gradsmith._memory_format import lay_out
+from gradsmith._tensor.memory_formats import lay_out
 from gradsmith._tensor import Tensor
 from gradsmith.autograd.grad_mode import no_grad
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import gradsmith
 from gradsmith._tensor import Tensor
-from gradsmith._values import count_or
+from gradsmith._tensor.value_checks import count_or
 from gradsmith.nn import functional, init
 from gradsmith.nn.modules._settings import Device, Dtype, describe, new_parameter
 from gradsmith.nn.modules._state_dict import only_edits_the_dict

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import gradsmith
 from gradsmith import _C
-from gradsmith._absences import refuse_if_absent
+from gradsmith._compat.absences import refuse_if_absent
 from gradsmith._tensor import Tensor
 from gradsmith.nn.modules._conversion import convert_in_place, converter
 from gradsmith.nn.modules._global_hooks import (

@@ -1,6 +1,6 @@
 """Wrappers that spread a model's batches over processes."""
 
-from gradsmith._absences import explain_absences as _explain_absences
+from gradsmith._compat.absences import explain_absences as _explain_absences
 from gradsmith.nn.parallel.data_parallel import DataParallel
 from gradsmith.nn.parallel.distributed import DistributedDataParallel
 

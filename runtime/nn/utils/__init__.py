@@ -1,6 +1,6 @@
 """Tools for gradients, weights and sequences."""
 
-from gradsmith._absences import explain_absences as _explain_absences
+from gradsmith._compat.absences import explain_absences as _explain_absences
 from gradsmith.nn.utils import rnn
 from gradsmith.nn.utils.clip_grad import clip_grad_norm_, clip_grad_value_, clip_grads_with_norm_, get_total_norm
 from gradsmith.nn.utils.convert_parameters import parameters_to_vector, vector_to_parameters

@@ -1,6 +1,6 @@
 """Schedules for an optimizer's learning rates. Call a scheduler's `step` after the optimizer's."""
 
-from gradsmith._absences import explain_absences as _explain_absences
+from gradsmith._compat.absences import explain_absences as _explain_absences
 from gradsmith.optim.lr_scheduler._base import LRScheduler
 from gradsmith.optim.lr_scheduler._base import _enable_get_lr_call as _enable_get_lr_call
 from gradsmith.optim.lr_scheduler._base import _warn_get_lr_called_within_step as _warn_get_lr_called_within_step

@@ -1,6 +1,6 @@
 """Data sets, the order in which they are read, and batches of them."""
 
-from gradsmith._absences import explain_absences
+from gradsmith._compat.absences import explain_absences
 from gradsmith.utils.data._utils.collate import default_collate, default_convert
 from gradsmith.utils.data._utils.worker import get_worker_info
 from gradsmith.utils.data.dataloader import DataLoader

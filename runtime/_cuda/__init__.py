@@ -1,0 +1,1 @@
+"""Opens the card for the core, and compiles its kernels."""

@@ -1,0 +1,1 @@
+"""Memory shared with other array libraries."""

@@ -1,0 +1,123 @@
+"""Runs an op's kernels on the memory of PyTorch's tensors, and on PyTorch's threads or stream. Nothing is copied."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from gradsmith import _C, _dtypes
+from gradsmith._device import ON_CUDA, open_device
+from gradsmith._interop.numpy_arrays import to_numpy
+from gradsmith._tensor import Tensor
+
+DTYPES = {
+    getattr(torch, name): _dtypes.BY_NAME[name] for name in ("bool", "uint8", "int32", "int64", "float32", "float64")
+}
+_usable: dict[torch.device, bool] = {}
+
+
+def can_run_on(device: torch.device) -> bool:
+    if device.type != "cuda":
+        return bool(device.type == "cpu")
+    if device not in _usable:
+        try:
+            _usable[device] = open_device(str(device)) == ON_CUDA
+        except RuntimeError as error:
+            _usable[device] = False
+            warnings.warn(f"on {device}, gradsmith's ops run unfused, as PyTorch's own ops: {error}", stacklevel=2)
+    return _usable[device]
+
+
+def device_of(arguments: Sequence[Any]) -> torch.device:
+    return next(value.device for value in arguments if isinstance(value, torch.Tensor))
+
+
+def _borrow(value: Any) -> Any:
+    if not isinstance(value, torch.Tensor):
+        return value
+    # PyTorch resolves these lazy forms for an operator's tensors, but not for those in a list, as gradients are.
+    if value._is_zerotensor():
+        value = torch.zeros((), dtype=value.dtype, device=value.device).expand(value.shape)
+    elif value.is_neg():
+        value = value.resolve_neg()
+    dtype = DTYPES[value.dtype]
+    return _C.wrap_memory(value, value.data_ptr(), dtype, value.shape, value.stride(), True, value.is_cuda)
+
+
+class _OnCpu:
+    """Results stay in memory from our caching allocator, which spares PyTorch's page faults."""
+
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
+
+    def call(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+        return _C.as_guest(function, arguments)
+
+    def share(self, tensor: Tensor, dtype: torch.dtype) -> torch.Tensor:
+        return torch.from_numpy(to_numpy(tensor.view(tensor.shape)))
+
+    def hand_over(self, tensor: Tensor) -> torch.Tensor:
+        dtype = getattr(torch, tensor.dtype._name)
+        if tensor.numel() == 0:
+            return torch.empty(tensor.shape, dtype=dtype, device=self.device)
+        if tensor._is_read_only() or not tensor.is_contiguous():  # an operator's result may not be one of its inputs
+            tensor = self.call(lambda source: source.new_empty(source.shape).copy_(source), (tensor,))
+        return self.share(tensor, dtype)
+
+
+class _OnCuda(_OnCpu):
+    """All memory is PyTorch's, because only its allocator knows which streams are using what."""
+
+    def __init__(self, device: torch.device) -> None:
+        super().__init__(device)
+        open_device(str(device))
+        self._blocks: dict[int, torch.Tensor] = {}
+
+    def _allocate(self, size: int) -> tuple[torch.Tensor, int]:
+        block = torch.empty(size, dtype=torch.uint8, device=self.device)
+        self._blocks[block.data_ptr()] = block
+        return block, block.data_ptr()
+
+    def call(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+        stream = torch.cuda.current_stream(self.device).cuda_stream
+        return _C.cuda_on_stream(stream, self._allocate, _C.as_guest, (function, arguments))
+
+    def share(self, tensor: Tensor, dtype: torch.dtype) -> torch.Tensor:
+        storage = self._blocks[tensor._whole_storage().data_ptr()].untyped_storage()
+        return torch.empty(0, dtype=dtype, device=self.device).set_(storage, tensor.storage_offset(), tensor.shape)
+
+
+def _host_of(arguments: Sequence[Any]) -> _OnCpu:
+    device = device_of(arguments)
+    return (_OnCuda if device.type == "cuda" else _OnCpu)(device)
+
+
+def forward(function: Callable[..., Any], overload: str, arguments: Sequence[Any]) -> Any:
+    host = _host_of(arguments)
+    results = host.call(_C.call_overload, (function, overload, tuple(map(_borrow, arguments)), None))
+    return host.hand_over(results) if isinstance(results, Tensor) else tuple(map(host.hand_over, results))
+
+
+def backward(
+    function: Callable[..., Any],
+    overload: str,
+    arguments: Sequence[Any],
+    results: Sequence[torch.Tensor],
+    grads: Sequence[torch.Tensor | None],
+    wanted: Sequence[bool],
+) -> list[torch.Tensor]:
+    """Makes the Node that the forward pass would have made, and calls it."""
+    host = _host_of(arguments)
+    ours, outputs = tuple(map(_borrow, arguments)), tuple(map(_borrow, results))
+    for argument, want in zip(ours, wanted, strict=True):
+        if want:
+            argument.requires_grad = True
+    _C.call_overload(function, overload, ours, outputs)
+    node = next(output.grad_fn for output in outputs if output.grad_fn is not None)
+    gradients = host.call(node, tuple(map(_borrow, grads)))
+    return [
+        host.hand_over(gradient)
+        for gradient in ((gradients,) if isinstance(gradients, Tensor) else gradients)
+        if gradient is not None
+    ]

@@ -1,0 +1,18 @@
+"""Questions about a tensor's values that have an answer on the meta device too, where there are none."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from gradsmith._tensor import Tensor
+
+
+def any_is_found(condition: Tensor) -> bool:
+    """For a check on values, which a meta tensor passes."""
+    return not condition.is_meta and bool(condition.any())
+
+
+def count_or(count: Tensor, otherwise: int) -> int:
+    """For a count that sizes only working space or a loop, and never the result."""
+    return otherwise if count.is_meta else int(count)
