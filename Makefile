@@ -76,6 +76,7 @@ lint: $(VENV)/.has-lint build
 	@$(BIN)/clang-format --dry-run -Werror $(C_FILES)
 	@rm -rf $(TYPECHECK) && mkdir -p $(TYPECHECK)/gradsmith
 	@cd $(TYPECHECK)/gradsmith && ln -s ../../../runtime/* ../../../compiler ../../../templates .
+	$(BIN)/python tests/check_core_layers.py
 	PYTHONPATH=$(TYPECHECK) $(BIN)/lint-imports --no-cache --no-logo
 	MYPYPATH=$(TYPECHECK) $(BIN)/mypy --strict -p gradsmith
 

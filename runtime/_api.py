@@ -2,23 +2,44 @@
 
 from math import e, inf, nan, pi
 
-from gradsmith._C import get_default_dtype, get_num_threads, is_grad_enabled, is_inference_mode_enabled, set_default_dtype, set_num_threads
+from gradsmith._C import (
+    get_default_dtype,
+    get_num_threads,
+    is_grad_enabled,
+    is_inference_mode_enabled,
+    set_default_dtype,
+    set_num_threads,
+)
 from gradsmith._compat.compile import compile
-from gradsmith._tensor.creation import as_tensor, asarray, frombuffer, is_complex, is_floating_point, is_tensor, numel, tensor
-from gradsmith._compat.determinism import are_deterministic_algorithms_enabled, get_float32_matmul_precision, set_float32_matmul_precision, use_deterministic_algorithms
+from gradsmith._compat.determinism import (
+    are_deterministic_algorithms_enabled,
+    get_float32_matmul_precision,
+    set_float32_matmul_precision,
+    use_deterministic_algorithms,
+)
 from gradsmith._device import device, get_default_device, set_default_device
-from gradsmith._interop.dlpack import from_dlpack
 from gradsmith._dtypes import bfloat16, dtype, finfo, float16, float32, float64, iinfo, int32, int64, uint8
 from gradsmith._dtypes import boolean as bool
 from gradsmith._fuse import fuse
 from gradsmith._inspection import graph, trace, why_no_grad
-from gradsmith._tensor.legacy_types import BoolTensor, ByteTensor, DoubleTensor, FloatTensor, IntTensor, LongTensor
-from gradsmith._memory import UntypedStorage, layout, strided
+from gradsmith._interop.dlpack import from_dlpack
 from gradsmith._interop.numpy_arrays import from_numpy
-from gradsmith._tensor.printing import set_printoptions
+from gradsmith._memory import UntypedStorage, layout, strided
+from gradsmith._op_files.loading import load_ops, load_torch_ops
 from gradsmith._size import Size
 from gradsmith._tensor import Tensor
-from gradsmith._op_files.loading import load_ops, load_torch_ops
+from gradsmith._tensor.creation import (
+    as_tensor,
+    asarray,
+    frombuffer,
+    is_complex,
+    is_floating_point,
+    is_tensor,
+    numel,
+    tensor,
+)
+from gradsmith._tensor.legacy_types import BoolTensor, ByteTensor, DoubleTensor, FloatTensor, IntTensor, LongTensor
+from gradsmith._tensor.printing import set_printoptions
 from gradsmith.autograd.anomaly_mode import is_anomaly_enabled
 from gradsmith.autograd.grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
 from gradsmith.cuda import OutOfMemoryError

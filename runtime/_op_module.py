@@ -24,6 +24,10 @@ class OpDetails:
         details: dict[str, Any] = json.loads(self._lines[op])
         return details
 
+    def line_of(self, op: str) -> int | None:
+        """A wheel of ABI 1 knows it only for the ops that have a Node."""
+        return self.of(op)["line"] if op in self._lines else None
+
     def cuda_source(self, op: str) -> dict[str, Any]:
         """The source, and the name that the op has in it."""
         return self.of(f"@cuda:{op}")

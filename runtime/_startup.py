@@ -6,8 +6,8 @@ import sys
 from gradsmith import _C, _dtypes, _ops
 from gradsmith._device import open_device
 from gradsmith._disk.folders import compiler_folder
-from gradsmith._node import Node, adopt
 from gradsmith._interop.numpy_arrays import copy_of_array, index_from_array
+from gradsmith._node import Node, adopt
 from gradsmith._op_module import install
 from gradsmith._return_types import named_tuple
 from gradsmith._size import Size

@@ -15,8 +15,8 @@ from setuptools import Extension
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError as BuildError
 
-from gradsmith._op_files.op_cache import prebuilt_path
 from gradsmith._op_files.loading import read_op_file
+from gradsmith._op_files.op_cache import prebuilt_path
 from gradsmith.compiler import CompileError
 from gradsmith.compiler.build.atomic import write_if_changed
 from gradsmith.compiler.build.user_ops import build_user_ops

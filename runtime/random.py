@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Self
 
 from gradsmith import _C
+from gradsmith._compat.generator_state import as_ours, as_pytorchs
 from gradsmith._device import ON_CUDA, ON_META, device, device_of, open_device
 from gradsmith._dtypes import uint8
-from gradsmith._compat.generator_state import as_ours, as_pytorchs
 
 if TYPE_CHECKING:
     from gradsmith._tensor import Tensor

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import gradsmith
 from gradsmith import _dtypes
-from gradsmith._tensor.raw_bytes import from_bytes
 from gradsmith._disk.files import replacing
 from gradsmith._tensor import Tensor
+from gradsmith._tensor.raw_bytes import from_bytes
 
 if TYPE_CHECKING:
     from gradsmith.nn import Module

@@ -1,7 +1,7 @@
 """A user's op as plain data: its signature, and its op-by-op formulas as one list of nodes.
 
 A compiled module carries this, so that PyTorch can run the op where there is no kernel, without the compiler. Wheels
-keep it, so keys and node forms are only ever added. `_interpreter.py` reads it.
+keep it, so keys and node forms are only ever added. `_op_files/interpreter.py` reads it.
 """
 
 from typing import Any

@@ -5,10 +5,10 @@ import threading
 from pathlib import Path
 
 from gradsmith import _C
+from gradsmith._cuda.toolkit import OutOfMemoryError, find_nvcc
 from gradsmith._disk import disk_cache
 from gradsmith._disk.folders import cache_folder
 from gradsmith._op_module import OpDetails
-from gradsmith._cuda.toolkit import OutOfMemoryError, find_nvcc
 
 _CORE = Path(__file__).parent.parent / "core"
 _HEADERS = _CORE / "include"

@@ -98,7 +98,6 @@ from gradsmith._functions._rearranging import (
     triu_indices,
 )
 from gradsmith._functions._sampling import bernoulli, multinomial, normal, randint_like
-from gradsmith._tensor.reshaping import adjoint, atleast_1d, atleast_2d, atleast_3d, block_diag, broadcast_shapes, broadcast_tensors, cartesian_prod, column_stack, combinations, dsplit, dstack, hsplit, hstack, meshgrid, moveaxis, movedim, ravel, row_stack, swapaxes, swapdims, tensor_split, vsplit, vstack
 from gradsmith._functions._statistics import (
     cdist,
     corrcoef,
@@ -117,7 +116,6 @@ from gradsmith._functions._statistics import (
     trapz,
     var_mean,
 )
-from gradsmith._tensor.memory_formats import channels_last, channels_last_3d, contiguous_format, memory_format, preserve_format
 from gradsmith._ops import (
     abs_,
     acos_,
@@ -160,7 +158,40 @@ from gradsmith._ops import (
     threshold_,
     trunc_,
 )
+from gradsmith._tensor.memory_formats import (
+    channels_last,
+    channels_last_3d,
+    contiguous_format,
+    memory_format,
+    preserve_format,
+)
 from gradsmith._tensor.out_argument import can_cast
+from gradsmith._tensor.reshaping import (
+    adjoint,
+    atleast_1d,
+    atleast_2d,
+    atleast_3d,
+    block_diag,
+    broadcast_shapes,
+    broadcast_tensors,
+    cartesian_prod,
+    column_stack,
+    combinations,
+    dsplit,
+    dstack,
+    hsplit,
+    hstack,
+    meshgrid,
+    moveaxis,
+    movedim,
+    ravel,
+    row_stack,
+    swapaxes,
+    swapdims,
+    tensor_split,
+    vsplit,
+    vstack,
+)
 from gradsmith._tensor.restriding import resize_as_
 
 __all__ = [

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from gradsmith import _C, _dtypes, _ops
-from gradsmith._tensor.call_forms import like_an_op
 from gradsmith._tensor import Tensor
+from gradsmith._tensor.call_forms import like_an_op
 
 
 def conj(input: Tensor) -> Tensor:

@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 
 from gradsmith import _dtypes, _ops
+from gradsmith._tensor import Tensor
 from gradsmith._tensor.call_forms import like_an_op
 from gradsmith._tensor.reshaping import broadcast_tensors
-from gradsmith._tensor import Tensor
 from gradsmith._tensor.value_checks import count_or
 
 

@@ -1,9 +1,8 @@
 """The plain functions that are also Tensor's methods."""
 
-from gradsmith._tensor import restriding
 from gradsmith import linalg
 from gradsmith._functions import _elementwise, _indexing, _ordering, _products, _rearranging, _sampling, _statistics
-from gradsmith._tensor import reshaping
+from gradsmith._tensor import reshaping, restriding
 
 
 class Methods:

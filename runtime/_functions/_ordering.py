@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from gradsmith import _dtypes, _ops
-from gradsmith._tensor.call_forms import like_an_op
-from gradsmith._tensor.reshaping import movedim
 from gradsmith._return_types import named
 from gradsmith._tensor import Tensor
+from gradsmith._tensor.call_forms import like_an_op
+from gradsmith._tensor.reshaping import movedim
 from gradsmith._tensor.value_checks import any_is_found
 
 

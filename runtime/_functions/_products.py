@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from gradsmith import _ops, linalg
-from gradsmith._tensor.call_forms import like_an_op
-from gradsmith._tensor.reshaping import distinct_dims
 from gradsmith._return_types import named
 from gradsmith._tensor import Tensor
+from gradsmith._tensor.call_forms import like_an_op
+from gradsmith._tensor.reshaping import distinct_dims
 from gradsmith.linalg._factorisations import check_matrices
 from gradsmith.linalg._solving import in_one_batch
 

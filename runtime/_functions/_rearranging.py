@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 
 from gradsmith import _C, _dtypes, _ops
-from gradsmith._tensor.call_forms import like_an_op
 from gradsmith._device import DeviceName
 from gradsmith._device import device as _device
+from gradsmith._tensor import Tensor
+from gradsmith._tensor.call_forms import like_an_op
 from gradsmith._tensor.reshaping import distinct_dims, movedim
 from gradsmith._tensor.restriding import sizes_of
-from gradsmith._tensor import Tensor
 from gradsmith._tensor.value_checks import any_is_found, count_or
 
 

@@ -3,9 +3,9 @@
 from typing import Any
 
 from gradsmith import _dtypes, _ops
-from gradsmith._tensor.call_forms import like_an_op
 from gradsmith._functions._ordering import searchsorted
 from gradsmith._tensor import Tensor
+from gradsmith._tensor.call_forms import like_an_op
 from gradsmith._tensor.value_checks import any_is_found
 from gradsmith.random import Generator
 

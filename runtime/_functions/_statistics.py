@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from gradsmith import _dtypes, _ops, linalg
+from gradsmith._tensor import Tensor
 from gradsmith._tensor.call_forms import like_an_op
 from gradsmith._tensor.reshaping import atleast_2d, distinct_dims, movedim
-from gradsmith._tensor import Tensor
 from gradsmith._tensor.value_checks import any_is_found
 
 Dims = int | Sequence[int] | None

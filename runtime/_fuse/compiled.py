@@ -8,11 +8,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from gradsmith._op_files.interpreter import broadcast_shape
-from gradsmith._tensor import Tensor
-from gradsmith._op_files.loading import module_from
 from gradsmith._fuse.entry import Entry, trace
 from gradsmith._fuse.tracers import NeedsValue, Tracer, refusal
+from gradsmith._op_files.interpreter import broadcast_shape
+from gradsmith._op_files.loading import module_from
+from gradsmith._tensor import Tensor
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,6 @@ from collections.abc import Callable, Mapping, Sequence
 from types import MethodDescriptorType
 from typing import Any
 
-
 from gradsmith import _ops
 from gradsmith._op_files.on_numbers import OPERATORS, arithmetic, pointwise
 from gradsmith._op_files.recipes import follow

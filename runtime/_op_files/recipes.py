@@ -9,7 +9,6 @@ import operator
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-
 from gradsmith._device import device_of
 
 # GsType, in gradsmith.h. Any other result is kept as an object, as a Generator is.

@@ -10,14 +10,14 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from gradsmith import _C, _dtypes, _memory, _ops
-from gradsmith._interop import cuda_arrays, dlpack
-from gradsmith._tensor import memory_formats
 from gradsmith._device import CPU, device_of, open_device
 from gradsmith._device import device as _device
 from gradsmith._dtypes import dtype as _dtype
 from gradsmith._hooks import RemovableHandle, register
-from gradsmith._tensor.legacy_types import LEGACY_TYPES, check_legacy_device, from_legacy_arguments
+from gradsmith._interop import cuda_arrays, dlpack
 from gradsmith._interop.numpy_arrays import convert_array, copy_of_array, from_numpy, to_numpy
+from gradsmith._tensor import memory_formats
+from gradsmith._tensor.legacy_types import LEGACY_TYPES, check_legacy_device, from_legacy_arguments
 from gradsmith._tensor.printing import format_tensor
 
 if TYPE_CHECKING:

@@ -10,9 +10,9 @@ from typing import Any, TypeVar, cast
 
 from gradsmith import _ops
 from gradsmith._memory import strided
+from gradsmith._tensor import Tensor
 from gradsmith._tensor.memory_formats import contiguous_format, lay_out, memory_format, preserve_format
 from gradsmith._tensor.out_argument import deliver
-from gradsmith._tensor import Tensor
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 

@@ -4,10 +4,10 @@ import warnings
 from typing import Any, TypeGuard
 
 from gradsmith import _C
-from gradsmith._interop import cuda_arrays
 from gradsmith._device import device, open_device
-from gradsmith._interop.dlpack import is_capsule, open_capsule
 from gradsmith._dtypes import dtype
+from gradsmith._interop import cuda_arrays
+from gradsmith._interop.dlpack import is_capsule, open_capsule
 from gradsmith._interop.numpy_arrays import copy_of_array, from_numpy, share_array
 from gradsmith._tensor import Tensor
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from gradsmith import _C
-from gradsmith._tensor.restriding import resize_
 from gradsmith._tensor import Tensor
+from gradsmith._tensor.restriding import resize_
 
 
 def can_cast(from_: Any, to: Any) -> bool:

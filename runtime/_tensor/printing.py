@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from gradsmith._dtypes import get_default_dtype
+from gradsmith._C import get_default_dtype
 
 if TYPE_CHECKING:
     from gradsmith._tensor import Tensor

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from gradsmith import _dtypes, _ops
-from gradsmith._tensor.call_forms import like_an_op
 from gradsmith._size import Size
 from gradsmith._tensor import Tensor
+from gradsmith._tensor.call_forms import like_an_op
 
 
 def distinct_dims(dims: int | Sequence[int], ndim: int) -> list[int]:

@@ -5,9 +5,9 @@ import os
 import platform
 
 from gradsmith import _C, cuda
+from gradsmith._cuda.card import find_nvcc, what_is_missing
 from gradsmith._disk.folders import cache_folder
 from gradsmith._version import __version__
-from gradsmith._cuda.card import find_nvcc, what_is_missing
 
 
 def _cuda_status() -> str:

@@ -7,14 +7,13 @@ from typing import Any
 import numpy
 
 import gradsmith
-
 from gradsmith import _C, _ops
 from gradsmith._op_files.interpreter import Backend, Evaluation
 from gradsmith._op_files.loading import module_from, read_op_file
+from gradsmith.compiler.ir.signature import Type
+from gradsmith.compiler.samples import Constant
 from gradsmith.compiler.semantics.library import Library
 from gradsmith.compiler.semantics.op import Op
-from gradsmith.compiler.samples import Constant
-from gradsmith.compiler.ir.signature import Type
 
 
 def tensors_in(value: Any) -> list[gradsmith.Tensor]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from .. import _C, _ops
 from .._tensor import Tensor
-from ._saved import stand_in
+from ._saved import tensor_on_edge
 from .grad_mode import set_grad_enabled
 from .graph import GradientEdge
 
@@ -28,7 +28,7 @@ def _as_tuple(tensors: Any) -> tuple[Any, ...]:
 
 def _tensor_at(edge: GradientEdge) -> Any:
     node: Any = edge.node
-    return node.variable if type(node).__name__ == "AccumulateGrad" else stand_in(*edge)
+    return node.variable if type(node).__name__ == "AccumulateGrad" else tensor_on_edge(*edge)
 
 
 def _run(
@@ -74,7 +74,7 @@ def backward(
     if inputs is not None:
         given = _listed(inputs)
         wanted = _inputs(given, "backward")
-        for value in given:  # Not an edge's stand-in, which would take the place of the tensor that it stands for.
+        for value in given:  # Not a tensor_on_edge, which would take the place of the edge's real tensor.
             if isinstance(value, Tensor) and not value.is_leaf:
                 value.retain_grad()
     _run(tensors, grad_tensors, wanted, retain_graph, create_graph, False)

@@ -38,7 +38,7 @@ def with_history(tensor: Tensor, node: Node | None, index: int) -> Tensor:
     return result
 
 
-def stand_in(node: Any, index: int) -> Tensor:
+def tensor_on_edge(node: Any, index: int) -> Tensor:
     """A tensor of no memory, in the place of output `index` of `node`."""
     shape, dtype, device = node._input_metadata[index]
     return with_history(_ops.zeros((), dtype=dtype, device=device).expand(shape), node, index)

@@ -9,7 +9,7 @@ from .._tensor import Tensor
 from . import anomaly_mode
 from ._context import FunctionCtx
 from ._function_tangents import pass_tangents_on, tangents_by_level
-from ._saved import stand_in
+from ._saved import tensor_on_edge
 
 __all__ = ["Function", "FunctionCtx", "once_differentiable"]
 
@@ -186,7 +186,7 @@ def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
             return returned
         # The results depend on the Function's inputs as well as on the gradients, so both lead to the error.
         edges = [(node, index) for node, index in ctx.next_functions if node is not None]
-        inputs = [stand_in(node, index) for node, index in edges]
+        inputs = [tensor_on_edge(node, index) for node, index in edges]
         results = Error.apply(returned if isinstance(returned, tuple) else (returned,), *grads, *inputs)
         return results if isinstance(returned, tuple) else results[0]
 

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from gradsmith import _C
+from gradsmith._cuda import card as _card
+from gradsmith._cuda.toolkit import OutOfMemoryError
 from gradsmith._device import DeviceName, open_device
 from gradsmith._device import device as _device
 from gradsmith._tensor import Tensor
 from gradsmith.random import _cuda_generator
-from gradsmith._cuda import card as _card
-from gradsmith._cuda.toolkit import OutOfMemoryError
 
 if TYPE_CHECKING:
     from gradsmith.cuda import amp as amp

@@ -8,8 +8,8 @@ import pickle
 from typing import Any
 
 import gradsmith
-from gradsmith._tensor.raw_bytes import bytes_of
 from gradsmith._tensor import Tensor
+from gradsmith._tensor.raw_bytes import bytes_of
 from gradsmith.distributed._group import world_of
 from gradsmith.distributed._world import Work, World
 

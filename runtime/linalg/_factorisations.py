@@ -3,9 +3,9 @@
 from typing import Any
 
 from gradsmith import _ops
-from gradsmith._tensor.call_forms import like_an_op
 from gradsmith._return_types import named
 from gradsmith._tensor import Tensor
+from gradsmith._tensor.call_forms import like_an_op
 from gradsmith._tensor.value_checks import any_is_found
 
 _NO_CONVERGENCE = "The algorithm failed to converge, or the input matrix contained non-finite values (code {})."

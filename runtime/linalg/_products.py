@@ -5,9 +5,9 @@ import math
 from collections.abc import Sequence
 
 from gradsmith import _ops
+from gradsmith._tensor import Tensor
 from gradsmith._tensor.call_forms import like_an_op
 from gradsmith._tensor.reshaping import broadcast_tensors
-from gradsmith._tensor import Tensor
 from gradsmith._tensor.value_checks import count_or
 from gradsmith.linalg._factorisations import check_matrices
 from gradsmith.linalg._solving import inv

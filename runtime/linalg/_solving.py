@@ -3,9 +3,9 @@
 from typing import Any
 
 from gradsmith import _dtypes, _ops
-from gradsmith._tensor.call_forms import like_an_op
 from gradsmith._return_types import named
 from gradsmith._tensor import Tensor
+from gradsmith._tensor.call_forms import like_an_op
 from gradsmith.linalg._factorisations import check_info, check_matrices, eigvalsh, svd, svdvals
 
 _SINGULAR = "The solver failed because the input matrix is singular: diagonal element {} of its factor is zero."

@@ -2,8 +2,8 @@
 
 from multiprocessing import *  # noqa: F403
 
-from gradsmith._compat import absences
-from gradsmith._tensor import shared_memory as _shared_memory
+from gradsmith._compat.absences import explain_absences as _explain_absences
+from gradsmith._tensor import shared_memory as _shared_memory  # noqa: F401
 from gradsmith.multiprocessing._spawn import ProcessContext as ProcessContext
 from gradsmith.multiprocessing._spawn import ProcessExitedException as ProcessExitedException
 from gradsmith.multiprocessing._spawn import ProcessRaisedException as ProcessRaisedException
@@ -26,4 +26,4 @@ def set_sharing_strategy(new_strategy: str) -> None:
         raise NotImplementedError(f"gradsmith shares only by {_STRATEGY!r}, which leaves nothing behind after a kill")
 
 
-absences.explain_absences(__name__)
+_explain_absences(__name__)

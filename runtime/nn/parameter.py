@@ -6,8 +6,8 @@ import copy
 from typing import Any, Self, SupportsIndex
 
 import gradsmith
-from gradsmith._tensor.printing import format_tensor
 from gradsmith._tensor import Tensor
+from gradsmith._tensor.printing import format_tensor
 
 __all__ = ["Buffer", "Parameter"]
 

@@ -78,7 +78,7 @@ class Event(Totals):
 def nested(events: list[Event]) -> list[Event]:
     """In order of their starts, each tied to the event of its thread that it ran inside."""
     # Events arrive as they end, so of two with the same times the later is the outer one.
-    ordered = sorted(reversed(events), key=lambda event: (event.start_ns, -event.end_ns))
+    ordered = sorted(events, key=lambda event: (-event.start_ns, event.end_ns))[::-1]
     open_events: dict[int, list[Event]] = {}
     for event in ordered:
         around = open_events.setdefault(event.thread, [])

@@ -103,7 +103,7 @@ def _shapes(words: tuple[int, ...]) -> Iterator[list[int]]:
 
 
 def _events(records: list[tuple[Any, ...]], with_shapes: bool) -> Iterator[Event]:
-    line_of = functools.cache(lambda details, op: details.of(op)["line"])
+    line_of = functools.cache(lambda details, op: details.line_of(op))
     for kind, name, op, details, device, thread, start, end, read, written, made, shapes in records:
         if _KINDS[kind] == "node":
             name = f"autograd::engine::evaluate_function: {name}"

@@ -12,8 +12,8 @@ from collections.abc import Iterator, Sequence
 from typing import IO, Any
 
 import gradsmith
-from gradsmith._tensor.raw_bytes import bytes_of, from_bytes
 from gradsmith._tensor import Tensor
+from gradsmith._tensor.raw_bytes import bytes_of, from_bytes
 from gradsmith.serialization._unpickler import Reading
 from gradsmith.serialization._vocabulary import Storage, StorageType, are_counts
 

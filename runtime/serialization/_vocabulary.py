@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 
 import gradsmith
 from gradsmith import _dtypes
-from gradsmith._tensor import legacy_types
 from gradsmith._memory import layout
-from gradsmith._tensor import Tensor
+from gradsmith._tensor import Tensor, legacy_types
 from gradsmith.nn.parameter import Parameter
 
 

@@ -1,7 +1,6 @@
 """Special functions."""
 
 from gradsmith import _ops
-from gradsmith._tensor.call_forms import like_an_op as _like_an_op
 from gradsmith._functions._elementwise import mvlgamma as multigammaln
 from gradsmith._functions._elementwise import polygamma
 from gradsmith._ops import (
@@ -24,6 +23,7 @@ from gradsmith._ops import digamma as psi
 from gradsmith._ops import lgamma as gammaln
 from gradsmith._ops import sigmoid as expit
 from gradsmith._tensor import Tensor
+from gradsmith._tensor.call_forms import like_an_op as _like_an_op
 
 __all__ = [
     "digamma",

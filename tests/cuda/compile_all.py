@@ -8,10 +8,10 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from gradsmith._cuda.kernels import OPTIONS
 from gradsmith.compiler.build.extensions import INCLUDE_DIR
 from gradsmith.compiler.emit.generate import Generator
 from gradsmith.compiler.semantics.library import load_library
-from gradsmith._cuda.kernels import OPTIONS
 
 ARCHITECTURES = ("sm_75", "sm_90")
 EXAMPLE_OPS = Path(__file__).resolve().parents[2] / "examples" / "ops.yaml"

@@ -10,8 +10,8 @@ from child_process import run_python
 from on_device import is_stand_in
 
 import gradsmith as torch
-from gradsmith._disk import disk_cache
 from gradsmith import nn
+from gradsmith._disk import disk_cache
 
 ASK = """
 import sys, warnings

@@ -155,7 +155,7 @@ REFUSALS = {
 
 @pytest.mark.parametrize("name", REFUSALS)
 def test_what_needs_values_or_is_wrong_is_refused(name):
-    with pytest.raises(Exception) as theirs:  # noqa: B017
+    with pytest.raises(Exception) as theirs:
         REFUSALS[name](torch, torch.ones(2, 3, device="meta"))
     with pytest.raises(theirs.type):
         REFUSALS[name](gradsmith, gradsmith.ones(2, 3, device="meta"))

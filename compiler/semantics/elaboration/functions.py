@@ -1,7 +1,7 @@
 """Lets a composite index tensors, and call the public functions that have no entry because they are Python.
 
-Either becomes a recipe, which `_recipes.py` follows on gradsmith's tensors or on PyTorch's. The functions are found in
-the installed package, so there is no list of them to keep.
+Either becomes a recipe, which `_op_files/recipes.py` follows on gradsmith's tensors or on PyTorch's. The
+functions are found in the installed package, so there is no list of them to keep.
 """
 
 import ast

@@ -16,10 +16,10 @@ from typing import Any
 import torch
 
 from gradsmith._op_files.interpreter import Backend
-from gradsmith._op_module import OpDetails
-from gradsmith._tensor import Tensor
 from gradsmith._op_files.pytorch.by_ops import TorchBackend, op_by_op
 from gradsmith._op_files.pytorch.registration import declared_parameter_list, has_kernel, register_fused, result_list
+from gradsmith._op_module import OpDetails
+from gradsmith._tensor import Tensor
 
 # PyTorch drops a library's operators with the library, so these are kept for good.
 _registered: dict[str, tuple[torch.library.Library, dict[str, "_Overload"]]] = {}

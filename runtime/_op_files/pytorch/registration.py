@@ -7,9 +7,9 @@ from typing import Any
 import torch
 
 from gradsmith._op_files.interpreter import Backend, Evaluation, broadcast_shape, promoted_dtype
-from gradsmith._tree import as_tuple
 from gradsmith._op_files.pytorch import kernels
 from gradsmith._op_files.pytorch.by_ops import with_tensors, without_tensors
+from gradsmith._tree import as_tuple
 
 
 def parameter_list(form: Mapping[str, Any]) -> str:

@@ -1,5 +1,5 @@
 /* Makes and frees Nodes. */
-#include "autograd/watch.h"
+#include "autograd/node.h"
 
 PyTypeObject *gs_node_base, *gs_accumulate_type;
 

@@ -126,6 +126,10 @@ GsValue gs_call_and_copy(const GsOp *op, const GsValue *arguments, bool may_be_s
 
 /* Recording (record.c) */
 
+/* A saved value that a pack hook replaced is an object with this count. */
+enum { GS_PACKED_TENSOR = -1, GS_PACKED_LIST = -2 };
+static inline bool gs_is_packed(GsValue value) { return value.kind == GS_OBJECT && value.count < 0; }
+
 /* A bit for each differentiable argument that requires grad. */
 bool gs_find_needs(const GsOp *op, const GsValue *arguments, uint64_t *needs);
 /* Gives the results a Node, if any argument needs one. */

@@ -21,10 +21,7 @@ static inline bool gs_announce(GsNode *node) {
     return !(gs_watch.pack || gs_watch.recorded) || gs_announce_slowly(node);
 }
 
-/* A saved value that `pack` replaced is an object with this count. */
-enum { GS_PACKED_TENSOR = -1, GS_PACKED_LIST = -2 };
-static inline bool gs_is_packed(GsValue value) { return value.kind == GS_OBJECT && value.count < 0; }
-/* Returns an owned tensor, or list of tensors. */
+/* Gives back what `pack` replaced: an owned tensor, or list of tensors. */
 GsValue gs_unpack_packed(GsValue packed);
 
 /* What the engine runs a Node with: gs_apply, unless a profiler stands in front of that. */

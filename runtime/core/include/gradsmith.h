@@ -222,7 +222,7 @@ typedef struct {
     GsValue (*share)(GsFrame *frame, int slot, GsFormula formula);
     /* A fastcall from Python: all the pointers are PyObject's, and the result is a new reference. */
     void *(*invoke)(const GsFunction *function, void *self, void *const *arguments, intptr_t count, void *keywords);
-    /* Calls a public function that is written in Python. `recipe` is JSON, for `_recipes.py`. */
+    /* Calls a public function that is written in Python. `recipe` is JSON, for `_op_files/recipes.py`. */
     GsValue (*follow)(GsFrame *frame, const char *recipe, int count, GsValue *arguments);
 } GsRuntime;
 

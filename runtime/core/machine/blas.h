@@ -1,8 +1,15 @@
-/* Owns the bundled OpenBLAS: a private copy that runs on whichever thread calls it. gemm.h declares its loader. */
+/* Owns the bundled OpenBLAS: a private copy that runs on whichever thread calls it. */
 #ifndef GS_MACHINE_BLAS_H
 #define GS_MACHINE_BLAS_H
 
-#include "gemm.h"
+#include "matrix.h"
+
+/* Loads a private, single-threaded OpenBLAS. Returns NULL, or a static message. Until it has succeeded, products
+ * run on plain loops. */
+const char *gs_blas_load(const char *path);
+
+/* The version of OpenBLAS and the kernels that it chose; a static string. */
+const char *gs_blas_description(void);
 
 bool gs_blas_loaded(void);
 

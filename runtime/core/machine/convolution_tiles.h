@@ -3,7 +3,7 @@
 #ifndef GS_MACHINE_CONVOLUTION_TILES_H
 #define GS_MACHINE_CONVOLUTION_TILES_H
 
-#include "convolution.h"
+#include "convolution_shape.h"
 
 #include <stdatomic.h>
 

@@ -2,7 +2,7 @@
 #ifndef GS_MACHINE_DEPTHWISE_H
 #define GS_MACHINE_DEPTHWISE_H
 
-#include "convolution.h"
+#include "convolution_shape.h"
 
 typedef enum { GS_MAKE_OUTPUT, GS_MAKE_INPUT, GS_MAKE_WEIGHT } GsConvolutionPart;
 

@@ -3,7 +3,7 @@
 #ifndef GS_MACHINE_GEMM_DIRECT_H
 #define GS_MACHINE_GEMM_DIRECT_H
 
-#include "gemm.h"
+#include "matrix.h"
 
 /* One product of borrowed matrices, with any strides in a and b. Returns false, having done nothing, when this CPU or
  * this shape is better served by another routine. */

@@ -2,7 +2,7 @@
 #ifndef GS_MACHINE_GEMM_LOOPS_H
 #define GS_MACHINE_GEMM_LOOPS_H
 
-#include "gemm.h"
+#include "matrix.h"
 
 /* Each loop works on one matrix of borrowed memory, with any strides, and ignores the batch stride. */
 typedef struct {

@@ -3,7 +3,7 @@
 
 #include "autograd/tangents.h"
 #include "machine/allocator.h"
-#include "machine/gemm.h"
+#include "machine/blas.h"
 #include "machine/generator.h"
 #include "machine/isa.h"
 #include "machine/resources.h"

@@ -37,8 +37,8 @@ static void settle(GsResultPlan *plan, int index, const GsTensor *rehearsed) {
 }
 
 /* (function, targets, prepare). Calls the function, which returns a tensor or a tuple of them, and returns what it
- * does. `prepare` first sees meta tensors of the results' forms, and whether the call reads any target. It may resize the
- * targets, or raise. A result that could not be made on its target's memory is the caller's to copy. */
+ * does. `prepare` first sees meta tensors of the results' forms, and whether the call reads any target. It may resize
+ * the targets, or raise. A result that could not be made on its target's memory is the caller's to copy. */
 PyObject *gs_call_into(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyObject *function, *targets, *prepare;
     if (!PyArg_ParseTuple(arguments, "OO!O", &function, &PyTuple_Type, &targets, &prepare))

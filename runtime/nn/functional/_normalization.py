@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 
 from gradsmith import _ops
+from gradsmith._tensor import Tensor
 from gradsmith._tensor.memory_formats import as_suggested
 from gradsmith._tensor.out_argument import deliver
-from gradsmith._tensor import Tensor
 
 _SHORTEST_ROW = 16  # of those that are worth a pass of their own
 

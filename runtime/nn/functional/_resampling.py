@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 
 from gradsmith import _dtypes, _ops
-from gradsmith._tensor.memory_formats import as_suggested
 from gradsmith._tensor import Tensor
+from gradsmith._tensor.memory_formats import as_suggested
 from gradsmith.nn.functional._arguments import Sizes, spread
 from gradsmith.nn.functional._pooling import _adaptive_average_pool
 

@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Sequence
 
 from gradsmith import _ops
-from gradsmith._tensor.reshaping import meshgrid
 from gradsmith._tensor import Tensor
+from gradsmith._tensor.reshaping import meshgrid
 
 
 def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool | None = None) -> Tensor:

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 import gradsmith
-from gradsmith._tensor.memory_formats import lay_out
 from gradsmith._tensor import Tensor
+from gradsmith._tensor.memory_formats import lay_out
 from gradsmith.autograd.grad_mode import no_grad
 
 
