@@ -265,6 +265,11 @@
   self: grad * sigmoid(self - other)
   other: grad * sigmoid(other - self)
 
+- name: ldexp(Tensor self, Tensor other) -> Tensor
+  doc: "`input * 2 ** other`"
+  kind: composite
+  forward: self * contiguous(exp2(_as(other, result_type(self, other))))
+
 - name: erf(Tensor self) -> Tensor
   doc: The error function.
   result_dtype: float
@@ -412,6 +417,10 @@
   result_dtype: float
   forward: self if isnan(self) else pi if self < 0 else 0
   self: 0
+
+- name: _raised_cosine(Tensor angle, float alpha, float beta) -> Tensor
+  accepts: floating
+  forward: alpha - beta * cos(angle)
 
 - name: deg2rad(Tensor self) -> Tensor
   doc: Degrees, in radians.
@@ -1180,6 +1189,11 @@
   map: self != 0
   combine: a and b
 
+- name: count_nonzero(Tensor self, int[]? dim=None) -> Tensor
+  doc: How many elements are not zero.
+  kind: composite
+  forward: sum(self != 0, dim)
+
 - name: logsumexp(Tensor self, int[] dim, bool keepdim=False) -> Tensor
   doc: The logarithm of the sum of exponentials along `dim`, without overflow.
   kind: composite
@@ -1543,6 +1557,22 @@
     cosine: sum(first * second, -1) / sqrt((sum(first * first, -1) + 1e-12) * (sum(second * second, -1) + 1e-12))
   forward: where(target == 1, 1 - cosine, 0) + where(target == -1, clamp_min(cosine - margin, 0), 0)
 
+- name: _triplet_margin(Tensor near, Tensor far, float margin) -> Tensor
+  forward: clamp_min(margin + near - far, 0)
+
+- name: _multi_margin(Tensor scores, Tensor classes, Tensor? weight, int p, float margin) -> Tensor
+  kind: composite
+  let:
+    losses: mean(scatter(relu(scores - gather(scores, 1, classes) + margin) ** p, 1, classes, 0), 1)
+  forward: losses if weight is None else losses * index_select(expand(weight, scores.shape[1:]), 0, flatten(classes))
+
+- name: _weigh_loss(Tensor self, Tensor weight, str reduction) -> Tensor
+  kind: composite
+  choices: *reductions
+  let:
+    weighted: self * weight
+  forward: weighted if reduction == "none" else sum(weighted) if reduction == "sum" else sum(weighted) / sum(weight)
+
 - name: _poisson_nll(Tensor self, Tensor target, bool log_input, bool full, float eps) -> Tensor
   let:
     loss: exp(self) - target * self if log_input else self - target * log(self + eps)
@@ -1567,6 +1597,14 @@
   let:
     near: logaddexp(same, previous)
   forward: (logaddexp(near, skipped) if skips else near) + emission if running else same
+
+# `ends` has the log-probabilities of each sequence's last two states. The mass adds `exp(scores)` to the gradient alone.
+- name: _ctc_losses(Tensor scores, Tensor running, Tensor ends, float impossible, bool zero_infinity) -> Tensor
+  kind: composite
+  let:
+    mass: sum(exp(where(running, scores, -inf)), [0, 2])
+    losses: mass - detach(mass) - logsumexp(ends, [1])
+  forward: _as(where(losses > -impossible / 2, 0 if zero_infinity else inf, losses), scores.dtype)
 
 # Optimizer steps
 
@@ -2134,7 +2172,9 @@
   doc: The input, in the dtype and on the device of `other`.
   kind: composite
   api: method
-  forward: _as(self, other.dtype) if _device(self) == _device(other) else _to_copy(self, other.dtype, _device(other))
+  let:
+    there: _device_number(other)
+  forward: _as(self, other.dtype) if _device_number(self) == there else _to_copy(self, other.dtype, there)
 
 - name: copy_(Tensor(a!) self, Tensor other, bool non_blocking=False) -> Tensor(a!)
   doc: Overwrites the input with `other`, which is converted and broadcast.
@@ -2208,6 +2248,15 @@
     - {self: [3, 4], indices: [{indices: [5]}], values: [4], accumulate: true}
     - {self: [3, 4], indices: [{indices: [1]}], values: [1, 4], accumulate: false}
   domain: *small_indices
+
+- name: _from_the_front(Tensor index, int length) -> Tensor
+  accepts: integral
+  forward: index + length if index < 0 else index
+
+# The coordinate of a flat place, along a dimension of this stride and size.
+- name: _coordinate(Tensor place, int stride, int size) -> Tensor
+  kind: composite
+  forward: _as(place, int64) // stride % size
 
 - name: nonzero(Tensor self) -> Tensor
   sizes_from_values: true
@@ -2503,6 +2552,13 @@
   samples:
     - {self: [3, 4], dim: 1, index: {indices: [3, 5]}, src: [3, 5], reduce: amax}
   domain: *few_places
+
+- name: _scatter_mean(Tensor self, int dim, Tensor index, Tensor src, bool include_self) -> Tensor
+  kind: composite
+  let:
+    total: scatter_add(self, dim, index, src)
+    counts: clamp_min(scatter_add_(full_like(total, include_self), dim, index, ones_like(src)), 1)
+  forward: total / counts if is_floating_point(total) else total // counts
 
 # A vector of indices, spread over the other dimensions of `size`.
 - name: _along(Tensor index, int[] size, int dim) -> Tensor
@@ -2802,6 +2858,26 @@
     passed: trial <= rows.size(-1) and not (probe > values if right else probe >= values)
   forward: found if step <= 0 else _bisect(rows, values, right, where(passed, trial, found), step // 2)
 
+# Where the median is in the order along `dim`. NaNs come last there, and the first of them wins unless they are skipped.
+- name: _median_rank(Tensor self, int dim, bool skips_nan) -> Tensor
+  kind: composite
+  let:
+    numbers: sum(self == self, dim, True)
+    middle: clamp_min(numbers - 1, 0) // 2
+  forward: middle if skips_nan else where(numbers < self.size(dim), numbers, middle)
+
+- name: _quantile_ranks(Tensor rows, Tensor levels, bool skips_nan) -> Tensor
+  kind: composite
+  let:
+    numbers: sum(rows == rows, -1, True)
+    last: rows.size(-1) - 1
+  forward: levels * clamp_min(numbers - 1, 0) if skips_nan else where(numbers > last, levels * last, last)
+
+# Which of `bins` equal intervals each element is in. One that is in none gets the number `bins`.
+- name: _bin_numbers(Tensor self, float low, float high, int bins) -> Tensor
+  kind: composite
+  forward: where(self >= low and self <= high, clamp_max(_as((self - low) * bins / (high - low), int64), bins - 1), bins)
+
 # `self` is sorted along its last dimension, and `ranks` are places in that, which need not be whole.
 - name: _at_ranks(Tensor self, Tensor ranks, str interpolation) -> Tensor
   kind: composite
@@ -2860,6 +2936,16 @@
     else _power_of_size(sum(_power_of_size(self, ord), dim, keepdim), 1 / ord)
   domain: {ord: [1, 3]}
 
+- name: dist(Tensor self, Tensor other, Scalar p=2) -> Tensor
+  doc: The `p`-norm of the difference.
+  kind: composite
+  forward: _vector_norm(self - other, p)
+  domain: {p: [1, 3]}
+
+- name: _pairwise_distance(Tensor x1, Tensor x2, float p, float eps, bool keepdim) -> Tensor
+  kind: composite
+  forward: _vector_norm(x1 - x2 + eps, p, -1, keepdim)
+
 - name: _unit_length(Tensor self, float ord, int[] dim, float eps) -> Tensor
   kind: composite
   let:
@@ -2887,11 +2973,18 @@
     total: sum(masked_fill(self, isnan(self), 0), dim, keepdim, dtype=dtype)
   forward: total / sum(self == self, dim, keepdim) if averages else total
 
-- name: _covariance(Tensor self, Tensor? weights, Tensor freedom) -> Tensor
+- name: _covariance(Tensor self, Tensor? repeats, Tensor? reliability, int correction) -> Tensor
   kind: composite
   let:
-    centred: self - (mean(self, 1, True) if weights is None else sum(self * weights, 1, True) / sum(weights))
-  forward: mm(centred, t(centred if weights is None else centred * weights)) / clamp_min(freedom, 0)
+    plain: repeats is None and reliability is None
+    given: reliability if repeats is None else repeats
+    weights: _as(given, self.dtype) if repeats is None or reliability is None else _as(repeats, self.dtype) * reliability
+    total: sum(weights)
+    freedom: >
+      full([], self.size(1) - correction, dtype=self.dtype) if plain
+      else total - correction if reliability is None else total - correction * (sum(weights * reliability) / total)
+    centred: self - (mean(self, 1, True) if plain else sum(self * weights, 1, True) / total)
+  forward: mm(centred, t(centred if plain else centred * weights)) / clamp_min(freedom, 0)
 
 - name: _correlation(Tensor covariance) -> Tensor
   kind: composite
@@ -2905,6 +2998,35 @@
     size: _vector_norm(self, ord, dim, True)
   forward: self * where(size > maxnorm, maxnorm / (size + 1e-7), 1)
 
+# Differences between neighbours, and areas under them
+
+- name: _difference(Tensor self, int dim) -> Tensor
+  kind: composite
+  let: &neighbours
+    before: _slice(self, dim, 0, -1, 1)
+    after: _slice(self, dim, 1, self.size(dim), 1)
+  forward: bitwise_xor(after, before) if self.dtype == bool else after - before
+
+- name: _trapezia(Tensor self, int dim, Tensor? widths, float width) -> Tensor
+  kind: composite
+  let: *neighbours
+  forward: (before + after) * (width / 2) if widths is None else (before + after) * widths / 2
+
+# Along the last dimension, the slopes of the parabolas through each three neighbours.
+- name: _parabola_slopes(Tensor self, Tensor gaps, int edge_order) -> (Tensor, Tensor, Tensor)
+  kind: composite
+  let:
+    chords: _difference(self, -1) / gaps
+    bends: _difference(chords, -1) / (_slice(gaps, 0, 0, -1, 1) + _slice(gaps, 0, 1, gaps.size(0), 1))
+    first: narrow(chords, -1, 0, 1)
+    last: narrow(chords, -1, -1, 1)
+  forward:
+    - first if edge_order == 1 else first - narrow(bends, -1, 0, 1) * select(gaps, 0, 0)
+    - _slice(chords, -1, 0, -1, 1) + bends * _slice(gaps, 0, 0, -1, 1)
+    - last if edge_order == 1 else last + narrow(bends, -1, -1, 1) * select(gaps, 0, -1)
+
+# Products that come down to others
+
 # `beta * self + alpha * product`, in which a `beta` of 0 hides even a NaN.
 - name: _blend(Tensor self, Tensor product, Scalar beta, Scalar alpha) -> Tensor
   kind: composite
@@ -2912,8 +3034,54 @@
     - {that: "_broadcast_sizes(self.shape, product.shape) == product.shape", else: the input must broadcast to the product}
   let:
     hidden: where(zeros([], dtype=bool), self, False)
-    kept: self if beta == 1 else hidden if beta == 0 else self * full([], beta, dtype=self.dtype)
-  forward: (product if alpha == 1 else product * full([], alpha, dtype=product.dtype)) + kept
+    dtype: result_type(self, product)
+    kept: self if beta == 1 else hidden if beta == 0 else _as(self, dtype) * full([], beta, dtype=dtype)
+  forward: (product if alpha == 1 else _as(product, dtype) * full([], alpha, dtype=dtype)) + kept
+
+- name: addmv(Tensor self, Tensor mat, Tensor vec, *, Scalar beta=1, Scalar alpha=1) -> Tensor
+  doc: "`beta * input + alpha * (mat @ vec)`"
+  kind: composite
+  forward: _blend(self, mv(mat, vec), beta, alpha)
+  samples:
+    - {self: [3], mat: [3, 4], vec: [4], beta: 2, alpha: 3}
+
+- name: addr(Tensor self, Tensor vec1, Tensor vec2, *, Scalar beta=1, Scalar alpha=1) -> Tensor
+  doc: "`beta * input + alpha * outer(vec1, vec2)`"
+  kind: composite
+  require:
+    - that: is_floating_point(total) or (beta == floor(beta) and alpha == floor(alpha))
+      else: alpha and beta must be whole numbers when the tensors are integers
+  let:
+    dtype: promote_types(self.dtype, promote_types(vec1.dtype, vec2.dtype))
+    total: _blend(self, outer(_as(vec1, dtype), _as(vec2, dtype)), beta, alpha)
+  forward: _laid_out_like(total, self) if self.shape == total.shape else total
+  samples:
+    - {self: [3, 4], vec1: [3], vec2: [4], beta: 2, alpha: 3}
+
+- name: baddbmm(Tensor self, Tensor batch1, Tensor batch2, *, Scalar beta=1, Scalar alpha=1) -> Tensor
+  doc: "`beta * input + alpha * bmm(batch1, batch2)`"
+  kind: composite
+  forward: _blend(self, bmm(batch1, batch2), beta, alpha)
+  samples:
+    - {self: [2, 3, 5], batch1: [2, 3, 4], batch2: [2, 4, 5], beta: 2, alpha: 3}
+
+- name: addbmm(Tensor self, Tensor batch1, Tensor batch2, *, Scalar beta=1, Scalar alpha=1) -> Tensor
+  doc: "`beta * input + alpha * bmm(batch1, batch2).sum(0)`"
+  kind: composite
+  forward: _blend(self, sum(bmm(batch1, batch2), 0, dtype=batch1.dtype), beta, alpha)
+  samples:
+    - {self: [3, 5], batch1: [2, 3, 4], batch2: [2, 4, 5], beta: 2, alpha: 3}
+
+- name: _bilinear(Tensor first, Tensor second, Tensor weight, Tensor? bias) -> Tensor
+  kind: composite
+  let:
+    halfway: unflatten(first @ flatten(transpose(weight, 0, 1), 1), -1, [weight.size(0), weight.size(2)])
+    product: squeeze(halfway @ unsqueeze(second, -1), -1)
+  forward: product if bias is None else product + bias
+
+- name: _dots_along(Tensor x, Tensor y, int dim) -> Tensor
+  kind: composite
+  forward: sum(x * y, dim)
 
 - name: _cross(Tensor self, Tensor other, int dim) -> Tensor
   kind: composite
@@ -3100,6 +3268,43 @@
   self: _solve(self.mT, _identity_like(self))[0] * reshape(grads[1], self.shape[:-2] + [1, 1])
   samples:
     - {self: [2, 3, 3]}
+
+- name: _real_log_determinant(Tensor self) -> Tensor
+  kind: composite
+  let:
+    parts: _log_determinant(self)
+  forward: masked_fill(parts[1], parts[0] < 0, nan)
+
+# The size up to which each matrix's singular values count as zero. Without `rtol`, it is `usual` unless `atol` is set.
+- name: _rank_cutoff(Tensor values, Tensor atol, Tensor? rtol, float usual) -> Tensor
+  kind: composite
+  let:
+    absolute: zeros([], dtype=values.dtype) + atol
+    relative: _as(absolute <= 0, values.dtype) * usual if rtol is None else rtol
+    largest: amax(values, -1) if values.size(-1) > 0 else sum(values, -1)
+  forward: unsqueeze(detach(maximum(absolute, relative * largest)), -1)
+
+# How often each matrix must be halved for its norm to be at most 1.
+- name: _halvings(Tensor self) -> Tensor
+  kind: composite
+  let:
+    sizes: amax(sum(abs(detach(self)), -2, True), -1, True)
+  forward: _as(clamp_min(nan_to_num(ceil(log2(sizes)), 0, 0, 0), 0), float64)
+
+# Horner's form of the series, from the term of this order on. With a norm of at most 1, 18 terms reach float64's rounding.
+- name: _exponential_series(Tensor self, int order) -> Tensor
+  kind: composite
+  require:
+    - {that: order > 0, else: the order must be positive}
+  forward: _identity_like(self) if order > 18 else _identity_like(self) + self @ _exponential_series(self, order + 1) / order
+
+- name: _exponential_of_halved(Tensor self, Tensor halvings) -> Tensor
+  kind: composite
+  forward: _exponential_series(_as(self, float64) * exp2(-halvings), 1)
+
+- name: _square_if_halved(Tensor self, Tensor halvings, int done) -> Tensor
+  kind: composite
+  forward: where(halvings > done, self @ self, self)
 
 # Batch, instance and group normalisation
 
@@ -3427,6 +3632,12 @@
     _mix(self, dim, clamp(places, 0, self.size(dim) - 1), weight if divisor == "one"
     else weight / sum(inside if divisor == "inside" else places < end, 1, True))
 
+- name: _root_of_sum(Tensor means, int count, float power) -> Tensor
+  kind: composite
+  let:
+    sums: means * count
+  forward: (sign(sums) * relu(abs(sums))) ** (1 / power)
+
 # Output slice i lies at (i + shift) * ratio - shift in the input.
 - name: _interpolate_along(Tensor self, int dim, int count, float ratio, float shift, str mode) -> Tensor
   kind: composite
@@ -3475,6 +3686,21 @@
     at: self if padding == "border" else 0 if span == 0 else edge + (rest if rest < span else 2 * span - rest)
   forward: self if padding == "zeros" else 0 if at <= 0 else length - 1 if at >= length - 1 else at
   domain: {length: [3, 4], self: [-3, 6]}
+
+# Along one dimension, the pixel that is `step` on from the one at or before `at`, or -1 outside the image; and its weight.
+- name: _tap(Tensor at, int step, int length, str mode, str padding, bool align_corners) -> (Tensor, Tensor)
+  kind: composite
+  choices: {mode: [nearest, bilinear, bicubic], padding: [zeros, border, reflection]}
+  let:
+    first: round(detach(at)) if mode == "nearest" else floor(detach(at))
+    place: _bring_inside(first + step, length, padding, align_corners) if mode == "bicubic" else first + step
+    weight: >
+      _cubic(at - (first + step), -0.75) if mode == "bicubic" else ones_like(at) if mode == "nearest"
+      else at - first if step == 1 else 1 - (at - first)
+    inside: place >= 0 and place < length
+  forward:
+    - _as(where(inside, place, -1), int64)
+    - where(inside, weight, 0)
 
 # Attention
 
@@ -3697,6 +3923,13 @@
     -1 / a * log1p(-u) if law == "exponential" else a + b * tan(pi * (u - 0.5)) if law == "cauchy"
     else ceil(log(u) / log1p(-a))
 
+# `noise` is exponential, so minus its logarithm is Gumbel's.
+- name: _gumbel_softmax(Tensor logits, Tensor noise, Tensor tau, bool hard, int dim) -> Tensor
+  kind: composite
+  let:
+    soft: softmax((logits - log(noise)) / tau, dim)
+  forward: scatter_(zeros_like(soft), dim, argmax(soft, dim, True), 1.0) - detach(soft) + soft if hard else soft
+
 - name: _checked_weights(Tensor self) -> Tensor
   accepts: floating
   require:
@@ -3717,7 +3950,7 @@
 - {name: "_window(Tensor self) -> int[]", kind: kernel}
 - {name: "_is_cuda(Tensor self) -> bool", kind: kernel}
 - {name: "_is_meta(Tensor self) -> bool", kind: kernel}
-- {name: "_device(Tensor self) -> int", kind: kernel}
+- {name: "_device_number(Tensor self) -> int", kind: kernel}
 - {name: "_is_number(Tensor self) -> bool", kind: kernel}
 - {name: "_requires_grad(Tensor self) -> bool", kind: kernel}
 - {name: "_is_contiguous(Tensor self) -> bool", kind: kernel}

@@ -145,22 +145,7 @@ class Kind(Form):
 
 
 class Op(abc.ABC):
-    """One entry. `AnalysedOp` works out the attributes that are only declared here, each when it is first read."""
-
-    declaration: Declaration
-    kind: Kind
-    lets: dict[str, Expr]
-    forward: tuple[Expr, ...]
-    """One expression for each result, if the entry has a `forward`."""
-    inlined_forward: tuple[Expr, ...]
-    cuda_body: Expr | None
-    """The CUDA formula, which runs on that device in place of a hand-written kernel."""
-    steps: dict[str, Expr]
-    requirements: tuple[tuple[Expr, Requirement], ...]
-    needs_float: bool
-    """Whether its loops have no integer form."""
-    written_gradients: dict[int, Expr]
-    written_tangents: tuple[Expr, ...]
+    """One entry. `AnalysedOp` works out the abstract properties, each when it is first read."""
 
     def __init__(self, library: Namespace, position: int, entry: reader.Mapping, signature: Signature) -> None:
         self.library = library
@@ -178,6 +163,53 @@ class Op(abc.ABC):
     @abc.abstractmethod
     def analyse(self) -> None:
         """Raises CompileError for any mistake in the entry."""
+
+    @property
+    @abc.abstractmethod
+    def declaration(self) -> Declaration: ...
+
+    @property
+    @abc.abstractmethod
+    def kind(self) -> Kind: ...
+
+    @property
+    @abc.abstractmethod
+    def lets(self) -> dict[str, Expr]: ...
+
+    @property
+    @abc.abstractmethod
+    def forward(self) -> tuple[Expr, ...]:
+        """One expression for each result, if the entry has a `forward`."""
+
+    @property
+    @abc.abstractmethod
+    def inlined_forward(self) -> tuple[Expr, ...]: ...
+
+    @property
+    @abc.abstractmethod
+    def cuda_body(self) -> Expr | None:
+        """The CUDA formula, which runs on that device in place of a hand-written kernel."""
+
+    @property
+    @abc.abstractmethod
+    def steps(self) -> dict[str, Expr]: ...
+
+    @property
+    @abc.abstractmethod
+    def requirements(self) -> tuple[tuple[Expr, Requirement], ...]: ...
+
+    @property
+    @abc.abstractmethod
+    def needs_float(self) -> bool:
+        """Whether its loops have no integer form."""
+
+    @property
+    @abc.abstractmethod
+    def written_gradients(self) -> dict[int, Expr]: ...
+
+    @property
+    @abc.abstractmethod
+    def written_tangents(self) -> tuple[Expr, ...]: ...
 
     @property
     def has_rows(self) -> bool:

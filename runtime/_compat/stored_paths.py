@@ -2,7 +2,10 @@
 
 import sys
 
+from gradsmith import _ops
+
 _MOVED = {
+    "_call_forms": "_tensor.out_argument",
     "_compile": "_compat.compile",
     "_creation": "_tensor.creation",
     "_determinism": "_compat.determinism",
@@ -11,14 +14,25 @@ _MOVED = {
     "_legacy_types": "_tensor.legacy_types",
     "_memory_format": "_tensor.memory_formats",
     "_numpy": "_interop.numpy_arrays",
-    "_out": "_tensor.out_argument",
     "_printing": "_tensor.printing",
     "_restriding": "_tensor.restriding",
     "_user_ops": "_op_files.loading",
+    "utils.data._collate": "utils.data._utils.collate",
+    "utils.data._worker": "utils.data._utils.worker",
+}
+# Functions that are now entries of derivatives.yaml.
+_NOW_OPS = {
+    "_functions._elementwise": ("ldexp",),
+    "_functions._indexing": ("count_nonzero",),
+    "_functions._products": ("addbmm", "addmv", "addr", "baddbmm"),
+    "_functions._statistics": ("dist",),
 }
 
 
 def restore_paths() -> None:
-    """Each of these modules must have loaded."""
+    """For the modules that have loaded. A package that loads later calls this again."""
     for old, new in _MOVED.items():
-        sys.modules[f"gradsmith.{old}"] = sys.modules[f"gradsmith.{new}"]
+        if module := sys.modules.get(f"gradsmith.{new}"):
+            sys.modules[f"gradsmith.{old}"] = module
+    for path, names in _NOW_OPS.items():
+        vars(sys.modules[f"gradsmith.{path}"]).update({name: getattr(_ops, name) for name in names})

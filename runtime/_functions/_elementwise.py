@@ -32,12 +32,6 @@ def float_power(input: Tensor | float, exponent: Tensor | float) -> Tensor:
 
 
 @like_an_op
-def ldexp(input: Tensor, other: Tensor) -> Tensor:
-    """`input * 2 ** other`"""
-    return input * _ops.exp2(other.to(_ops.result_type(input, other))).contiguous()
-
-
-@like_an_op
 def heaviside(input: Tensor, values: Tensor) -> Tensor:
     """0 below zero, 1 above it, and `values` at it."""
     if input.dtype is not values.dtype:
@@ -118,7 +112,8 @@ def hamming_window(
     if window_length < 0 or not (dtype is None or dtype.is_floating_point):
         raise RuntimeError(f"a window needs a length of 0 or more and a float dtype, not {window_length} and {dtype}")
     angles = _ops.linspace(0, 2 * math.pi, window_length + periodic, dtype=_dtypes.float64, **options)[:window_length]
-    return _made(_ops.ones_like(angles) if window_length == 1 else alpha - beta * angles.cos(), dtype, requires_grad)
+    window = _ops.ones_like(angles) if window_length == 1 else _ops._raised_cosine(angles, alpha, beta)
+    return _made(window, dtype, requires_grad)
 
 
 def hann_window(window_length: int, periodic: bool = True, **options: Any) -> Tensor:

@@ -15,19 +15,9 @@ def argwhere(input: Tensor) -> Tensor:
     return _ops.nonzero(input)
 
 
-@like_an_op
-def count_nonzero(input: Tensor, dim: int | Sequence[int] | None = None) -> Tensor:
-    """How many elements are not zero."""
-    return (input != 0).sum(dim)
-
-
 def _check_long(name: str, index: Tensor) -> None:
     if index.dtype is not _dtypes.int64:
         raise RuntimeError(f"{name}(): Expected a long tensor for index, but got {index.dtype}")
-
-
-def _from_the_front(index: Tensor, length: int) -> Tensor:
-    return _ops.where(index < 0, index + length, index)
 
 
 @like_an_op
@@ -61,7 +51,7 @@ def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Te
         raise RuntimeError("take_along_dim(): input and indices should have the same number of dimensions")
     size = list(_ops._broadcast_sizes(_ops._kept_sizes(input.shape, dim), _ops._kept_sizes(indices.shape, dim)))
     size[dim] = -1
-    return input.expand(size).gather(dim, _from_the_front(indices, input.size(dim)).expand(size))
+    return input.expand(size).gather(dim, _ops._from_the_front(indices, input.size(dim)).expand(size))
 
 
 def _check_mask(name: str, mask: Tensor) -> None:
@@ -149,11 +139,11 @@ def scatter_reduce(
         return _ops._scatter_extreme(input, dim, index, src, reduce)
     if reduce == "prod":
         return _scatter_product(input, dim, index, src)
-    total = input.scatter_add(dim, index, src)
-    if reduce == "sum":
-        return total
-    counts = _ops.full_like(total, include_self).scatter_add_(dim, index, _ops.ones_like(src)).clamp_min(1)
-    return total / counts if total.dtype.is_floating_point else total // counts
+    return (
+        input.scatter_add(dim, index, src)
+        if reduce == "sum"
+        else _ops._scatter_mean(input, dim, index, src, include_self)
+    )
 
 
 def _identity(reduce: str, dtype: _dtypes.dtype) -> float:
@@ -243,4 +233,4 @@ def unravel_index(indices: Tensor, shape: int | Sequence[int]) -> tuple[Tensor, 
         raise TypeError(f"expected 'indices' to be integer dtype, but got {indices.dtype}")
     if min(sizes, default=0) < 0:
         raise ValueError(f"'shape' cannot have negative values, but got {sizes}")
-    return tuple(indices.long() // math.prod(sizes[dim + 1 :]) % size for dim, size in enumerate(sizes))
+    return tuple(_ops._coordinate(indices, math.prod(sizes[dim + 1 :]), size) for dim, size in enumerate(sizes))

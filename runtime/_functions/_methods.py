@@ -8,16 +8,12 @@ from gradsmith._tensor import reshaping, restriding
 class Methods:
     """Tensor is given these attributes at import. To a type checker, this class is one of its bases."""
 
-    addbmm = _products.addbmm
-    addmv = _products.addmv
     addmv_ = _products.addmv_
-    addr = _products.addr
     addr_ = _products.addr_
     adjoint = reshaping.adjoint
     aminmax = _ordering.aminmax
     angle = _elementwise.angle
     argwhere = _indexing.argwhere
-    baddbmm = _products.baddbmm
     baddbmm_ = _products.baddbmm_
     bernoulli = _sampling.bernoulli
     bernoulli_ = _sampling.bernoulli_
@@ -29,7 +25,6 @@ class Methods:
     conj = _elementwise.conj
     conj_physical = _elementwise.conj
     corrcoef = _statistics.corrcoef
-    count_nonzero = _indexing.count_nonzero
     cov = _statistics.cov
     cross = _products.cross
     det = linalg.det
@@ -38,7 +33,6 @@ class Methods:
     diagflat = _rearranging.diagflat
     diagonal_scatter = _indexing.diagonal_scatter
     diff = _statistics.diff
-    dist = _statistics.dist
     dsplit = reshaping.dsplit
     exponential_ = _sampling.exponential_
     fill_diagonal_ = _indexing.fill_diagonal_
@@ -62,7 +56,6 @@ class Methods:
     isreal = _elementwise.isreal
     kron = _products.kron
     kthvalue = _ordering.kthvalue
-    ldexp = _elementwise.ldexp
     log_normal_ = _sampling.log_normal_
     logcumsumexp = _statistics.logcumsumexp
     logdet = _products.logdet

@@ -54,10 +54,7 @@ def _median(name: str, input: Tensor, dim: int | None, keepdim: bool) -> Any:
             return input.mean() if input.dtype.is_floating_point else input.new_zeros(())
         return _ops._shared_among_equals(input, _median(name, input.detach().flatten(), 0, False).values)
     order = _order(name, input, dim)
-    numbers = (input == input).view(order.shape).sum(dim, keepdim=True)
-    rank = (numbers - 1).clamp_min(0) // 2
-    if name == "median":  # a NaN is last in the order, and wins
-        rank = _ops.where(numbers < order.size(dim), numbers, rank)
+    rank = _ops._median_rank(input.reshape(order.shape), dim, name == "nanmedian")
     return _chosen(name, input, dim, order.gather(dim, rank), keepdim)
 
 
@@ -92,9 +89,7 @@ def _quantile(
     if any_is_found(~((levels >= 0) & (levels <= 1))):
         raise RuntimeError("quantile() q values must be in the range [0, 1]")
     rows = (input.flatten() if dim is None or not input.ndim else movedim(input, dim, -1)).sort().values
-    numbers, last = (rows == rows).sum(-1, keepdim=True), rows.shape[-1] - 1
-    ranks = levels * (numbers - 1).clamp_min(0) if skips_nan else _ops.where(numbers > last, levels * last, last)
-    found = _ops._at_ranks(rows, ranks, interpolation)
+    found = _ops._at_ranks(rows, _ops._quantile_ranks(rows, levels, skips_nan), interpolation)
     size = _ops._kept_sizes(input.shape, dim) if keepdim else rows.shape[:-1]
     return movedim(found, -1, 0).reshape(levels.shape + size)
 
@@ -222,5 +217,5 @@ def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Ten
     low, high = (low - 1, high + 1) if low == high else (low, high)
     if bins < 1 or not -math.inf < low < high < math.inf:
         raise RuntimeError(f"histc needs at least one bin and a finite range, but got {bins} over [{low}, {high}]")
-    values = values[(values >= low) & (values <= high)]
-    return bincount(((values - low) * bins / (high - low)).long().clamp_max(bins - 1), minlength=bins).to(input.dtype)
+    counts = bincount(_ops._bin_numbers(values, low, high, bins), minlength=bins)
+    return counts[:bins].to(input.dtype)

@@ -13,43 +13,19 @@ from gradsmith.linalg._factorisations import check_matrices
 from gradsmith.linalg._solving import in_one_batch
 
 
-@like_an_op
-def addmv(input: Tensor, mat: Tensor, vec: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
-    """`beta * input + alpha * (mat @ vec)`"""
-    return _ops._blend(input, mat.mv(vec), beta, alpha)
-
-
-@like_an_op
-def addr(input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
-    """`beta * input + alpha * outer(vec1, vec2)`"""
-    return _ops._blend(input, vec1.outer(vec2), beta, alpha)
-
-
-@like_an_op
-def baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
-    """`beta * input + alpha * bmm(batch1, batch2)`"""
-    return _ops._blend(input, batch1.bmm(batch2), beta, alpha)
-
-
-@like_an_op
-def addbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
-    """`beta * input + alpha * bmm(batch1, batch2).sum(0)`"""
-    return _ops._blend(input, batch1.bmm(batch2).sum(0, dtype=batch1.dtype), beta, alpha)
-
-
 def addmv_(input: Tensor, mat: Tensor, vec: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     """The in-place form of `addmv`."""
-    return _overwrite(addmv, input, mat, vec, beta, alpha)
+    return _overwrite(_ops.addmv, input, mat, vec, beta, alpha)
 
 
 def addr_(input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     """The in-place form of `addr`."""
-    return _overwrite(addr, input, vec1, vec2, beta, alpha)
+    return _overwrite(_ops.addr, input, vec1, vec2, beta, alpha)
 
 
 def baddbmm_(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     """The in-place form of `baddbmm`."""
-    return _overwrite(baddbmm, input, batch1, batch2, beta, alpha)
+    return _overwrite(_ops.baddbmm, input, batch1, batch2, beta, alpha)
 
 
 def _overwrite(
@@ -133,14 +109,13 @@ def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None
     """`input1 @ weight[k] @ input2 + bias[k]`, for each output feature `k`."""
     if input1.shape[:-1] != input2.shape[:-1] or weight.shape[1:] != (input1.size(-1), input2.size(-1)):
         raise RuntimeError(f"bilinear(): inputs {input1.shape} and {input2.shape} do not fit a weight {weight.shape}")
-    result = (tensordot(input1, weight, ([-1], [1])) @ input2.unsqueeze(-1)).squeeze(-1)
-    return result if bias is None else result + bias
+    return _ops._bilinear(input1, input2, weight, bias)
 
 
 def logdet(input: Tensor) -> Tensor:
     """The logarithm of the determinant, which is NaN where that is negative."""
-    sign, size = linalg.slogdet(input)
-    return _ops.masked_fill(size, sign < 0, math.nan)
+    check_matrices("slogdet", input, square=True)
+    return _ops._real_log_determinant(input)
 
 
 @like_an_op

@@ -30,11 +30,6 @@ def norm(
     return _ops._vector_norm(input if dtype is None else input.to(dtype), order, dim, keepdim)
 
 
-def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
-    """The `p`-norm of the difference."""
-    return _ops._vector_norm(input - other, p)
-
-
 def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = "use_mm_for_euclid_dist_if_necessary") -> Tensor:
     """The distance between each row of `x1` and each row of `x2`."""
     modes = {
@@ -111,16 +106,12 @@ def cov(
     if input.ndim > 2 or input.dtype is _dtypes.boolean:
         raise RuntimeError("cov(): expected numbers in at most two dimensions")
     rows = _ops._as_real(atleast_2d(input), input)
-    weights, freedom = None, rows.new_full((), rows.shape[1] - correction)
     for given, is_real in ((fweights, False), (aweights, True)):
-        if given is not None:
-            if given.numel() != rows.shape[1] or given.dtype.is_floating_point != is_real or any_is_found(given < 0):
-                raise RuntimeError("cov(): each column needs a weight >= 0: whole in fweights, and a float in aweights")
-            weights = given.to(rows.dtype) if weights is None else weights * given
-    if weights is not None:
-        total = weights.sum()
-        freedom = total - correction * (1 if aweights is None else (weights * aweights).sum() / total)
-    return _ops._covariance(rows, weights, freedom).squeeze()
+        if given is not None and (
+            given.numel() != rows.shape[1] or given.dtype.is_floating_point != is_real or any_is_found(given < 0)
+        ):
+            raise RuntimeError("cov(): each column needs a weight >= 0: whole in fweights, and a float in aweights")
+    return _ops._covariance(rows, fweights, aweights, correction).squeeze()
 
 
 def corrcoef(input: Tensor) -> Tensor:
@@ -137,10 +128,6 @@ def logcumsumexp(input: Tensor, dim: int) -> Tensor:
     return _ops._logcumsumexp(input, dim)
 
 
-def _neighbours(input: Tensor, dim: int) -> tuple[Tensor, Tensor]:
-    return _ops._slice(input, dim, 0, -1, 1), _ops._slice(input, dim, 1, input.size(dim), 1)
-
-
 @like_an_op
 def diff(
     input: Tensor, n: int = 1, dim: int = -1, prepend: Tensor | None = None, append: Tensor | None = None
@@ -150,8 +137,7 @@ def diff(
         raise RuntimeError("diff expects an input with at least one dimension, and an order that is not negative")
     result = _ops.cat([each for each in (prepend, input, append) if each is not None], dim) if n else input.clone()
     for _ in range(min(n, result.size(dim))):
-        before, after = _neighbours(result, dim)
-        result = after ^ before if result.dtype is _dtypes.boolean else after - before
+        result = _ops._difference(result, dim)
     return result
 
 
@@ -161,12 +147,7 @@ def _slopes(input: Tensor, dim: int, spacing: Tensor | float, edge_order: int) -
     if y.shape[-1] <= edge_order or (isinstance(spacing, Tensor) and spacing.shape not in ((), y.shape[-1:])):
         raise RuntimeError("gradient needs more than edge_order samples along each dim, and a coordinate for each")
     gaps = diff(spacing) if isinstance(spacing, Tensor) and spacing.ndim else y.new_ones(y.shape[-1] - 1) * spacing
-    chords = diff(y) / gaps
-    bends = diff(chords) / (gaps[:-1] + gaps[1:])
-    first, last = chords[..., :1], chords[..., -1:]
-    if edge_order == 2:
-        first, last = first - bends[..., :1] * gaps[0], last + bends[..., -1:] * gaps[-1]
-    return _ops.cat([movedim(part, -1, dim) for part in (first, chords[..., :-1] + bends * gaps[:-1], last)], dim)
+    return _ops.cat([movedim(part, -1, dim) for part in _ops._parabola_slopes(y, gaps, edge_order)], dim)
 
 
 def gradient(
@@ -187,14 +168,13 @@ def gradient(
 def _trapezia(y: Tensor, x: Tensor | None, dx: float | None, dim: int) -> Tensor:
     if x is not None and dx is not None:
         raise TypeError("the spacing is given by x or by dx, not both")
-    before, after = _neighbours(y, dim)
     if x is None:
-        return (before + after) * ((1 if dx is None else dx) / 2)
+        return _ops._trapezia(y, dim, None, 1 if dx is None else dx)
     if x.ndim == 1 and len(x) != y.size(dim):
         raise RuntimeError("There must be one `x` value for each sample point")
     at = _ops._wrap_dim(dim, y.ndim) - y.ndim
     x = x.view(len(x), *[1] * (-at - 1)) if x.ndim == 1 else x[(None,) * (y.ndim - x.ndim)]
-    return (before + after) * diff(x, dim=at) / 2
+    return _ops._trapezia(y, dim, diff(x, dim=at), 0)
 
 
 def trapezoid(y: Tensor, x: Tensor | None = None, *, dx: float | None = None, dim: int = -1) -> Tensor:

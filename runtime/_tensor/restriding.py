@@ -52,7 +52,8 @@ def resize_(input: Tensor, *size: int | Sequence[int]) -> Tensor:
         if input.is_shared():
             raise RuntimeError("a tensor in shared memory cannot grow; clone() it, and share the result")
         larger = input.new_empty(shape)
-        larger.view(-1)[: len(memory)] = memory
+        if len(memory):
+            larger.view(-1)[: len(memory)] = memory
         _become(input, memory)
         input.data = larger
         return input

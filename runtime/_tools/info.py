@@ -5,7 +5,8 @@ import os
 import platform
 
 from gradsmith import _C, cuda
-from gradsmith._cuda.card import find_nvcc, what_is_missing
+from gradsmith._cuda.card import what_is_missing
+from gradsmith._cuda.toolkit import find_nvcc
 from gradsmith._disk.folders import cache_folder
 from gradsmith._version import __version__
 

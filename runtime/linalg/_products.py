@@ -12,9 +12,6 @@ from gradsmith._tensor.value_checks import count_or
 from gradsmith.linalg._factorisations import check_matrices
 from gradsmith.linalg._solving import inv
 
-# With a norm of at most 1, the first term left out is below float64's rounding.
-_TAYLOR_TERMS = 18
-
 
 @like_an_op
 def cross(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:
@@ -28,7 +25,7 @@ def cross(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:
 @like_an_op
 def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
     """Dot products along `dim`."""
-    return (x * y).sum(dim)
+    return _ops._dots_along(x, y, dim)
 
 
 def diagonal(A: Tensor, *, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
@@ -88,12 +85,8 @@ def matrix_exp(input: Tensor) -> Tensor:
     check_matrices("matrix_exp", input, square=True)
     if not input.numel():
         return input.clone()
-    sizes = input.detach().abs().sum(-2, keepdim=True).amax(-1, keepdim=True)
-    halvings = sizes.log2().ceil().nan_to_num(0, 0, 0).clamp_min(0).double()
-    A = input.double() * (-halvings).exp2()
-    result = identity = _ops._identity_like(A)
-    for term in range(_TAYLOR_TERMS, 0, -1):
-        result = identity + A @ result / term
+    halvings = _ops._halvings(input)
+    result = _ops._exponential_of_halved(input, halvings)
     for done in range(count_or(halvings.max(), 1)):
-        result = _ops.where(halvings > done, result @ result, result)
+        result = _ops._square_if_halved(result, halvings, done)
     return result.to(input.dtype)

@@ -90,11 +90,8 @@ def slogdet(A: Tensor) -> Any:
 
 def _cutoff(A: Tensor, values: Tensor, atol: Tensor | float | None, rtol: Tensor | float | None) -> Tensor:
     """The size up to which each matrix's singular values count as zero."""
-    absolute = values.new_zeros(()) + (0 if atol is None else atol)
-    if rtol is None:
-        rtol = (absolute <= 0).to(A.dtype) * (_dtypes.finfo(A.dtype).eps * max(A.shape[-2:]))
-    largest = values.amax(-1) if values.shape[-1] else values.sum(-1)
-    return _ops.maximum(absolute, rtol * largest).detach().unsqueeze(-1)
+    usual = _dtypes.finfo(A.dtype).eps * max(A.shape[-2:])
+    return _ops._rank_cutoff(values, 0 if atol is None else atol, rtol, usual)
 
 
 @like_an_op

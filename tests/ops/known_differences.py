@@ -1,7 +1,7 @@
 """Every way in which an op is known to differ from PyTorch's, and why. The tests excuse nothing else."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -9,6 +9,7 @@ from agreement import difference, mismatches
 from gradient_calls import derivatives
 from op_table import arrays_in, expanded, map_arrays, run, strided
 
+from gradsmith import Tensor
 from gradsmith.compiler.ir.signature import Type
 
 
@@ -80,6 +81,20 @@ def _has_logits_slope(case):
     return (slope[steep] == np.inf).all() and case.agrees_outside(np.isnan(x) | steep)
 
 
+def _in_float64(case):
+    return derivatives(torch, case.op, map_arrays(case.sample, lambda _, array: array.astype("float64")))
+
+
+def _with_real_exponent(case):
+    return derivatives(torch, case.op, case.sample | {"other": case.sample["other"].astype(case.sample["self"].dtype)})
+
+
+def _is_right_in_float32(case):
+    """A float32 product keeps its rounding when it is added to float64."""
+    is_widened = case.has("float32") and case.has("float64")
+    return replace(case, ours=case.ours.float() if is_widened else case.ours).is_right()
+
+
 VALUES = [
     Difference(
         "gelu",
@@ -125,7 +140,7 @@ VALUES = [
         ),
     ),
     Difference(
-        "add sub rsub l1_loss",
+        "add sub rsub l1_loss dist",
         "A bool counts as 0 or 1 once another operand has made the result a number.",
         lambda c: c.refused_with("with a bool tensor is not supported", "Boolean alpha") and c.is_right(),
     ),
@@ -136,6 +151,21 @@ VALUES = [
             c.refused_with("Integer division with addcdiv", "expected dtype", "expected scalar type", "lerp_kernel")
             and c.is_right()
         ),
+    ),
+    Difference(
+        "addmv addbmm baddbmm",
+        "The added term is promoted with the product.",
+        lambda c: c.refused_with("must have the same dtype", "dtypes must be the same") and _is_right_in_float32(c),
+    ),
+    Difference(
+        "addr",
+        "A factor of any type is taken if it is whole.",
+        lambda c: c.refused_with("must not be a floating point number", "only supported for Boolean") and c.is_right(),
+    ),
+    Difference(
+        "ldexp",
+        "The power of two has the result's dtype, where PyTorch's has a float32 exponent's, or refuses a bool one.",
+        lambda c: (c.has("bool") or (c.has("float32") and c.has("float64"))) and c.is_right(),
     ),
     Difference(
         "clamp clamp_min clamp_max pow",
@@ -175,6 +205,24 @@ VALUES = [
 ]
 
 GRADIENTS = [
+    Difference(
+        "addr",
+        "Mixed dtypes have gradients, where PyTorch's backward fails.",
+        lambda c: (
+            c.refused_with("must have the same dtype")
+            and difference([g.double() for g in c.ours], _in_float64(c), (1e-6, 1e-6)) is None
+        ),
+    ),
+    Difference(
+        "ldexp",
+        "It is right for a negative whole exponent, where PyTorch's is zero.",
+        lambda c: difference(c.ours, _with_real_exponent(c)[:1], (1e-6, 1e-6)) is None,
+    ),
+    Difference(
+        "dist",
+        "For p=0 it is zero, where PyTorch's backward fails.",
+        lambda c: c.sample["p"] == 0 and c.refused_with("undefined Tensor") and not any(map(Tensor.any, c.ours)),
+    ),
     Difference(
         "elu selu celu hardtanh hardswish softshrink hardshrink",
         "At NaN, where there is no slope, it gives what PyTorch's scalar kernel gives. Its vector kernel differs.",

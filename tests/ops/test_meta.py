@@ -78,7 +78,7 @@ def is_about_values(error):
     return any(phrase in str(error) for phrase in phrases)
 
 
-@over([op for op in OPS if op.name not in (*NEED_VALUES, "_device", "_is_meta")])
+@over([op for op in OPS if op.name not in (*NEED_VALUES, "_device_number", "_is_meta")])
 def test_the_tables_samples(op):
     cases = [*samples(op), *variations.dtypes(op), *variations.empties(op), *variations.dims(op)]
     problems = []

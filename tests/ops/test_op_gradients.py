@@ -126,7 +126,10 @@ def test_fused_and_op_by_op_agree_whichever_inputs_require_grad(op):
 def test_float32_gradients_follow_float64_around_vector_tails(op):
     in_float32 = [case for case in variations.lengths(op) if any(each.dtype == "float32" for each in arrays_in(case))]
     cases = [case for case in in_float32 if not isinstance(run(gradsmith, op, case), Exception)]
-    for sample in cases or [variations.in_dtype(case, "float32") for case in samples(op)]:
+    # Resized at random, a matrix has no Cholesky factor, no square R, or eigenvectors that are ill-conditioned.
+    if not cases or op.name in ("_cholesky", "_eigh", "_qr"):
+        cases = [variations.in_dtype(case, "float32") for case in samples(op)]
+    for sample in cases:
         exact = derivatives(gradsmith, op, variations.in_dtype(sample, "float64"), fused=False)
         assert exact
         for ours, expected in zip(derivatives(gradsmith, op, sample), exact, strict=True):

@@ -137,6 +137,7 @@ class Everything(nn.Module):
         self.image = nn.Sequential(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.ReLU(inplace=True), nn.MaxPool2d(2))
         self.words, self.recurrent = nn.Embedding(10, 36), nn.GRU(36, 36, batch_first=True)
         self.block = nn.TransformerEncoderLayer(36, 2, 16, batch_first=True)
+        self.block.self_attn.dropout = 0.0  # only the CPU reserves random streams for it
         self.unused = nn.Linear(2, 2)
 
     def forward(self, image, words):
@@ -151,10 +152,11 @@ def launches_of_a_training_step(device, optimizer_class):
         model = Everything()
         image, words = gradsmith.randn(2, 3, 8, 8), gradsmith.randint(10, (2, 5))
     optimizer = optimizer_class(model.parameters())
+    model(image, words)  # pooling keeps its table from the first call
     with profile(record_shapes=True) as session:
         for _ in range(2):  # the second adds to gradients that exist
             nn.functional.cross_entropy(model(image, words), words[:, 0]).backward()
-        nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        nn.utils.clip_grad_value_(model.parameters(), 1.0)
         optimizer.step()
         optimizer.zero_grad(set_to_none=False)
     return [(event.name, event.input_shapes, event.bytes_written) for event in launches(session)]

@@ -12,7 +12,7 @@ from derivative_ladder import assert_same_as_pytorch
 from public_calls import FORMULAS, LETS, SHAPES
 
 import gradsmith
-from gradsmith.compiler import functions
+from gradsmith.compiler.semantics.elaboration import functions
 
 pytestmark = pytest.mark.xdist_group("public functions")
 

@@ -35,7 +35,7 @@ def _category_of_result(op: Op, index: int, args: Sequence[Expr]) -> Category:
 
 
 class Fused(Looped):
-    fields = (*GENERAL_FIELDS, *DTYPE_FIELDS, "roles")
+    fields: tuple[str, ...] = (*GENERAL_FIELDS, *DTYPE_FIELDS, "roles")
     is_fused = True
     why_not_derived = None
 

@@ -15,7 +15,7 @@ GS_ANSWER(is_floating_point) { return gs_flag(gs_is_floating(arguments[0].tensor
 GS_ANSWER(is_contiguous) { return gs_flag(arguments[0].tensor->contiguous); }
 GS_ANSWER(is_cuda) { return gs_flag(gs_on_cuda(arguments[0].tensor)); }
 GS_ANSWER(is_meta) { return gs_flag(gs_device_of(arguments[0].tensor) == GS_META); }
-GS_ANSWER(device) { return gs_int(gs_device_of(arguments[0].tensor)); }
+GS_ANSWER(device_number) { return gs_int(gs_device_of(arguments[0].tensor)); }
 GS_ANSWER(is_number) { return gs_flag(arguments[0].tensor->is_number); }
 GS_ANSWER(result_type) { return gs_dtype(gs_result_type(arguments, 2)); }
 GS_ANSWER(promote_types) { return gs_dtype(gs_promote(arguments[0].integer, arguments[1].integer)); }

@@ -124,10 +124,7 @@ def gumbel_softmax(logits: Tensor, tau: float = 1, hard: bool = False, eps: floa
     """A relaxed sample of a category. With `hard` it is one-hot, and has the relaxed sample's gradient."""
     if eps != 1e-10:
         warnings.warn("`eps` parameter is deprecated and has no effect.", stacklevel=2)
-    soft = ((logits - exponential_(logits.new_empty(logits.shape)).log()) / tau).softmax(dim)
-    if not hard:
-        return soft
-    return _ops.zeros_like(soft).scatter_(dim, soft.argmax(dim, keepdim=True), 1.0) - soft.detach() + soft
+    return _ops._gumbel_softmax(logits, exponential_(logits.new_empty(logits.shape)), tau, hard, dim)
 
 
 def _guess_dim(name: str, input: Tensor, stacklevel: int) -> int:

@@ -1,6 +1,5 @@
 """The loss of sequences whose alignment with their labels is unknown."""
 
-import math
 from collections.abc import Sequence
 
 from gradsmith import _dtypes, _ops
@@ -61,8 +60,6 @@ def ctc_loss(
         earlier = _ops._pad(paths, -1, (2, 0), _IMPOSSIBLE)
         paths = _ops._ctc_step(paths, earlier[:, 1:-1], earlier[:, :-2], emission, skips, is_running)
     ends = _ops._pad(paths, -1, (1, 0), _IMPOSSIBLE).gather(1, _ops.stack((2 * counts, 2 * counts + 1), 1))
-    mass = _ops.where(running, scores, -math.inf).exp().sum((0, 2))
-    losses = mass - mass.detach() - ends.logsumexp(1)
-    losses = _ops.where(losses > -_IMPOSSIBLE / 2, 0 if zero_infinity else math.inf, losses).to(scores.dtype)
+    losses = _ops._ctc_losses(scores, running, ends, _IMPOSSIBLE, zero_infinity)
     losses = _ops._reduce_loss(losses / counts.clamp_min(1) if reduction == "mean" else losses, reduction)
     return losses.squeeze() if log_probs.ndim == 2 else losses

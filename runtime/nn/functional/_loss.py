@@ -214,11 +214,6 @@ def _warn_of_broadcast(name: str, input: Tensor, target: Tensor) -> None:
 def _weigh(name: str, losses: Tensor, weight: Tensor, reduction: str) -> Tensor:
     if weight.shape != losses.shape:
         raise ValueError(f"{name}: weight has shape {list(weight.shape)}, but the input has {list(losses.shape)}")
-    weighted = losses * weight
-    if reduction == "none":
-        return weighted
-    if reduction == "sum":
-        return weighted.sum()
-    if reduction == "mean":
-        return weighted.sum() / weight.sum()
-    raise ValueError(f"{name}: reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
+    if reduction not in ("mean", "sum", "none"):
+        raise ValueError(f"{name}: reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
+    return _ops._weigh_loss(losses, weight, reduction)

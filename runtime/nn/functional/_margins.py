@@ -16,7 +16,7 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -
 
 def pairwise_distance(x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False) -> Tensor:
     """The `p`-norm of `x1 - x2 + eps`, along the last dimension."""
-    return _ops._vector_norm(x1 - x2 + eps, p, -1, keepdim)
+    return _ops._pairwise_distance(x1, x2, p, eps, keepdim)
 
 
 def pdist(input: Tensor, p: float = 2) -> Tensor:
@@ -116,9 +116,7 @@ def multi_margin_loss(
     scores = input if input.ndim > 1 else input.reshape(1, -1)
     if scores.ndim != 2 or target.ndim > 1 or target.numel() != len(scores):
         raise RuntimeError(f"a target of shape {list(target.shape)} does not fit scores of {list(input.shape)}")
-    classes = target.reshape(-1, 1)
-    losses = ((scores - scores.gather(1, classes) + margin).relu() ** p).scatter(1, classes, 0).mean(1)
-    losses = losses if weight is None else losses * weight.expand(scores.shape[1])[classes[:, 0]]
+    losses = _ops._multi_margin(scores, target.reshape(-1, 1), weight, p, margin)
     return _ops._reduce_loss(losses if input.ndim == 2 else losses.view(target.shape), reduction)
 
 
@@ -140,7 +138,7 @@ def triplet_margin_with_distance_loss(
     distance = distance_function or pairwise_distance
     far = distance(anchor, negative)
     far = _ops.minimum(far, distance(positive, negative)) if swap else far
-    return _ops._reduce_loss((margin + distance(anchor, positive) - far).clamp_min(0), reduction)
+    return _ops._reduce_loss(_ops._triplet_margin(distance(anchor, positive), far, margin), reduction)
 
 
 def triplet_margin_loss(

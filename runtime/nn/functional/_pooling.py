@@ -140,8 +140,8 @@ def _adaptive_average_pool(dims: int, input: Tensor, size: int | Sequence[int | 
 
 def _power_pool(dims: int, input: Tensor, power: float, kernel: Sizes, stride: Sizes | None, ceil_mode: bool) -> Tensor:
     windows = _sliding("lp_pool", input, dims, kernel, stride, 0, 1, ceil_mode)
-    sums = _averages(input**power, windows, "padded") * math.prod(each.kernel for each in windows)
-    return (sums.sign() * sums.abs().relu()) ** (1 / power)
+    means = _averages(input**power, windows, "padded")
+    return _ops._root_of_sum(means, math.prod(each.kernel for each in windows), power)
 
 
 def _unpool(

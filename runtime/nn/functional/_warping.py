@@ -29,18 +29,8 @@ def _taps(
     at = _ops._to_pixels(coordinates, length, align_corners)
     if mode != "bicubic":
         at = _ops._bring_inside(at, length, padding, align_corners)
-    first = at.detach().round() if mode == "nearest" else at.detach().floor()
-    taps = []
-    for step in {"nearest": (0,), "bilinear": (0, 1), "bicubic": (-1, 0, 1, 2)}[mode]:
-        place = first + step
-        if mode == "bicubic":
-            weight = _ops._cubic(at - place, -0.75)
-            place = _ops._bring_inside(place, length, padding, align_corners)
-        else:
-            weight = _ops.ones_like(at) if mode == "nearest" else at - first if step else 1 - (at - first)
-        inside = (place >= 0) & (place < length)
-        taps.append((_ops.where(inside, place, -1).long(), _ops.where(inside, weight, 0)))
-    return taps
+    steps = {"nearest": (0,), "bilinear": (0, 1), "bicubic": (-1, 0, 1, 2)}[mode]
+    return [_ops._tap(at, step, length, mode, padding, align_corners) for step in steps]
 
 
 def grid_sample(

@@ -1,6 +1,7 @@
 """Data sets, the order in which they are read, and batches of them."""
 
 from gradsmith._compat.absences import explain_absences
+from gradsmith._compat.stored_paths import restore_paths as _restore_paths
 from gradsmith.utils.data._utils.collate import default_collate, default_convert
 from gradsmith.utils.data._utils.worker import get_worker_info
 from gradsmith.utils.data.dataloader import DataLoader
@@ -47,3 +48,4 @@ __all__ = [
 ]
 
 explain_absences(__name__)
+_restore_paths()
