@@ -2,9 +2,10 @@
 #ifndef GRADSMITH_DTYPE_TABLE_H
 #define GRADSMITH_DTYPE_TABLE_H
 
-#include <float.h>
-
 #include "gradsmith.h"
+
+#define GS_MOST_32 0x1.fffffep127
+#define GS_MOST_64 0x1.fffffffffffffp1023
 
 /* How a stored element becomes a C number, and how any C number becomes a stored element. */
 #define GS_AS_IT_IS(type, x) ((type)(x))
@@ -18,7 +19,7 @@
     X(GS_UINT8, uint8_t, "uint8", GS_INTEGER, GS_INT32, GS_AS_IT_IS, GS_BY_WAY_OF_INT64, 0, UINT8_MAX, 8)              \
     X(GS_INT32, int32_t, "int32", GS_INTEGER, GS_INT32, GS_AS_IT_IS, GS_AS_IT_IS, INT32_MIN, INT32_MAX, 31)            \
     X(GS_INT64, int64_t, "int64", GS_INTEGER, GS_INT64, GS_AS_IT_IS, GS_AS_IT_IS, INT64_MIN, INT64_MAX, 63)            \
-    X(GS_FLOAT32, float, "float32", GS_FLOATING, GS_FLOAT32, GS_AS_IT_IS, GS_AS_IT_IS, -FLT_MAX, FLT_MAX, 24)          \
-    X(GS_FLOAT64, double, "float64", GS_FLOATING, GS_FLOAT64, GS_AS_IT_IS, GS_AS_IT_IS, -DBL_MAX, DBL_MAX, 53)
+    X(GS_FLOAT32, float, "float32", GS_FLOATING, GS_FLOAT32, GS_AS_IT_IS, GS_AS_IT_IS, -GS_MOST_32, GS_MOST_32, 24)    \
+    X(GS_FLOAT64, double, "float64", GS_FLOATING, GS_FLOAT64, GS_AS_IT_IS, GS_AS_IT_IS, -GS_MOST_64, GS_MOST_64, 53)
 
 #endif
