@@ -27,6 +27,8 @@ INCLUDE_DIR = _CORE_DIR / "include"
 _BUILTIN_MODULE = "gradsmith._native"
 _GLUE = "cffi_glue.c"
 _STUB = "_ops.pyi"
+# A small op's time goes on calls into Python, and on wide loads of structs that were just written field by field.
+_CORE_FLAGS = ("-O3", "-fno-plt", "-fno-tree-slp-vectorize")
 _MODULE_ENTRY = "const void *gradsmith_module(void);"
 _CORE_ENTRY = "int gradsmith_start(void *namespace);"
 
@@ -100,7 +102,7 @@ def _write_units(
 
 def _core_units() -> list[Unit]:
     return [
-        Unit(path.relative_to(_PACKAGE_DIR).as_posix(), path, (_CORE_DIR, INCLUDE_DIR), ("-O3",))
+        Unit(path.relative_to(_PACKAGE_DIR).as_posix(), path, (_CORE_DIR, INCLUDE_DIR), _CORE_FLAGS)
         for path in sorted(_CORE_DIR.rglob("*.c"))
     ]
 
