@@ -10,15 +10,28 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+import published
 import single_ops
 import steps
-from timing import COMPILED, EAGER, JAX, OURS, Comparison, Setting, Step, Workload, format_seconds, import_seconds
+from timing import (
+    COMPILED,
+    EAGER,
+    JAX,
+    OURS,
+    Comparison,
+    Setting,
+    Step,
+    Times,
+    Workload,
+    format_seconds,
+    import_seconds,
+)
 
 import gradsmith
 
-GROUPS = ("small", "large", "ops", "scaling", "sharing", "import")
+GROUPS = ("published", "small", "large", "ops", "scaling", "sharing", "import")
 # The least geometric mean, and the least single ratio.
-CPU_TARGETS = {"small": (6.0, 3.0), "large": (1.3, 1.0), "ops": (0.8, 0.8)}
+CPU_TARGETS = {"published": (1.6, 1.2), "small": (9.0, 3.0), "large": (1.9, 1.0), "ops": (0.9, 0.9)}
 CUDA_TARGETS = {"small": (2.0, 2.0)}
 SCALED = [("MLP's batch", steps.mlp, 128), ("CNN's batch", steps.cnn, 16), ("LSTM's steps", steps.unrolled_lstm, 50)]
 SCALED += [("GPT's sequence", steps.gpt, 64)]
@@ -56,10 +69,6 @@ def print_heading(first: str, *figures: str) -> None:
     print(f"|---|{'--:|' * len(figures)}")
 
 
-def ratio(times: dict[str, float], peer: str = EAGER) -> float:
-    return times[peer] / times[OURS]
-
-
 def megabytes(size: int) -> str:
     return f"{size / 1e6:.0f} MB"
 
@@ -67,7 +76,7 @@ def megabytes(size: int) -> str:
 class Run:
     def __init__(self, options: argparse.Namespace) -> None:
         self.options = options
-        self.times: dict[str, dict[str, float]] = {}
+        self.times: dict[str, Times] = {}
         self.peers = [] if options.eager_only else [COMPILED]
         if self.peers and options.device == "cpu" and importlib.util.find_spec("jax"):
             self.peers.append(JAX)
@@ -105,7 +114,7 @@ class Run:
         print(f"\nGeometric mean {mean:.2f}x, least {least:.2f}x.{verdict}")
 
     def whole_steps(self, group: str, workloads: Iterable[Workload]) -> None:
-        limits = self.limits if group == "large" else None
+        limits = self.limits if group != "small" else None
         print_heading(
             f"{group.title()} workload",
             OURS,
@@ -127,18 +136,22 @@ class Run:
                 times = self.times[workload.title] = comparison.seconds(
                     self.options.rounds, 0.1 if group == "small" else 0.25, afresh=True
                 )
-            ratios.append(ratio(times))
+            ratios.append(times.ratio())
             cells = [format_seconds(times[OURS]), format_seconds(times[EAGER]), f"{ratios[-1]:.2f}x"]
             cells += [format_seconds(times[peer]) if peer in times else "" for peer in self.peers]
             cells += [megabytes(peaks[OURS]), megabytes(peaks[EAGER])]
             print_row(workload.title, *cells, *([limits.share(workload, times[OURS])] if limits else []))
         self.judge(group, ratios)
 
+    def published(self) -> None:
+        self.whole_steps("published", published.PUBLISHED)
+
     def small(self) -> None:
         self.whole_steps("small", steps.SMALL)
-        if JAX in (times := self.times.get(steps.TINY_NETWORK.title, {})):
-            verdict = "met" if ratio(times, JAX) > 1 else "MISSED"
-            print(f"The 2-5-1 network runs at {ratio(times, JAX):.2f}x the speed of {JAX}. Target 1x: {verdict}.")
+        if JAX in self.times.get(steps.TINY_NETWORK.title, ()):
+            times = self.times[steps.TINY_NETWORK.title]
+            verdict = "met" if times.ratio(JAX) > 1 else "MISSED"
+            print(f"The 2-5-1 network runs at {times.ratio(JAX):.2f}x the speed of {JAX}. Target 1x: {verdict}.")
 
     def large(self) -> None:
         self.whole_steps("large", steps.LARGE)
@@ -151,7 +164,7 @@ class Run:
                 for workload in single_ops.workloads_of(call):
                     comparison.load(workload, checked=not single_ops.is_random(workload))
                     times = comparison.seconds((self.options.rounds + 1) // 2, 0.02)
-                    ratios.append(ratio(times))
+                    ratios.append(times.ratio())
                 cells = [f"{each:.2f}x" for each in ratios[-len(single_ops.SIDES) :]]
                 print_row(f"`{call}`", *cells, format_seconds(times[OURS]), limits.share(workload, times[OURS]))
         self.judge("ops", ratios)

@@ -54,6 +54,18 @@ class Workload:
     flops: int = 0
 
 
+class Times(dict[str, float]):
+    """Each contender's median turn."""
+
+    def __init__(self, rounds: Sequence[dict[str, float]]) -> None:
+        super().__init__({name: statistics.median(each[name] for each in rounds) for name in rounds[0]})
+        self._rounds = rounds
+
+    def ratio(self, peer: str = EAGER) -> float:
+        """The median of the peer's time over ours in the same round, which a drift in the machine's speed leaves alone."""
+        return statistics.median(each[peer] / each[OURS] for each in self._rounds)
+
+
 class Comparison:
     """A worker process for each contender, all with the same number of threads, except JAX, which takes all."""
 
@@ -93,10 +105,9 @@ class Comparison:
             for actual, expected in zip(gradients, expected_gradients, strict=name != JAX):
                 assert np.linalg.norm(actual - expected) <= 0.01 * np.linalg.norm(expected), f"a gradient of {where}"
 
-    def seconds(self, rounds: int, turn: float, afresh: bool = False) -> dict[str, float]:
+    def seconds(self, rounds: int, turn: float, afresh: bool = False) -> Times:
         """The time of one step. Eager models start each turn `afresh`: a converged one's gradients can be denormal."""
-        turns = [self._ask(_time_turn, turn, afresh) for _ in range(rounds)]
-        return {name: statistics.median(times[name] for times in turns) for name in self._workers}
+        return Times([self._ask(_time_turn, turn, afresh) for _ in range(rounds)])
 
     def peak_bytes(self) -> dict[str, int]:
         """How far memory has grown since the library was imported: the resident set, or what tensors hold on a card."""
