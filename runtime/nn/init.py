@@ -127,6 +127,8 @@ def trunc_normal_(
         raise RuntimeError(f"trunc_normal_ needs a <= b, but got {a} and {b}")
     if not a - 2 * std <= mean <= b + 2 * std:
         warnings.warn("the mean is more than 2 std outside [a, b], which is rarely intended", stacklevel=2)
+    if tensor.is_meta:
+        return tensor
     # Rejection sampling. Proposals are normal while enough of those fall inside, and otherwise uniform.
     is_wide = math.erf((b - mean) / std / math.sqrt(2)) - math.erf((a - mean) / std / math.sqrt(2)) > 0.6
     nearest = (min(max(mean, a), b) - mean) / std

@@ -188,3 +188,8 @@ def test_a_checkpoint_loads_onto_meta(writer):
     writer.save({"w": writer.ones(2, 3)}, file)
     loaded = gradsmith.load(io.BytesIO(file.getvalue()), map_location="meta")
     assert form(loaded["w"]) == [[2, 3], "float32", "meta", False]
+
+
+def test_a_truncated_normal_draws_nothing_on_meta():
+    weight = gradsmith.empty(2, 3, device="meta")
+    assert gradsmith.nn.init.trunc_normal_(weight, std=0.02) is weight
