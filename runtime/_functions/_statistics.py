@@ -93,6 +93,7 @@ def var_mean(
     return input.var(() if dim is None else dim, correction=correction, keepdim=keepdim), input.mean(dim, keepdim)
 
 
+@like_an_op
 def std_mean(input: Tensor, *args: Any, **keywords: Any) -> tuple[Tensor, Tensor]:
     """The standard deviation and the mean, with the arguments of `var_mean`."""
     variance, mean = var_mean(input, *args, **keywords)

@@ -98,3 +98,9 @@ def test_a_refused_call_leaves_it_as_it_was():
     with pytest.raises(RuntimeError, match="automatic differentiation"):
         gradsmith.neg(gradsmith.ones(3, requires_grad=True), out=(floats := out.float()))
     assert out.tolist() == floats.tolist() == [1, 1, 1]
+
+
+def test_std_mean_writes_the_deviation_and_not_the_variance():
+    x, out = gradsmith.tensor([0.0, 2.0, 4.0]), (gradsmith.empty(()), gradsmith.empty(()))
+    gradsmith.std_mean(x, out=out)
+    assert [each.item() for each in out] == [2, 2]
