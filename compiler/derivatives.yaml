@@ -1557,10 +1557,10 @@
     cosine: sum(first * second, -1) / sqrt((sum(first * first, -1) + 1e-12) * (sum(second * second, -1) + 1e-12))
   forward: where(target == 1, 1 - cosine, 0) + where(target == -1, clamp_min(cosine - margin, 0), 0)
 
-- name: _triplet_margin(Tensor near, Tensor far, float margin) -> Tensor
+- name: _triplet_margin(Tensor near, Tensor far, Tensor margin) -> Tensor
   forward: clamp_min(margin + near - far, 0)
 
-- name: _multi_margin(Tensor scores, Tensor classes, Tensor? weight, int p, float margin) -> Tensor
+- name: _multi_margin(Tensor scores, Tensor classes, Tensor? weight, int p, Tensor margin) -> Tensor
   kind: composite
   let:
     losses: mean(scatter(relu(scores - gather(scores, 1, classes) + margin) ** p, 1, classes, 0), 1)
@@ -2942,7 +2942,7 @@
   forward: _vector_norm(self - other, p)
   domain: {p: [1, 3]}
 
-- name: _pairwise_distance(Tensor x1, Tensor x2, float p, float eps, bool keepdim) -> Tensor
+- name: _pairwise_distance(Tensor x1, Tensor x2, float p, Tensor eps, bool keepdim) -> Tensor
   kind: composite
   forward: _vector_norm(x1 - x2 + eps, p, -1, keepdim)
 
@@ -2973,7 +2973,7 @@
     total: sum(masked_fill(self, isnan(self), 0), dim, keepdim, dtype=dtype)
   forward: total / sum(self == self, dim, keepdim) if averages else total
 
-- name: _covariance(Tensor self, Tensor? repeats, Tensor? reliability, int correction) -> Tensor
+- name: _covariance(Tensor self, Tensor? repeats, Tensor? reliability, float correction) -> Tensor
   kind: composite
   let:
     plain: repeats is None and reliability is None
@@ -3632,11 +3632,11 @@
     _mix(self, dim, clamp(places, 0, self.size(dim) - 1), weight if divisor == "one"
     else weight / sum(inside if divisor == "inside" else places < end, 1, True))
 
-- name: _root_of_sum(Tensor means, int count, float power) -> Tensor
+- name: _root_of_sum(Tensor means, int count, Tensor exponent) -> Tensor
   kind: composite
   let:
     sums: means * count
-  forward: (sign(sums) * relu(abs(sums))) ** (1 / power)
+  forward: (sign(sums) * relu(abs(sums))) ** exponent
 
 # Output slice i lies at (i + shift) * ratio - shift in the input.
 - name: _interpolate_along(Tensor self, int dim, int count, float ratio, float shift, str mode) -> Tensor

@@ -148,7 +148,7 @@ def _slopes(input: Tensor, dim: int, spacing: Tensor | float, edge_order: int) -
     if y.shape[-1] <= edge_order or (isinstance(spacing, Tensor) and spacing.shape not in ((), y.shape[-1:])):
         raise RuntimeError("gradient needs more than edge_order samples along each dim, and a coordinate for each")
     gaps = diff(spacing) if isinstance(spacing, Tensor) and spacing.ndim else y.new_ones(y.shape[-1] - 1) * spacing
-    return _ops.cat([movedim(part, -1, dim) for part in _ops._parabola_slopes(y, gaps, edge_order)], dim)
+    return _ops.cat([movedim(part, -1, dim) for part in _ops._parabola_slopes(y, gaps, int(edge_order))], dim)
 
 
 def gradient(
@@ -169,6 +169,8 @@ def gradient(
 def _trapezia(y: Tensor, x: Tensor | None, dx: float | None, dim: int) -> Tensor:
     if x is not None and dx is not None:
         raise TypeError("the spacing is given by x or by dx, not both")
+    if isinstance(dx, Tensor):
+        return _ops._trapezia(y, dim, dx, 0)
     if x is None:
         return _ops._trapezia(y, dim, None, 1 if dx is None else dx)
     if x.ndim == 1 and len(x) != y.size(dim):

@@ -124,7 +124,7 @@ def gumbel_softmax(logits: Tensor, tau: float = 1, hard: bool = False, eps: floa
     """A relaxed sample of a category. With `hard` it is one-hot, and has the relaxed sample's gradient."""
     if eps != 1e-10:
         warnings.warn("`eps` parameter is deprecated and has no effect.", stacklevel=2)
-    return _ops._gumbel_softmax(logits, exponential_(logits.new_empty(logits.shape)), tau, hard, dim)
+    return _ops._gumbel_softmax(logits, exponential_(logits.new_empty(logits.shape)), tau, bool(hard), dim)
 
 
 def _guess_dim(name: str, input: Tensor, stacklevel: int) -> int:

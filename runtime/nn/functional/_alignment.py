@@ -60,6 +60,6 @@ def ctc_loss(
         earlier = _ops._pad(paths, -1, (2, 0), _IMPOSSIBLE)
         paths = _ops._ctc_step(paths, earlier[:, 1:-1], earlier[:, :-2], emission, skips, is_running)
     ends = _ops._pad(paths, -1, (1, 0), _IMPOSSIBLE).gather(1, _ops.stack((2 * counts, 2 * counts + 1), 1))
-    losses = _ops._ctc_losses(scores, running, ends, _IMPOSSIBLE, zero_infinity)
+    losses = _ops._ctc_losses(scores, running, ends, _IMPOSSIBLE, bool(zero_infinity))
     losses = _ops._reduce_loss(losses / counts.clamp_min(1) if reduction == "mean" else losses, reduction)
     return losses.squeeze() if log_probs.ndim == 2 else losses

@@ -116,7 +116,7 @@ def multi_margin_loss(
     scores = input if input.ndim > 1 else input.reshape(1, -1)
     if scores.ndim != 2 or target.ndim > 1 or target.numel() != len(scores):
         raise RuntimeError(f"a target of shape {list(target.shape)} does not fit scores of {list(input.shape)}")
-    losses = _ops._multi_margin(scores, target.reshape(-1, 1), weight, p, margin)
+    losses = _ops._multi_margin(scores, target.reshape(-1, 1), weight, int(p), margin)
     return _ops._reduce_loss(losses if input.ndim == 2 else losses.view(target.shape), reduction)
 
 

@@ -1,0 +1,42 @@
+"""A Python function's number may be learnt, or be of a looser type than its private entry's."""
+
+import pytest
+from agreement import assert_same_results
+
+import gradsmith
+from gradsmith.nn import functional
+
+LEARNT = {
+    "triplet": lambda lib, x, k: lib.nn.functional.triplet_margin_with_distance_loss(x, x * 2, x.flip(0), margin=k),
+    "lp_pool": lambda lib, x, k: lib.nn.functional.lp_pool1d(x, k, 2),
+}
+CLASSES = gradsmith.tensor([0, 2])
+RELEASED = {
+    "multi_margin": lambda x, k: functional.multi_margin_loss(x, CLASSES, margin=k),
+    "pairwise_distance": lambda x, k: functional.pairwise_distance(x, x.flip(0), eps=k),
+    "trapezoid": lambda x, k: gradsmith.trapezoid(x, dx=k),
+}
+
+
+@pytest.mark.parametrize("name", LEARNT)
+def test_a_learnt_number_gets_pytorchs_gradient(name):
+    def program(lib):
+        x, k = lib.linspace(1, 2, 8).view(2, 4).requires_grad_(), lib.tensor(3.0, requires_grad=True)
+        result = LEARNT[name](lib, x, k)
+        return [result, LEARNT[name](lib, x, 3.0), *lib.autograd.grad(result.sum(), (x, k))]
+
+    assert_same_results(program)
+
+
+@pytest.mark.parametrize("name", RELEASED)
+def test_a_number_that_could_be_learnt_in_the_release_still_can(name):
+    x, k = gradsmith.rand(2, 4).double(), gradsmith.tensor(3.0).double().requires_grad_()
+    assert gradsmith.allclose(RELEASED[name](x, k), RELEASED[name](x, 3.0))
+    assert gradsmith.autograd.gradcheck(RELEASED[name], (x, k))
+
+
+def test_numbers_of_a_looser_type_are_taken():
+    x = gradsmith.rand(2, 4)
+    assert functional.multi_margin_loss(x, CLASSES, p=2.0) == functional.multi_margin_loss(x, CLASSES, p=2)
+    assert functional.gumbel_softmax(x, hard=1).round().sum() == 2
+    assert gradsmith.allclose(gradsmith.cov(x, correction=0.5) * 3.5, gradsmith.cov(x) * 3)
