@@ -40,3 +40,8 @@ def test_numbers_of_a_looser_type_are_taken():
     assert functional.multi_margin_loss(x, CLASSES, p=2.0) == functional.multi_margin_loss(x, CLASSES, p=2)
     assert functional.gumbel_softmax(x, hard=1).round().sum() == 2
     assert gradsmith.allclose(gradsmith.cov(x, correction=0.5) * 3.5, gradsmith.cov(x) * 3)
+
+
+@pytest.mark.parametrize("power", [float("inf"), -float("inf")])
+def test_pooling_by_an_infinite_power_takes_the_extreme_size(power):
+    assert_same_results(lambda lib: [lib.nn.functional.lp_pool1d(lib.linspace(-2, 3, 8).view(2, 4), power, 2)])
