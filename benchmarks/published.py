@@ -228,10 +228,12 @@ def recurrent(kind: str, on: Setting) -> Step:
 # Six operations for each weight and token, and for each causal pair of tokens and feature in attention's two products.
 LLAMA_FLOPS = 6 * 512 * (4 * (12 * 384 * 384 + 128 * 384) + 384 * 2048)
 VIT_FLOPS = 6 * 16 * 65 * 6 * (12 * 192 * 192 + 2 * 65 * 192)
+# A ReLU near the top of these networks reaches every weight. PyTorch's own float32 gradients are 1% from its float64 ones.
+DEEP_KINKS = 0.05
 PUBLISHED = [
-    Workload("ResNet-18", resnet18),
-    Workload("ResNet-18, channels last", functools.partial(resnet18, channels_last=True)),
-    Workload("MobileNetV2 blocks", mobilenet),
+    Workload("ResNet-18", resnet18, gradient_error=DEEP_KINKS),
+    Workload("ResNet-18, channels last", functools.partial(resnet18, channels_last=True), gradient_error=DEEP_KINKS),
+    Workload("MobileNetV2 blocks", mobilenet, gradient_error=DEEP_KINKS),
     Workload("U-Net", unet),
     Workload("Llama blocks", llama_training, flops=LLAMA_FLOPS),
     Workload("ViT", vision_transformer, flops=VIT_FLOPS),

@@ -52,6 +52,8 @@ class Workload:
     bytes: int = 0
     """What a step cannot avoid reading and writing, if that is what bounds it."""
     flops: int = 0
+    gradient_error: float = 0.01
+    """One ReLU or pooling choice that rounds the other way moves a few elements of a weight's gradient by 1%."""
 
 
 class Times(dict[str, float]):
@@ -100,10 +102,10 @@ class Comparison:
                 # A long sum's rounding error goes with the largest elements.
                 allowed = 1e-4 * float(np.abs(expected).max(initial=0))
                 np.testing.assert_allclose(actual, expected, 1e-4, allowed, equal_nan=False, err_msg=where)
-            # One ReLU or pooling choice that rounds the other way moves a few elements of a weight's gradient by 1%.
             # JAX's step keeps its gradients to itself.
             for actual, expected in zip(gradients, expected_gradients, strict=name != JAX):
-                assert np.linalg.norm(actual - expected) <= 0.01 * np.linalg.norm(expected), f"a gradient of {where}"
+                allowed = workload.gradient_error * np.linalg.norm(expected)
+                assert np.linalg.norm(actual - expected) <= allowed, f"a gradient of {where}"
 
     def seconds(self, rounds: int, turn: float, afresh: bool = False) -> Times:
         """The time of one step. Eager models start each turn `afresh`: a converged one's gradients can be denormal."""

@@ -3762,33 +3762,51 @@
     - scores.mT @ query * scale if half <= 128 else early[1] + late[1]
     - weights.mT @ upstream if half <= 128 else early[2] + late[2]
 
-# On [batch, head, position, feature]. `streams` is where each head's dropout starts, so no mask of it is kept.
+# Each head repeated, until there are as many as the queries have; and the sum that undoes that.
+- name: _share_heads(Tensor self, int heads) -> Tensor
+  kind: composite
+  let:
+    size: self.shape
+  forward: >
+    self if self.size(-3) == heads
+    else flatten(expand(unsqueeze(self, -3), size[:-2] + [heads // self.size(-3)] + size[-2:]), -4, -3)
+
+- name: _merge_heads(Tensor self, int heads) -> Tensor
+  kind: composite
+  forward: self if self.size(1) == heads else sum(unflatten(self, 1, [heads, -1]), 2)
+
+# On [batch, head, position, feature]. Neighbouring heads of the query may share one of the key and value. `streams` is
+# where each head's dropout starts, so no mask of it is kept.
 - name: >
     _attention(Tensor query, Tensor key, Tensor value, Tensor? mask, Tensor? streams, float dropout, bool causal,
     float scale) -> Tensor
   kind: kernel
   node: ScaledDotProductFlashAttentionForCpuBackward0
-  cuda: _attention_by_halves(query, key, value, mask, causal, scale)
+  cuda: _attention_by_halves(query, keys, values, mask, causal, scale)
   require: &can_attend
     - {that: is_floating_point(query), else: "NotImplementedError: it needs a floating point dtype"}
     - {that: mask is None or mask.dtype == query.dtype, else: the mask must have the query's dtype}
     - {that: query.numel() > 0 and value.numel() > 0, else: the operands must not be empty}
     - {that: streams is None or not _is_cuda(query), else: dropout's streams are for the CPU}
   let:
+    keys: _share_heads(key, query.size(1))
+    values: _share_heads(value, query.size(1))
     in_blocks: _attention_gradients(grad, query, key, value, mask, streams, dropout, causal, scale)
-    weights: _attention_weights(query, key, mask, causal, scale)
+    weights: _attention_weights(query, keys, mask, causal, scale)
     kept: view(_replay_flips(streams, query.size(2) * key.size(2), 1 - dropout), weights.shape)
-    spread: grad @ value.mT
+    spread: grad @ values.mT
     slopes: spread if streams is None else _scale_kept(spread, kept, dropout)
     scores: weights * (slopes - sum(slopes * weights, -1, True))
-  query: scores @ key * scale if _is_recording() else in_blocks[0]
-  key: scores.mT @ query * scale if _is_recording() else in_blocks[1]
-  value: (weights if streams is None else _scale_kept(weights, kept, dropout)).mT @ grad if _is_recording() else in_blocks[2]
+    used: weights if streams is None else _scale_kept(weights, kept, dropout)
+  query: scores @ keys * scale if _is_recording() else in_blocks[0]
+  key: _merge_heads(scores.mT @ query * scale, key.size(1)) if _is_recording() else in_blocks[1]
+  value: _merge_heads(used.mT @ grad, key.size(1)) if _is_recording() else in_blocks[2]
   mask: scores
   streams: non_differentiable
   samples:
     - {query: [2, 1, 3, 4], key: [2, 1, 5, 4], value: [2, 1, 5, 2], mask: [1, 1, 3, 5], streams: null, dropout: 0, causal: false, scale: 0.5}
     - {query: [1, 2, 5, 3], key: [1, 2, 5, 3], value: [1, 2, 5, 3], mask: null, streams: null, dropout: 0, causal: true, scale: 0.5}
+    - {query: [2, 6, 1, 3], key: [2, 2, 5, 3], value: [2, 2, 5, 4], mask: [1, 6, 1, 5], streams: null, dropout: 0, causal: false, scale: 0.5}
 
 - name: >
     _attention_gradients(Tensor upstream, Tensor query, Tensor key, Tensor value, Tensor? mask, Tensor? streams,
@@ -3796,8 +3814,9 @@
   kind: kernel
   require: *can_attend
   let:
-    parts: _attention_gradients_by_halves(upstream, query, key, value, mask, causal, scale)
-  cuda: ["parts[0]", "parts[1]", "parts[2]"]
+    heads: query.size(1)
+    parts: _attention_gradients_by_halves(upstream, query, _share_heads(key, heads), _share_heads(value, heads), mask, causal, scale)
+  cuda: ["parts[0]", "_merge_heads(parts[1], key.size(1))", "_merge_heads(parts[2], key.size(1))"]
   upstream: non_differentiable
   query: non_differentiable
   key: non_differentiable
@@ -3845,6 +3864,115 @@
     given: chunk(projected, 3, 1)
     own: chunk(linear(hidden, w_hh, b_hh), 3, 1)
   forward: _gru_gates(given[0], given[1], given[2], own[0], own[1], own[2], hidden)
+
+# A whole layer, on [step, batch, feature]. It gives every step's state and cell, and the gates that its gradient reads.
+# Only an LSTM's cells have features. `projected` has both biases, except in a GRU.
+- name: >
+    _recur(str mode, Tensor hidden, Tensor cell, Tensor w_hh, Tensor projected, Tensor? b_hh)
+    -> (Tensor, Tensor, Tensor)
+  kind: kernel
+  node: RecurrenceBackward0
+  choices: &cells {mode: [LSTM, GRU, RNN_TANH, RNN_RELU]}
+  let:
+    earlier: _one_step_earlier(result0, hidden)
+    fused: _recur_back(mode, hidden, cell, w_hh, result0, result1, result2, grads[0], grads[1])
+    by_ops: _recur_back_by_ops(mode, earlier, cell, w_hh, projected, b_hh, result1, grads[0], grads[1])
+    own: flatten(by_ops[1] if _is_recording() else fused[1] if mode == "GRU" else fused[0], 0, 1)
+  hidden: by_ops[2] if _is_recording() else fused[2]
+  cell: by_ops[3] if _is_recording() else fused[3]
+  w_hh: mm(t(own), flatten(earlier, 0, 1))
+  projected: by_ops[0] if _is_recording() else fused[0]
+  b_hh: sum(own, 0)
+  samples:
+    - {mode: LSTM, hidden: [2, 3], cell: [2, 3], w_hh: [12, 3], projected: [5, 2, 12], b_hh: null}
+    - {mode: GRU, hidden: [2, 3], cell: [2, 0], w_hh: [9, 3], projected: [4, 2, 9], b_hh: [9]}
+    - {mode: RNN_TANH, hidden: [2, 3], cell: [2, 0], w_hh: [3, 3], projected: [4, 2, 3], b_hh: null}
+    - {mode: RNN_RELU, hidden: [2, 3], cell: [2, 0], w_hh: [3, 3], projected: [1, 2, 3], b_hh: null}
+  domain: {w_hh: [-0.5, 0.5]}
+
+- name: _one_step_earlier(Tensor sequences, Tensor first) -> Tensor
+  kind: composite
+  forward: cat([unsqueeze(first, 0), _slice(sequences, 0, 0, -1, 1)])
+
+# The gradients of the input's share of the gates, of the state's share, and of the first state and cell.
+- name: >
+    _recur_back(str mode, Tensor hidden, Tensor cell, Tensor w_hh, Tensor states, Tensor cells, Tensor kept,
+    Tensor state_grads, Tensor cell_grads) -> (Tensor, Tensor, Tensor, Tensor)
+  kind: kernel
+  choices: *cells
+  hidden: non_differentiable
+  cell: non_differentiable
+  w_hh: non_differentiable
+  states: non_differentiable
+  cells: non_differentiable
+  kept: non_differentiable
+  state_grads: non_differentiable
+  cell_grads: non_differentiable
+  samples:
+    - {mode: LSTM, hidden: [2, 3], cell: [2, 3], w_hh: [12, 3], states: [5, 2, 3], cells: [5, 2, 3], kept: [5, 2, 12], state_grads: [5, 2, 3], cell_grads: [5, 2, 3]}
+
+# The same as ops, for higher orders. With every state known, the gates are one product, and the walk back is linear.
+- name: >
+    _recur_back_by_ops(str mode, Tensor earlier, Tensor cell, Tensor w_hh, Tensor projected, Tensor? b_hh, Tensor cells,
+    Tensor state_grads, Tensor cell_grads) -> (Tensor, Tensor, Tensor, Tensor)
+  kind: composite
+  choices: *cells
+  let:
+    own: linear(earlier, w_hh, b_hh)
+    total: projected + own
+    zero: zeros_like(earlier)
+    one: ones_like(earlier)
+    four: chunk(total, 4, 2)
+    into: sigmoid(four[0])
+    forget: sigmoid(four[1])
+    update: tanh(four[2])
+    output: sigmoid(four[3])
+    squashed: tanh(cells)
+    of_lstm: >
+      cat([state_grads, cell_grads, output * (1 - squashed ** 2), forget, update * (1 - into) * into,
+      _one_step_earlier(cells, cell) * (1 - forget) * forget, into * (1 - update ** 2), zero,
+      zero, zero, zero, squashed * (1 - output) * output], 2)
+    three: chunk(total, 3, 2)
+    own_new: chunk(own, 3, 2)[2]
+    reset: sigmoid(three[0])
+    keep: sigmoid(three[1])
+    candidate: tanh(chunk(projected, 3, 2)[2] + reset * own_new)
+    of_new: (1 - keep) * (1 - candidate ** 2)
+    of_gru: >
+      cat([state_grads, zero, one, keep, of_new * own_new * (1 - reset) * reset,
+      (earlier - candidate) * (1 - keep) * keep, of_new * reset, zero, zero, zero], 2)
+    of_plain: >
+      cat([state_grads, zero, one, zero, 1 - tanh(total) ** 2 if mode == "RNN_TANH" else where(total <= 0, zero, one),
+      zero], 2)
+    first: select(zero, 0, 0)
+    back: _unwind(of_lstm if mode == "LSTM" else of_gru if mode == "GRU" else of_plain, w_hh, first, first)
+  forward:
+    - cat([narrow(back[0], 2, 0, 2 * w_hh.size(1)), back[1] * of_new], 2) if mode == "GRU" else back[0]
+    - back[0]
+    - back[2] if mode == "LSTM" else back[2] + back[3]
+    - back[3] if mode == "LSTM" else zeros_like(cell)
+
+# Each step's `terms` are, side by side: the state's gradient, the cell's, how much of the first reaches the cell, how
+# much of the cell's reaches the earlier cell, and what each gate takes from the cell's and then from the state's. Where
+# there is no cell, the state plays its part. It gives the gates' and the cells' gradients, and what is handed back.
+- name: _unwind(Tensor terms, Tensor w_hh, Tensor to_state, Tensor to_cell) -> (Tensor, Tensor, Tensor, Tensor)
+  kind: composite
+  let:
+    half: terms.size(0) // 2
+    late: _unwind(_slice(terms, 0, half, terms.size(0), 1), w_hh, to_state, to_cell)
+    early: _unwind(_slice(terms, 0, 0, half, 1), w_hh, late[2], late[3])
+    width: w_hh.size(1)
+    parts: split_with_sizes(select(terms, 0, 0), [width, width, width, width, w_hh.size(0), w_hh.size(0)], 1)
+    of_state: parts[0] + to_state
+    of_cell: parts[1] + to_cell + parts[2] * of_state
+    gates: >
+      flatten(unflatten(parts[4], 1, [-1, width]) * unsqueeze(of_cell, 1)
+      + unflatten(parts[5], 1, [-1, width]) * unsqueeze(of_state, 1), 1)
+  forward:
+    - unsqueeze(gates, 0) if half == 0 else cat([early[0], late[0]])
+    - unsqueeze(of_cell, 0) if half == 0 else cat([early[1], late[1]])
+    - mm(gates, w_hh) if half == 0 else early[2]
+    - of_cell * parts[3] if half == 0 else early[3]
 
 - name: lstm_cell(Tensor self, Tensor[] hx, Tensor w_ih, Tensor w_hh, Tensor? b_ih=None, Tensor? b_hh=None) -> (Tensor, Tensor)
   doc: One step of an LSTM, from the hidden and cell states in `hx`. The gates are input, forget, update and output.

@@ -9,6 +9,9 @@ CORE = Path(__file__).resolve().parents[1] / "runtime" / "core"
 LAYERS = [
     "include",
     "machine",
+    "products",
+    "convolution",
+    "sequences",
     "loops",
     "interpreter",
     "driver",

@@ -8,7 +8,7 @@ from typing import Any
 
 import jinja2
 
-from ..lowering import c_text
+from ..lowering import c_text, tiles
 from ..semantics.library import Library, load_library
 from ..semantics.op import Op
 from .bindings import Binding, api_of, bindings_of
@@ -126,4 +126,8 @@ class Generator:
 
 
 def generate_builtin() -> dict[str, str]:
-    return Generator(load_library(None)).all_files("_ops.pyi")
+    families = {
+        family.file_name: render("c/tiles.c.jinja", family=family, dot_columns=tiles.DOT_COLUMNS)
+        for family in tiles.FAMILIES
+    }
+    return Generator(load_library(None)).all_files("_ops.pyi") | families

@@ -142,7 +142,7 @@ def scatter_reduce(
     return (
         input.scatter_add(dim, index, src)
         if reduce == "sum"
-        else _ops._scatter_mean(input, dim, index, src, include_self)
+        else _ops._scatter_mean(input, dim, index, src, bool(include_self))
     )
 
 

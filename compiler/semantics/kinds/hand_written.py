@@ -1,6 +1,6 @@
 """The ops whose forward is a C function in the core."""
 
-from ...ir.expr import Expr
+from ...ir.expr import Expr, walk
 from ...syntax.form import FIELDS_WITHOUT_FORWARD
 from ..op import Kind, Op
 
@@ -25,6 +25,10 @@ class Kernel(HandWritten):
 
     def body(self, op: Op) -> Expr | None:
         return op.cuda_body
+
+    def carries_gradient(self, op: Op, result: int) -> bool:
+        """Of several results, one whose gradient no formula reads is there only to be saved."""
+        return len(op.results) == 1 or op.grads[result] in walk(op.written_gradients.values())
 
     def describe_forward(self, op: Op) -> dict[str, str]:
         texts = super().describe_forward(op)

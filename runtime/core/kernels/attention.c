@@ -2,7 +2,7 @@
 #include "kernels/kernels.h"
 #include "kernels/sampling.h"
 
-#include "machine/attention.h"
+#include "sequences/attention.h"
 
 enum { QUERY, KEY, VALUE, MASK, STREAMS, GRAD, INPUTS };
 
@@ -31,11 +31,12 @@ static bool check(GsTensor *const *t, double dropout) {
     for (int i = 0; i < INPUTS; i++)
         if (t[i] && i != STREAMS && (t[i]->ndim != 4 || t[i]->dtype != t[QUERY]->dtype))
             return GS_REFUSE(PyExc_RuntimeError, "the operands must have four dimensions and the same dtype");
-    const int64_t *q = t[QUERY]->sizes, keys = t[KEY]->sizes[2], width = t[VALUE]->sizes[3];
-    if (!gs_has_shape(t[KEY], 4, (int64_t[]){q[0], q[1], keys, q[3]}) ||
-        !gs_has_shape(t[VALUE], 4, (int64_t[]){q[0], q[1], keys, width}) ||
+    const int64_t *q = t[QUERY]->sizes, keys = t[KEY]->sizes[2], width = t[VALUE]->sizes[3], heads = t[KEY]->sizes[1];
+    if (!heads || q[1] % heads || !gs_has_shape(t[KEY], 4, (int64_t[]){q[0], heads, keys, q[3]}) ||
+        !gs_has_shape(t[VALUE], 4, (int64_t[]){q[0], heads, keys, width}) ||
         (t[GRAD] && !gs_has_shape(t[GRAD], 4, (int64_t[]){q[0], q[1], q[2], width})))
-        return GS_REFUSE(PyExc_RuntimeError, "the key must have the query's features, and the value's positions");
+        return GS_REFUSE(PyExc_RuntimeError,
+                         "the key must have the query's features, a divisor of its heads, and the value's positions");
     if (t[MASK] && (t[MASK]->sizes[3] != keys || !gs_expands_to(3, t[MASK]->sizes, 3, q)))
         return GS_REFUSE(PyExc_RuntimeError, "the mask's shape %s must broadcast to the scores'",
                          gs_shape_text(t[MASK]).text);
@@ -69,9 +70,10 @@ static bool attend(const GsValue *arguments, GsTensor *const *made, GsTensor *gr
     ok = ok && (!t[STREAMS] || gs_check_streams(t[STREAMS], t[QUERY]->sizes[0] * t[QUERY]->sizes[1]));
     if (ok) {
         const int64_t *q = t[QUERY]->sizes;
-        const GsAttention attention = {.element_size = gs_itemsize(t[QUERY]->dtype),
+        const GsAttention attention = {.size = gs_itemsize(t[QUERY]->dtype),
                                        .batch = q[0],
-                                       .heads = q[1],
+                                       .key_heads = t[KEY]->sizes[1],
+                                       .group = q[1] / t[KEY]->sizes[1],
                                        .queries = q[2],
                                        .keys = t[KEY]->sizes[2],
                                        .key_width = q[3],

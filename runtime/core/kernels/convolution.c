@@ -2,9 +2,9 @@
  * Each of the three takes two of the input, the weight and the output, and makes the third. */
 #include "kernels/kernels.h"
 
-#include "machine/convolution.h"
+#include "convolution/convolution.h"
 
-enum { INPUT, WEIGHT, OUTPUT, BIAS };
+enum { INPUT = GS_MAKE_INPUT, WEIGHT = GS_MAKE_WEIGHT, OUTPUT = GS_MAKE_OUTPUT, BIAS };
 enum { STRIDE, PADDING, DILATION, GROUPS };
 
 static bool check_options(const GsValue *options, int dims, const char *const *names, int count) {
@@ -57,9 +57,54 @@ GS_ANSWER(convolved_sizes) {
                                                                            : gs_failure();
 }
 
-static GsConvolution describe(GsTensor *const *t, const GsValue *options) {
+static const int64_t *channels_last_strides(int64_t *strides, int ndim, const int64_t *sizes) {
+    strides[1] = 1;
+    for (int64_t d = ndim - 1, stride = gs_max(sizes[1], 1); d >= 0; stride *= gs_max(sizes[d], 1), d -= 1 + (d == 2))
+        strides[d] = stride;
+    return strides;
+}
+
+/* As in PyTorch, the order of the strides decides, and a tensor that could be either has its channels first. */
+static bool suggests_channels_last(const GsTensor *tensor) {
+    if (!tensor || tensor->ndim < 4 || !tensor->numel || !tensor->strides[1])
+        return false;
+    int64_t least = tensor->strides[1] * tensor->sizes[1];
+    for (int d = tensor->ndim - 1; d >= 0; d -= 1 + (d == 2)) {
+        if (tensor->strides[d] < least || (d == 0 && least == tensor->strides[1]))
+            return false;
+        least = tensor->strides[d] * tensor->sizes[d];
+    }
+    return true;
+}
+
+static bool has_channels_last(const GsValue *given) {
+    return suggests_channels_last(gs_tensor_of(given[INPUT])) || suggests_channels_last(gs_tensor_of(given[WEIGHT])) ||
+           suggests_channels_last(gs_tensor_of(given[OUTPUT]));
+}
+
+/* A new reference: the tensor itself if it lies so, and otherwise a copy. */
+static GsTensor *with_channels_last(GsTensor *tensor) {
+    int64_t strides[GS_MAX_DIMS];
+    channels_last_strides(strides, tensor->ndim, tensor->sizes);
+    bool lies_so = true;
+    for (int d = 0; d < tensor->ndim; d++)
+        lies_so &= tensor->sizes[d] == 1 || tensor->strides[d] == strides[d];
+    GsTensor *laid =
+        lies_so ? gs_retain(tensor) : gs_empty_on(GS_CPU, tensor->dtype, tensor->ndim, tensor->sizes, strides);
+    if (laid && !lies_so && !gs_copy(laid, tensor))
+        GS_REPLACE(laid, NULL);
+    return laid;
+}
+
+static GsConvolution describe(GsTensor *const *t, int made, bool channels_last, const GsValue *options) {
     const int64_t groups = options[GROUPS].integer;
-    GsConvolution c = {.element_size = gs_itemsize(t[INPUT]->dtype),
+    GsConvolution c = {.made = made,
+                       .size = gs_itemsize(t[INPUT]->dtype),
+                       .channels_last = channels_last,
+                       .input_data = t[INPUT]->data,
+                       .weight_data = t[WEIGHT]->data,
+                       .output_data = t[OUTPUT]->data,
+                       .bias = t[BIAS] ? t[BIAS]->data : NULL,
                        .batch = t[INPUT]->sizes[0],
                        .groups = groups,
                        .input_channels = t[WEIGHT]->sizes[1],
@@ -75,15 +120,12 @@ static GsConvolution describe(GsTensor *const *t, const GsValue *options) {
     return c;
 }
 
-static bool compute(GsTensor *const *t, int made, const GsTensor *bias, const GsValue *options) {
+static bool compute(GsTensor *const *t, int made, bool channels_last, const GsValue *options) {
     if (!t[INPUT]->numel || !t[WEIGHT]->numel || !t[OUTPUT]->numel)
         return gs_fill(t[made], gs_int(0));
-    const GsConvolution c = describe(t, options);
-    char *input = t[INPUT]->data, *weight = t[WEIGHT]->data, *output = t[OUTPUT]->data;
+    const GsConvolution c = describe(t, made, channels_last, options);
     PyThreadState *state = gs_unlock(t[INPUT]->numel + t[WEIGHT]->numel + t[OUTPUT]->numel);
-    const bool ok = made == OUTPUT  ? gs_convolve(&c, output, input, weight, bias ? bias->data : NULL)
-                    : made == INPUT ? gs_convolve_to_input(&c, input, output, weight)
-                                    : gs_convolve_to_weight(&c, weight, input, output);
+    const bool ok = gs_convolve(&c);
     gs_relock(state);
     return ok || !gs_failed(gs_out_of_memory());
 }
@@ -104,21 +146,25 @@ static bool declare(GsResults *results, const GsValue *given, int made, const Gs
     if (given[BIAS].kind == GS_TENSOR && !gs_has_shape(given[BIAS].tensor, 1, &output.sizes[1]))
         return GS_REFUSE(PyExc_RuntimeError, "the bias must have one element for each of the %lld output channels",
                          (long long)output.sizes[1]);
-    if (made == OUTPUT)
-        return gs_declare(results, dtype, output.ndim, output.sizes);
-    if (!gs_has_shape(given[OUTPUT].tensor, output.ndim, output.sizes))
+    if (made != OUTPUT && !gs_has_shape(given[OUTPUT].tensor, output.ndim, output.sizes))
         return GS_REFUSE(PyExc_RuntimeError, "expected a tensor of shape %s, but got %s",
                          gs_show_shape(output.sizes, output.ndim).text, gs_shape_text(given[OUTPUT].tensor).text);
-    return gs_declare(results, dtype, sizes[made].count, sizes[made].integers);
+    const int64_t *shape = made == OUTPUT ? output.sizes : sizes[made].integers;
+    int64_t strides[GS_MAX_DIMS];
+    return gs_declare_strided(results, dtype, output.ndim, shape,
+                              has_channels_last(given) ? channels_last_strides(strides, output.ndim, shape) : NULL);
 }
 
 static bool convolve(GsTensor *result, const GsValue *given, int made, const GsValue *options) {
     GsTensor *t[BIAS + 1] = {NULL};
+    const bool last = has_channels_last(given);
     bool ok = true;
     for (int i = 0; ok && i <= BIAS; i++)
         if (i == made || given[i].kind == GS_TENSOR)
-            ok = (t[i] = i == made ? gs_retain(result) : gs_contiguous(given[i].tensor, result->dtype)) != NULL;
-    ok = ok && compute(t, made, t[BIAS], options);
+            ok = (t[i] = i == made           ? gs_retain(result)
+                         : last && i != BIAS ? with_channels_last(given[i].tensor)
+                                             : gs_contiguous(given[i].tensor, result->dtype)) != NULL;
+    ok = ok && compute(t, made, last, options);
     for (int i = 0; i <= BIAS; i++)
         gs_let_go(t[i]);
     return ok;

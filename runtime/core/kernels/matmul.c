@@ -2,13 +2,7 @@
 #include "kernels/kernels.h"
 
 #include "cuda/tensors.h"
-#include "machine/gemm.h"
-
-static GsMatrix matrix_of(const GsTensor *tensor) {
-    const int last = tensor->ndim - 1;
-    return (GsMatrix){tensor->data, last == 2 ? tensor->strides[0] : 1, tensor->strides[last - 1],
-                      tensor->strides[last]};
-}
+#include "products/gemm.h"
 
 static bool check_operands(const GsTensor *a, const GsTensor *b, const GsTensor *addend, int ndim) {
     if (a->ndim != ndim || b->ndim != ndim)
@@ -25,16 +19,30 @@ static bool check_operands(const GsTensor *a, const GsTensor *b, const GsTensor 
            GS_REFUSE(PyExc_RuntimeError, "the operands must have the same batch size");
 }
 
-static bool multiply_into(GsTensor *result, const GsTensor *a, const GsTensor *b, bool accumulate) {
+/* The stride of a dimension, counted from the end, in a tensor that is broadcast to three. */
+static int64_t stride_at(const GsTensor *tensor, int back) {
+    const int dim = tensor ? tensor->ndim - back : -1;
+    return dim < 0 || tensor->sizes[dim] == 1 ? 0 : tensor->strides[dim];
+}
+
+static GsMatrix matrix_of(const GsTensor *tensor) {
+    return (GsMatrix){tensor ? tensor->data : NULL, stride_at(tensor, 2), stride_at(tensor, 1)};
+}
+
+static bool multiply_on_host(GsTensor *result, const GsTensor *a, const GsTensor *b, const GsTensor *addend) {
     const int last = result->ndim - 1;
-    const int64_t batch = last == 2 ? result->sizes[0] : 1, m = result->sizes[last - 1], n = result->sizes[last],
-                  k = a->sizes[last];
-    static const GsGemmType types[GS_DTYPES] = {
-        [GS_FLOAT32] = GS_GEMM_FLOAT32, [GS_FLOAT64] = GS_GEMM_FLOAT64, [GS_INT64] = GS_GEMM_INT64};
-    const GsGemmType type = types[result->dtype];
-    const GsMatrix left = matrix_of(a), right = matrix_of(b), product = matrix_of(result);
-    PyThreadState *state = gs_unlock(gs_min(result->numel, INT32_MAX) * gs_min(k, INT32_MAX) / 8);
-    const bool ok = !result->numel || gs_gemm(type, batch, m, n, k, left, right, product, accumulate);
+    const GsProduct product = {gs_loop_type(result->dtype),
+                               result->sizes[last - 1],
+                               result->sizes[last],
+                               a->sizes[last],
+                               matrix_of(a),
+                               matrix_of(b),
+                               matrix_of(result),
+                               matrix_of(addend)};
+    const GsBatch batch = {last == 2 ? result->sizes[0] : 1, stride_at(a, 3), stride_at(b, 3), stride_at(result, 3),
+                           stride_at(addend, 3)};
+    PyThreadState *state = gs_unlock(gs_min(result->numel, INT32_MAX) * gs_min(product.k, INT32_MAX) / 8);
+    const bool ok = gs_gemm_batch(&product, batch);
     gs_relock(state);
     return ok || !gs_failed(gs_out_of_memory());
 }
@@ -54,14 +62,16 @@ static bool declare_product(GsResults *results, const GsTensor *a, const GsTenso
     return gs_declare(results, a->dtype, ndim, sizes);
 }
 
-/* result = addend + a @ b. Narrow integers are multiplied as int64. */
+/* result = addend + a @ b. Integers that have no tiles of their own are multiplied in a wider dtype. */
 static bool multiply(GsTensor *result, GsTensor *a, GsTensor *b, const GsTensor *addend) {
-    const GsDtype wide = gs_is_floating(result->dtype) ? result->dtype : GS_INT64;
+    const bool on_cuda = gs_on_cuda(result);
+    const GsDtype wide = on_cuda && !gs_is_floating(result->dtype) ? GS_INT64 : gs_compute_dtype(result->dtype);
     GsTensor *product = gs_open_wide(result, wide);
-    a = product && (!addend || gs_copy(product, addend)) ? widened(a, wide) : NULL;
+    const bool copies_addend = addend && (on_cuda || product != result);
+    a = product && (!copies_addend || gs_copy(product, addend)) ? widened(a, wide) : NULL;
     b = a ? widened(b, wide) : NULL;
-    const bool ok = b && (gs_on_cuda(product) ? gs_cuda_multiply(product, a, b, addend != NULL)
-                                              : multiply_into(product, a, b, addend != NULL));
+    const bool ok = b && (on_cuda ? gs_cuda_multiply(product, a, b, addend != NULL)
+                                  : multiply_on_host(product, a, b, copies_addend ? product : addend));
     gs_let_go(a);
     gs_let_go(b);
     return gs_close_wide(ok, result, product);

@@ -26,7 +26,9 @@ static GS_TARGET void GS_NAME(choose, GS_TYPE, GS_ISA)(const Pooling *p, const v
 #include <stdatomic.h>
 
 #include "machine/allocator.h"
-#include "machine/panels.h"
+#include "machine/isa.h"
+#include "machine/transpose.h"
+#include "products/panels.h"
 
 typedef struct {
     const char *input;
@@ -96,7 +98,7 @@ GS_RUN(window_maxima) {
                      .values = results[0]->data,
                      .indices = results[1]->data,
                      .size = gs_itemsize(dtype),
-                     .lanes = gs_panel_width(gs_itemsize(dtype)) / 2,
+                     .lanes = gs_real_tiles(gs_itemsize(dtype))->lanes,
                      .planes = input->sizes[0],
                      .places = input->sizes[1],
                      .windows = table->sizes[0],

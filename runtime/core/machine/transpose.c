@@ -49,26 +49,44 @@ GS_WITH_AVX2 INLINE void turn_doubles(char *to, int64_t to_stride, const char *f
     _mm256_storeu_pd((double *)(to + to_stride), _mm256_unpackhi_pd(even, odd));
 }
 
-/* At a ragged edge, the last block overlaps the one before it. */
-GS_WITH_AVX2 INLINE void turn_square(int size, Transposition t, int64_t first_row, int64_t first_column) {
-    const int64_t deep = 32 / size, wide = 16 / size, edge = 64 / size;
+/* The same for sixteen lines. The quarters are merged as they are loaded, which leaves the shuffling ports free. */
+__attribute__((target("avx512f"))) INLINE void turn_sixteen(char *to, int64_t to_stride, const char *from,
+                                                            int64_t from_stride) {
+    __m512 in[4];
+    for (int k = 0; k < 4; k++) {
+        in[k] = _mm512_broadcast_f32x4(_mm_loadu_ps((const float *)(from + k * from_stride)));
+        for (int quarter = 1; quarter < 4; quarter++)
+            in[k] = _mm512_mask_broadcast_f32x4(in[k], 15 << 4 * quarter,
+                                                _mm_loadu_ps((const float *)(from + (k + 4 * quarter) * from_stride)));
+    }
+    const __m512 low01 = _mm512_unpacklo_ps(in[0], in[1]), high01 = _mm512_unpackhi_ps(in[0], in[1]);
+    const __m512 low23 = _mm512_unpacklo_ps(in[2], in[3]), high23 = _mm512_unpackhi_ps(in[2], in[3]);
+    _mm512_storeu_ps(to, _mm512_shuffle_ps(low01, low23, 0x44));
+    _mm512_storeu_ps(to + to_stride, _mm512_shuffle_ps(low01, low23, 0xEE));
+    _mm512_storeu_ps(to + 2 * to_stride, _mm512_shuffle_ps(high01, high23, 0x44));
+    _mm512_storeu_ps(to + 3 * to_stride, _mm512_shuffle_ps(high01, high23, 0xEE));
+}
+
+typedef void BlockTranspose(char *to, int64_t to_stride, const char *from, int64_t from_stride);
+
+/* At a ragged edge, the last block overlaps the one before it. `turn` takes `deep` lines. */
+INLINE void turn_square(BlockTranspose *turn, int size, int deep, Transposition t, int64_t first_row,
+                        int64_t first_column) {
+    const int64_t wide = 16 / size, edge = 64 / size;
     for (int64_t i = first_row; i < first_row + edge && i < t.rows; i += deep) {
         const int64_t row = i + deep <= t.rows ? i : t.rows - deep;
         for (int64_t j = first_column; j < first_column + edge && j < t.columns; j += wide) {
             const int64_t column = j + wide <= t.columns ? j : t.columns - wide;
             char *to = t.to + column * t.to_stride + row * size;
             const char *from = t.from + row * t.from_stride + column * size;
-            if (size == 4)
-                turn_singles(to, t.to_stride, from, t.from_stride);
-            else
-                turn_doubles(to, t.to_stride, from, t.from_stride);
+            turn(to, t.to_stride, from, t.from_stride);
         }
     }
 }
 
 /* The squares follow the rows of whichever side is more spread out. Those lie too far apart for the processor to
  * foresee the next band of them. */
-GS_WITH_AVX2 INLINE void turn_squares(int size, Transposition t) {
+INLINE void turn_squares(BlockTranspose *turn, int size, int deep, Transposition t) {
     const bool follows_source = t.from_stride >= t.to_stride;
     const int64_t edge = 64 / size, stride = follows_source ? t.from_stride : t.to_stride;
     const int64_t lines = follows_source ? t.rows : t.columns, length = follows_source ? t.columns : t.rows;
@@ -77,16 +95,20 @@ GS_WITH_AVX2 INLINE void turn_squares(int size, Transposition t) {
         for (int64_t at = 0; at < length; at += edge) {
             for (int64_t next = line + edge; stride >= 2048 && next < line + 2 * edge && next < lines; next++)
                 __builtin_prefetch(spread + next * stride + at * size, 0, 2);
-            turn_square(size, t, follows_source ? line : at, follows_source ? at : line);
+            turn_square(turn, size, deep, t, follows_source ? line : at, follows_source ? at : line);
         }
     }
 }
 
 GS_WITH_AVX2 static void turn_vectors(int size, const Transposition *turn) {
     if (size == 4)
-        turn_squares(4, *turn);
+        turn_squares(turn_singles, 4, 8, *turn);
     else
-        turn_squares(8, *turn);
+        turn_squares(turn_doubles, 8, 4, *turn);
+}
+
+__attribute__((target("avx512f"))) static void turn_wide_vectors(const Transposition *turn) {
+    turn_squares(turn_sixteen, 4, 16, *turn);
 }
 #endif
 
@@ -94,6 +116,10 @@ void gs_transpose(int64_t size, void *to, int64_t to_stride, const void *from, i
                   int64_t columns) {
     const Transposition turn = {to, from, to_stride * size, from_stride * size, rows, columns};
 #ifdef __x86_64__
+    if (size == 4 && rows >= 16 && columns >= 4 && gs_isa() > 1) {
+        turn_wide_vectors(&turn);
+        return;
+    }
     if (rows * size >= 32 && columns * size >= 16 && gs_isa() > 0) {
         turn_vectors(size, &turn);
         return;

@@ -16,11 +16,15 @@ def _additive(mask: Tensor, dtype: _dtypes.dtype, hides: bool) -> Tensor:
     return mask.to(dtype)
 
 
-def _share_heads(tensor: Tensor, heads: int) -> Tensor:
-    if heads % tensor.shape[-3]:
-        raise RuntimeError(f"the {tensor.shape[-3]} heads of the key and the value must divide the query's {heads}")
-    *batch, count, rows, columns = tensor.shape
-    return tensor.unsqueeze(-3).expand(*batch, count, heads // count, rows, columns).flatten(-4, -3)
+def _with_shared_heads(query: Tensor, key: Tensor, value: Tensor, by_kernel: bool) -> tuple[Tensor, Tensor]:
+    """The kernel shares them itself, where the key and the value are alike and there is one dimension of batch."""
+    heads = query.shape[-3]
+    for each in (key, value):
+        if not each.shape[-3] or heads % each.shape[-3]:
+            raise RuntimeError(f"the {each.shape[-3]} heads of the key and the value must divide the query's {heads}")
+    if by_kernel and query.ndim == key.ndim == 4 and len(key) == len(query) and key.shape[:-1] == value.shape[:-1]:
+        return key, value
+    return _ops._share_heads(key, heads), _ops._share_heads(value, heads)
 
 
 def _as_heads(tensor: Tensor, batch: tuple[int, ...]) -> Tensor:
@@ -58,21 +62,24 @@ def scaled_dot_product_attention(
         raise RuntimeError(f"Expected query, key, and value to all be at least {2 + enable_gqa} dimensional")
     if not 0 <= dropout_p <= 1:
         raise RuntimeError(f"dropout probability has to be between 0 and 1, but got {dropout_p}")
-    if enable_gqa:
-        key, value = _share_heads(key, query.shape[-3]), _share_heads(value, query.shape[-3])
     batch = tuple(query.shape[:-2])
-    if broadcasts := key.shape[:-2] != batch or value.shape[:-2] != batch:
+    by_kernel = not (0 in query.shape or 0 in value.shape or 0 in key.shape[:-2] or (dropout_p and query.is_cuda))
+    if enable_gqa:
+        key, value = _with_shared_heads(query, key, value, by_kernel)
+    shares = enable_gqa and key.shape[-3] != query.shape[-3]
+    if broadcasts := not shares and (key.shape[:-2] != batch or value.shape[:-2] != batch):
         batch = _ops._broadcast_sizes(_ops._broadcast_sizes(batch, key.shape[:-2]), value.shape[:-2])
     (queries, width), keys = query.shape[-2:], key.shape[-2]
     scale = 1 / math.sqrt(width or 1) if scale is None else scale
     mask = None if attn_mask is None else _additive(attn_mask, query.dtype, hides=False)
     if mask is not None and _ops._broadcast_sizes(mask.shape, (*batch, queries, keys)) != (*batch, queries, keys):
         raise RuntimeError(f"the mask's shape {list(mask.shape)} must broadcast to {[*batch, queries, keys]}")
-    if 0 in query.shape or 0 in value.shape or 0 in batch or (dropout_p and query.is_cuda):
+    if not by_kernel:
         return dropout(_ops._attention_weights(query, key, mask, is_causal, scale), dropout_p) @ value
     streams = _ops._reserve_flips(math.prod(batch), queries * keys) if dropout_p and query.is_cpu else None
     mask = None if mask is None else _mask_for_heads(mask, batch, keys)
-    query, key, value = _as_heads(query, batch), _as_heads(key, batch), _as_heads(value, batch)
+    if broadcasts or len(batch) != 2:
+        query, key, value = _as_heads(query, batch), _as_heads(key, batch), _as_heads(value, batch)
     result = _ops._attention(query, key, value, mask, streams, dropout_p, is_causal, scale)
     if len(batch) == 2 and not broadcasts and not (mask is not None and mask.requires_grad):
         return result

@@ -38,9 +38,9 @@ static GS_TARGET void GS_NAME(correlate, GS_TYPE, GS_ISA)(const Plan *p, GsConvo
 
 #include "depthwise.h"
 
-#include "allocator.h"
+#include "machine/allocator.h"
 #include "machine/arithmetic.h"
-#include "panels.h"
+#include "machine/isa.h"
 
 #include <stdatomic.h>
 #include <string.h>
@@ -51,18 +51,15 @@ enum { TOGETHER = 4, BLOCK = 256, FEWEST_CHANNELS = 3, MOST_BOX = 1 << 17 };
 typedef struct {
     const GsConvolution *c;
     GsConvolutionPart made;
-    char *input, *weight, *output;
-    const char *bias;
-    int64_t size, lanes, box[3], places, pixels, taps, images_a_task, image_tasks;
+    GsImages input, output;
+    int64_t size, lanes, box[3], pixels, taps, images_a_task, image_tasks;
     int64_t *pixel_offsets, *tap_offsets;
     atomic_bool out_of_memory;
 } Plan;
 
-#define GS_LOOPS "machine/depthwise.c"
+#define GS_LOOPS "convolution/depthwise.c"
 #define GS_FLOAT_LOOPS
 #include "variants.h"
-
-static int64_t volume(const int64_t *sizes) { return sizes[0] * sizes[1] * sizes[2]; }
 
 bool gs_is_depthwise(const GsConvolution *c) {
     double box = 1;
@@ -71,17 +68,15 @@ bool gs_is_depthwise(const GsConvolution *c) {
     return c->input_channels == 1 && c->output_channels == 1 && c->groups >= FEWEST_CHANNELS && box <= MOST_BOX;
 }
 
-/* Between `count` planes of the input and the inside of the box. */
-static void move_planes(const Plan *p, char *box, char *planes, int64_t count) {
+/* Between `count` channels of an input image and the inside of the box. */
+static void move_planes(const Plan *p, char *box, GsMatrix image, int64_t count) {
     const int64_t *input = p->c->input, *padding = p->c->padding;
     for (int64_t z = 0; z < input[0]; z++) {
-        for (int64_t y = 0; y < input[1]; y++, planes += input[2] * p->size) {
-            char *row =
-                box + (((z + padding[0]) * p->box[1] + y + padding[1]) * p->box[2] + padding[2]) * p->lanes * p->size;
-            if (p->made == GS_MAKE_INPUT)
-                gs_transpose(p->size, planes, p->places, row, p->lanes, input[2], count);
-            else
-                gs_transpose(p->size, row, p->lanes, planes, p->places, count, input[2]);
+        for (int64_t y = 0; y < input[1]; y++, image = gs_matrix_at(p->size, image, input[2], 0)) {
+            const int64_t place = ((z + padding[0]) * p->box[1] + y + padding[1]) * p->box[2] + padding[2];
+            const GsMatrix line = gs_matrix_at(p->size, gs_rows(box, p->lanes), place, 0);
+            const bool outwards = p->made == GS_MAKE_INPUT;
+            gs_copy_matrix(p->size, outwards ? image : line, outwards ? line : image, input[2], count);
         }
     }
 }
@@ -90,7 +85,7 @@ static void run_task(void *context, int64_t task) {
     static void (*const loops[2][GS_ISAS])(const Plan *, GsConvolutionPart, void *, void *,
                                            void *) = {GS_FLOAT_VARIANTS(correlate)};
     Plan *p = context;
-    const int64_t size = p->size, lanes = p->lanes, vector = lanes * size, box_bytes = volume(p->box) * vector;
+    const int64_t size = p->size, lanes = p->lanes, vector = lanes * size, box_bytes = gs_volume(p->box) * vector;
     const int64_t channel = task / p->image_tasks * lanes, count = gs_min(lanes, p->c->groups - channel);
     const int64_t bytes = box_bytes + (p->taps + 1 + p->pixels + TOGETHER) * vector;
     char *box = gs_allocate(bytes);
@@ -100,29 +95,29 @@ static void run_task(void *context, int64_t task) {
     }
     memset(box, 0, bytes);
     char *weights = box + box_bytes, *pixels = weights + (p->taps + 1) * vector;
-    char *kernel = p->weight + channel * p->taps * size;
+    const GsMatrix kernel = {p->c->weight_data + channel * p->taps * size, 1, p->taps};
     if (p->made != GS_MAKE_WEIGHT)
-        gs_transpose(size, weights, lanes, kernel, p->taps, count, p->taps);
-    if (p->bias)
-        memcpy(weights + p->taps * vector, p->bias + channel * size, count * size);
+        gs_copy_matrix(size, gs_rows(weights, lanes), kernel, p->taps, count);
+    if (p->c->bias)
+        memcpy(weights + p->taps * vector, p->c->bias + channel * size, count * size);
     const int64_t first = task % p->image_tasks * p->images_a_task;
     for (int64_t image = first; image < gs_min(first + p->images_a_task, p->c->batch); image++) {
-        const int64_t plane = image * p->c->groups + channel;
-        char *input = p->input + plane * p->places * size, *output = p->output + plane * p->pixels * size;
+        const GsMatrix input = gs_image_at(size, &p->input, image, 0, channel);
+        const GsMatrix output = gs_image_at(size, &p->output, image, 0, channel);
         if (p->made == GS_MAKE_INPUT)
             memset(box, 0, box_bytes);
         else
             move_planes(p, box, input, count);
         if (p->made != GS_MAKE_OUTPUT)
-            gs_transpose(size, pixels, lanes, output, p->pixels, count, p->pixels);
+            gs_copy_matrix(size, gs_rows(pixels, lanes), output, p->pixels, count);
         loops[size == 8][gs_isa()](p, p->made, box, weights, pixels);
         if (p->made == GS_MAKE_OUTPUT)
-            gs_transpose(size, output, p->pixels, pixels, lanes, p->pixels, count);
+            gs_copy_matrix(size, output, gs_rows(pixels, lanes), p->pixels, count);
         else if (p->made == GS_MAKE_INPUT)
             move_planes(p, box, input, count);
     }
     if (p->made == GS_MAKE_WEIGHT)
-        gs_transpose(size, kernel, p->taps, weights, lanes, p->taps, count);
+        gs_copy_matrix(size, kernel, gs_rows(weights, lanes), p->taps, count);
     gs_release(box, bytes);
 }
 
@@ -133,19 +128,16 @@ static void list_offsets(int64_t *offsets, const int64_t *counts, const int64_t 
                 *offsets++ = (z * steps[0] * box[1] + y * steps[1]) * box[2] + x * steps[2];
 }
 
-bool gs_convolve_depthwise(const GsConvolution *c, GsConvolutionPart made, const void *input, const void *weight,
-                           const void *bias, const void *output) {
+bool gs_convolve_depthwise(const GsConvolution *c) {
+    const GsConvolutionPart made = c->made;
     Plan p = {.c = c,
               .made = made,
-              .input = (char *)input,
-              .weight = (char *)weight,
-              .output = (char *)output,
-              .bias = bias,
-              .size = c->element_size,
-              .lanes = gs_panel_width(c->element_size) / 2,
-              .places = volume(c->input),
-              .pixels = volume(c->output),
-              .taps = volume(c->kernel)};
+              .input = made == GS_MAKE_INPUT ? gs_target_images(c) : gs_source_images(c),
+              .output = made == GS_MAKE_INPUT ? gs_source_images(c) : gs_target_images(c),
+              .size = c->size,
+              .lanes = gs_real_tiles(c->size)->lanes,
+              .pixels = gs_volume(c->output),
+              .taps = gs_volume(c->kernel)};
     for (int d = 0; d < 3; d++)
         p.box[d] = c->input[d] + 2 * c->padding[d];
     const int64_t bytes = (p.taps + p.pixels + TOGETHER) * sizeof(int64_t);
