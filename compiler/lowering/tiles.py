@@ -28,6 +28,8 @@ class Tile:
     """How it finds a's elements: `strided`, or `listed` in two tables of offsets."""
     rows: int
     vectors: int
+    is_largest: bool
+    """Of its width. It does nearly all the work, so its loop is unrolled."""
 
     @property
     def name(self) -> str:
@@ -56,7 +58,7 @@ class Family:
     @property
     def tiles(self) -> list[Tile]:
         return [
-            Tile(reads, rows, vectors)
+            Tile(reads, rows, vectors, rows == most and not self.is_integral)
             for reads in (("strided",) if self.is_integral else ("strided", "listed"))
             for vectors, most in enumerate(self.most_rows, 1)
             for rows in range(1, most + 1)

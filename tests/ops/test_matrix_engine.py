@@ -40,13 +40,24 @@ def check(function, arrays, dtype, case):
 
 def matrix(rng, *shape):
     """In rows or in columns."""
-    return rng.normal(size=shape) if rng.random() < 0.5 else rng.normal(size=(*shape[:-2], shape[-1], shape[-2])).swapaxes(-1, -2)
+    return (
+        rng.normal(size=shape)
+        if rng.random() < 0.5
+        else rng.normal(size=(*shape[:-2], shape[-1], shape[-2])).swapaxes(-1, -2)
+    )
 
 
 @over_dtypes
 def test_products_with_every_kind_of_added_term(dtype):
     rng = np.random.default_rng(1)
-    shapes = [*rng.choice(EDGES, (150, 3)), (3, 5, 70_000), (40, 30, 9000), (1, 1100, 600), (6, 2100, 300), (1100, 1, 600)]
+    shapes = [
+        *rng.choice(EDGES, (150, 3)),
+        (3, 5, 70_000),
+        (40, 30, 9000),
+        (1, 1100, 600),
+        (6, 2100, 300),
+        (1100, 1, 600),
+    ]
     for m, n, k in shapes:
         added = [rng.normal(size=n), rng.normal(size=(m, 1)), matrix(rng, m, n), rng.normal(size=1)][rng.integers(4)]
         check(lambda lib, c, a, b: lib.addmm(c, a, b), [added, matrix(rng, m, k), matrix(rng, k, n)], dtype, (m, n, k))
@@ -97,8 +108,15 @@ def test_convolutions_of_every_form(dtype):
         dims, groups = 1 + case % 3, int(rng.choice([1, 1, 2, 5]))
         inputs, outputs = groups * rng.choice([1, 3, 17, 70] if groups < 5 else [1, 1, 2], 2)
         kernel, stride, dilation = rng.integers(1, 4, (3, dims)).tolist()
-        size = [(k - 1) * d + int(rng.integers(1, (700, 24, 7)[dims - 1])) for k, d in zip(kernel, dilation, strict=True)]
-        options = {"stride": stride, "dilation": dilation, "padding": rng.integers(0, 3, dims).tolist(), "groups": groups}
+        size = [
+            (k - 1) * d + int(rng.integers(1, (700, 24, 7)[dims - 1])) for k, d in zip(kernel, dilation, strict=True)
+        ]
+        options = {
+            "stride": stride,
+            "dilation": dilation,
+            "padding": rng.integers(0, 3, dims).tolist(),
+            "groups": groups,
+        }
         check_convolution(rng, dtype, rng.choice([1, 2, 5]), inputs, outputs, size, kernel, **options)
 
 
@@ -158,11 +176,16 @@ def test_one_query_that_sees_nothing_gives_zeros_and_a_nan_is_not_hidden():
     assert not gradsmith.nn.functional.scaled_dot_product_attention(q, k, k, mask).any()
     poisoned = k.clone()
     poisoned[0, 1, 2000, 0] = float("nan")
-    assert gradsmith.nn.functional.scaled_dot_product_attention(q, poisoned, k).isnan().all(-1).flatten().tolist() == [False, True]
+    assert gradsmith.nn.functional.scaled_dot_product_attention(q, poisoned, k).isnan().all(-1).flatten().tolist() == [
+        False,
+        True,
+    ]
 
 
 @over_dtypes
-@pytest.mark.parametrize(("kind", "options"), [("LSTM", {}), ("GRU", {}), ("RNN", {}), ("RNN", {"nonlinearity": "relu"})])
+@pytest.mark.parametrize(
+    ("kind", "options"), [("LSTM", {}), ("GRU", {}), ("RNN", {}), ("RNN", {"nonlinearity": "relu"})]
+)
 @pytest.mark.parametrize(("steps", "batch", "width"), [(3, 1, 5), (9, 13, 33), (4, 6, 200), (3, 20, 390)])
 def test_recurrent_layers(dtype, kind, options, steps, batch, width):
     rng = np.random.default_rng(7)

@@ -10,6 +10,8 @@ enum {
     MOST_PIXELS = 256,
     MOST_BOX_BYTES = 384 * 1024,
     FEWEST_PIXELS = 96,
+    /* Lines this short are copied faster by turning many channels at once. */
+    SHORT_LINE = 20,
 };
 
 static double measure_block(Boxes *b) {
@@ -46,7 +48,7 @@ static bool choose_block(Boxes *b) {
 static int64_t uneven(int64_t stride) { return stride + (stride % 64 ? 0 : 16); }
 
 static void choose_strides(Boxes *b) {
-    const bool last = b->c->channels_last;
+    const bool last = b->c->channels_last || (b->axes[3].box <= SHORT_LINE && b->source.channels >= 16);
     int64_t in_box = last ? uneven(b->source.channels) : 1, in_target = b->target.first.row_stride;
     for (int d = AXES - 1; d >= 0; d--) {
         b->axes[d].box_stride = in_box;
@@ -111,7 +113,7 @@ static void copy_plane(const Boxes *b, GsMatrix to, GsMatrix from, int64_t heigh
                   line = b->axes[3].source;
     if (b->c->channels_last && to.row_stride == channels && from.row_stride == channels)
         gs_copy_matrix(size, gs_rows(to.data, to_line), gs_rows(from.data, line * channels), height, width * channels);
-    else if (b->c->channels_last || height == 1)
+    else if (b->channel_stride == 1 || height == 1)
         for (int64_t y = 0; y < height; y++)
             gs_copy_matrix(size, (GsMatrix){to.data + y * to_line * size, to.row_stride, to.column_stride},
                            gs_matrix_at(size, from, y * line, 0), width, channels);
@@ -121,32 +123,61 @@ static void copy_plane(const Boxes *b, GsMatrix to, GsMatrix from, int64_t heigh
                            gs_rows(gs_matrix_at(size, from, 0, channel).data, line), height, width);
 }
 
+/* The part of a block's box that lies in the source, and where that is in both. */
+typedef struct {
+    Block block;
+    int64_t inside[AXES], from[AXES], to;
+    bool is_padded;
+} Window;
+
+static Window window_of(const Boxes *b, int64_t index, int64_t group) {
+    const Axis *a = b->axes;
+    Window w = {.block = {1, gs_image_at(b->c->size, &b->target, 0, 0, group * b->target.channels)}};
+    for (int d = AXES - 1; d >= 0; index /= a[d--].blocks) {
+        const int64_t first = index % a[d].blocks * a[d].block, corner = first * a[d].step + a[d].lowest_shift;
+        w.block.pixels *= gs_min(a[d].block, a[d].pixels - first);
+        w.block.target.data += (a[d].start + first * a[d].spacing) * a[d].target_stride * b->c->size;
+        w.from[d] = gs_max(corner, 0);
+        w.inside[d] = gs_max(0, gs_min(corner + a[d].box, a[d].source) - w.from[d]);
+        w.to += gs_max(-corner, 0) * a[d].box_stride;
+        w.is_padded |= d && w.inside[d] != a[d].box;
+    }
+    return w;
+}
+
+static GsMatrix plane_of(const Boxes *b, const Window *w, int64_t group, int64_t n, int64_t z) {
+    const int64_t pixel = ((w->from[1] + z) * b->axes[2].source + w->from[2]) * b->axes[3].source + w->from[3];
+    return gs_image_at(b->c->size, &b->source, w->from[0] + n, pixel, group * b->source.channels);
+}
+
+Block gs_find_block(const Boxes *b, int64_t block, int64_t group) { return window_of(b, block, group).block; }
+
 Block gs_load_box(const Boxes *b, char *box, int64_t block, int64_t group) {
     const Axis *a = b->axes;
-    const int64_t size = b->c->size;
-    int64_t pixels = 1, place = 0, to = 0, inside[AXES], from[AXES];
-    bool is_padded = false;
-    for (int d = AXES - 1; d >= 0; block /= a[d--].blocks) {
-        const int64_t first = block % a[d].blocks * a[d].block, corner = first * a[d].step + a[d].lowest_shift;
-        pixels *= gs_min(a[d].block, a[d].pixels - first);
-        place += (a[d].start + first * a[d].spacing) * a[d].target_stride;
-        from[d] = gs_max(corner, 0);
-        inside[d] = gs_max(0, gs_min(corner + a[d].box, a[d].source) - from[d]);
-        to += gs_max(-corner, 0) * a[d].box_stride;
-        is_padded |= d && inside[d] != a[d].box;
-    }
-    if (is_padded)
+    const Window w = window_of(b, block, group);
+    if (w.is_padded)
         memset(box, 0, b->box_bytes);
-    for (int64_t n = 0; gs_volume(inside + 1) && n < inside[0]; n++) {
-        for (int64_t z = 0; z < inside[1]; z++) {
-            const int64_t pixel = ((from[1] + z) * a[2].source + from[2]) * a[3].source + from[3];
-            const GsMatrix plane = {box + (to + n * a[0].box_stride + z * a[1].box_stride) * size, a[3].box_stride,
-                                    b->channel_stride};
-            copy_plane(b, plane, gs_image_at(size, &b->source, from[0] + n, pixel, group * b->source.channels),
-                       inside[2], inside[3]);
+    for (int64_t n = 0; gs_volume(w.inside + 1) && n < w.inside[0]; n++) {
+        for (int64_t z = 0; z < w.inside[1]; z++) {
+            const GsMatrix plane = {box + (w.to + n * a[0].box_stride + z * a[1].box_stride) * b->c->size,
+                                    a[3].box_stride, b->channel_stride};
+            copy_plane(b, plane, plane_of(b, &w, group, n, z), w.inside[2], w.inside[3]);
         }
     }
-    GsMatrix target = gs_image_at(size, &b->target, 0, 0, group * b->target.channels);
-    target.data += place * size;
-    return (Block){pixels, target};
+    return w.block;
+}
+
+/* Of a volume, only the first plane is fetched. */
+void gs_fetch_box(const Boxes *b, GsFetch *fetch, int64_t block, int64_t group, double steps) {
+    const Window w = window_of(b, block, group);
+    if (block >= b->blocks || !gs_volume(w.inside + 1))
+        return;
+    const GsMatrix corner = plane_of(b, &w, group, 0, 0);
+    const int64_t line = b->axes[3].source;
+    if (2 * w.inside[3] > line)
+        gs_plan_fetch(fetch, b->c->size, corner, (w.inside[2] - 1) * line + w.inside[3], b->source.channels,
+                      w.inside[0], b->source.stride, steps);
+    else
+        gs_plan_fetch(fetch, b->c->size, corner, w.inside[3], b->source.channels, w.inside[2], line * corner.row_stride,
+                      steps);
 }

@@ -16,8 +16,8 @@ typedef struct {
     int64_t block, blocks, box, lowest_shift, box_stride, target_stride;
 } Axis;
 
-/* A block of pixels reads a box of the source, which is copied with zeros for its padding. A box has its channels
- * where the images have theirs, and the terms of a sum are in the order of the weight's memory. */
+/* A block of pixels reads a box of the source, which is copied with zeros for its padding. The terms of a sum are in
+ * the order of the weight's memory. */
 typedef struct {
     const GsConvolution *c;
     Axis axes[AXES];
@@ -37,5 +37,8 @@ bool gs_open_boxes(Boxes *b);
 void gs_close_boxes(Boxes *b);
 /* Fills the caller's box for one block of one group. */
 Block gs_load_box(const Boxes *b, char *box, int64_t block, int64_t group);
+Block gs_find_block(const Boxes *b, int64_t block, int64_t group);
+/* Does nothing past the last block. */
+void gs_fetch_box(const Boxes *b, GsFetch *fetch, int64_t block, int64_t group, double steps);
 
 #endif

@@ -39,7 +39,7 @@ static bool open_pass(Pass *p) {
 
 /* Each task loads its own boxes, so the panels are shared out only as far as the threads need. Returns the tasks. */
 static int64_t share_panels(Pass *p, int64_t parts) {
-    p->panels_a_task = gs_blocks(p->panels, gs_blocks(gs_thread_count() > 1 ? 2 * gs_thread_count() : 1, parts));
+    p->panels_a_task = gs_blocks(p->panels, gs_blocks(gs_threads_at_hand(), parts));
     p->panel_tasks = gs_blocks(p->panels, p->panels_a_task);
     return parts * p->panel_tasks;
 }
@@ -62,7 +62,7 @@ static void move_pixels(const Pass *p, Block block, int64_t panel, char *rows, b
     const Axis *a = p->boxes.axes;
     const int64_t *offsets = p->boxes.target_offsets, plane = a[1].block * a[2].block * a[3].block;
     const int64_t step = a[3].spacing * a[3].target_stride,
-                  run = offsets[plane - 1] == (plane - 1) * step ? plane : a[3].block;
+                  run = a[3].spacing == 1 && offsets[plane - 1] == (plane - 1) * step ? plane : a[3].block;
     const GsMatrix first = gs_matrix_at(p->size, block.target, 0, panel * p->width);
     for (int64_t i = 0; i < block.pixels; i += run) {
         const GsMatrix there = {first.data + offsets[i] * p->size, step, first.column_stride};
@@ -70,6 +70,19 @@ static void move_pixels(const Pass *p, Block block, int64_t panel, char *rows, b
         gs_copy_matrix(p->size, to_target ? there : here, to_target ? here : there, gs_min(run, block.pixels - i),
                        channels_in(p, panel));
     }
+}
+
+static void fetch_pixels(const Pass *p, GsFetch *fetch, Block block, int64_t panel, double steps) {
+    const Axis *a = p->boxes.axes;
+    const int64_t plane = gs_min(a[1].block * a[2].block * a[3].block, block.pixels);
+    gs_plan_fetch(fetch, p->size, gs_matrix_at(p->size, block.target, 0, panel * p->width),
+                  p->boxes.target_offsets[plane - 1] / block.target.row_stride + 1, channels_in(p, panel),
+                  block.pixels / plane, a[0].target_stride, steps);
+}
+
+static void fetch_weights(const Pass *p, GsFetch *fetch, int64_t group, int64_t panel, double steps) {
+    gs_fetch_weights(p->boxes.c, fetch, gs_weights_at(p->boxes.c, group, 0, panel * p->width), p->boxes.source.channels,
+                     channels_in(p, panel), steps);
 }
 
 /* To pixels: the convolution itself, and the gradient of its input */
@@ -107,17 +120,26 @@ static void make_pixels(void *context, int64_t task) {
             is_in_rows ? gs_matrix_at(p->size, block.target, 0, panel * p->width) : gs_rows(sums, p->width);
         const GsMatrix bias =
             gs_matrix_at(p->size, gs_rows(b->c->bias, 0), 0, group * b->target.channels + panel * p->width);
-        gs_multiply_panel(p->tiles, &(GsPanelProduct){.a = box,
-                                                      .b = packed,
-                                                      .c = c.data,
-                                                      .start = bias.data,
-                                                      .row_offsets = b->pixel_offsets,
-                                                      .depth_offsets = b->depth_offsets,
-                                                      .rows = block.pixels,
-                                                      .depth = b->depth,
-                                                      .width = channels_in(p, panel),
-                                                      .b_stride = p->width,
-                                                      .c_stride = c.row_stride});
+        const double steps = gs_panel_steps(p->tiles, block.pixels, b->depth, channels_in(p, panel));
+        GsFetch fetch = {0};
+        fetch_pixels(p, &fetch, block, panel, steps);
+        if (!p->packed && panel + 1 < p->panels)
+            fetch_weights(p, &fetch, group, panel + 1, steps);
+        if (panel == first)
+            gs_fetch_box(b, &fetch, task / p->panel_tasks / b->c->groups + 1, group, steps);
+        gs_multiply_panel(p->tiles,
+                          &(GsPanelProduct){.a = box,
+                                            .b = packed,
+                                            .c = c.data,
+                                            .start = bias.data,
+                                            .row_offsets = b->pixel_offsets,
+                                            .depth_offsets = b->depth_offsets,
+                                            .rows = block.pixels,
+                                            .depth = b->depth,
+                                            .width = channels_in(p, panel),
+                                            .b_stride = p->width,
+                                            .c_stride = c.row_stride},
+                          &fetch);
         if (!is_in_rows)
             move_pixels(p, block, panel, sums, true);
     }
@@ -212,18 +234,30 @@ static void sum_pixels(void *context, int64_t task) {
             char *sums = p->packed ? p->packed + slice * slice_bytes(p) + (group * p->panels + panel) * p->panel_bytes
                                    : pixels + block_bytes(p);
             move_pixels(p, block, panel, pixels, false);
-            gs_multiply_panel(p->tiles, &(GsPanelProduct){.a = box,
-                                                          .b = pixels,
-                                                          .c = sums,
-                                                          .start = index > begin ? sums : NULL,
-                                                          .row_offsets = b->depth_offsets,
-                                                          .depth_offsets = b->pixel_offsets,
-                                                          .rows = b->depth,
-                                                          .depth = block.pixels,
-                                                          .width = gs_round_up(channels_in(p, panel), p->tiles->lanes),
-                                                          .b_stride = p->width,
-                                                          .c_stride = p->width,
-                                                          .start_stride = p->width});
+            const double steps = gs_panel_steps(p->tiles, b->depth, block.pixels, channels_in(p, panel));
+            GsFetch fetch = {0};
+            if (panel + 1 < gs_min(first + p->panels_a_task, p->panels)) {
+                fetch_pixels(p, &fetch, block, panel + 1, steps);
+            } else if (index + 1 < end) {
+                gs_fetch_box(b, &fetch, index + 1, group, steps);
+                fetch_pixels(p, &fetch, gs_find_block(b, index + 1, group), first, steps);
+            }
+            if (p->slices == 1 && index == end - 1)
+                fetch_weights(p, &fetch, group, panel, steps);
+            gs_multiply_panel(p->tiles,
+                              &(GsPanelProduct){.a = box,
+                                                .b = pixels,
+                                                .c = sums,
+                                                .start = index > begin ? sums : NULL,
+                                                .row_offsets = b->depth_offsets,
+                                                .depth_offsets = b->pixel_offsets,
+                                                .rows = b->depth,
+                                                .depth = block.pixels,
+                                                .width = gs_round_up(channels_in(p, panel), p->tiles->lanes),
+                                                .b_stride = p->width,
+                                                .c_stride = p->width,
+                                                .start_stride = p->width},
+                              &fetch);
             if (p->slices == 1 && index == end - 1)
                 unpack_from(p, sums, group, panel);
         }

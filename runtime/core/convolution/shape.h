@@ -47,8 +47,11 @@ static inline GsMatrix gs_image_at(int64_t size, const GsImages *images, int64_t
     return matrix;
 }
 
-/* `chosen` lists the taps of `from`, or is NULL for all of them. */
+/* At most one panel of targets. `chosen` is NULL for all the taps, or lists those of `from` that go to a packed panel.
+ */
 void gs_copy_weights(int64_t size, GsWeights to, GsWeights from, int64_t sources, int64_t targets, int64_t taps,
                      const int64_t *chosen);
+void gs_fetch_weights(const GsConvolution *c, GsFetch *fetch, GsWeights weights, int64_t sources, int64_t targets,
+                      double steps);
 
 #endif

@@ -184,6 +184,26 @@ static void move_patch(const Patches *p, const GsImages *images, Patch patch, in
     }
 }
 
+/* Of patches that are not whole images, only the first is fetched. */
+void gs_fetch_patches(const Patches *p, GsFetch *fetch, bool of_source, int64_t first, int64_t end, int64_t channel,
+                      int64_t count, double steps) {
+    if (first >= end)
+        return;
+    const GsImages *images = of_source ? &p->source : &p->target;
+    const Patch patch = patch_at(p, first);
+    const int64_t size = p->c->size, height = images->sizes[1], width = images->sizes[2];
+    const int64_t y = gs_max(patch.y - of_source * p->padding[0], 0),
+                  x = gs_max(patch.x - of_source * p->padding[1], 0);
+    const int64_t lines = gs_min(2 * (patch.down + of_source), height - y),
+                  run = gs_min(2 * (patch.across + of_source), width - x);
+    const GsMatrix corner = gs_image_at(size, images, patch.image, y * width + x, channel);
+    if (run == width)
+        gs_plan_fetch(fetch, size, corner, lines * width, count, p->total == p->c->batch ? end - first : 1,
+                      images->stride, steps);
+    else
+        gs_plan_fetch(fetch, size, corner, run, count, lines, width * corner.row_stride, steps);
+}
+
 static Spectrum moved(const Patches *p, Spectrum s, int64_t rows, int64_t columns) {
     s.data += (rows * s.row_stride + columns) * p->c->size;
     return s;

@@ -33,6 +33,8 @@ void gs_transform_target(const Patches *p, char *staging, Spectrum to, int64_t f
                          int64_t count);
 void gs_restore_target(const Patches *p, char *staging, Spectrum from, int64_t first, int64_t end, int64_t channel,
                        int64_t count);
+void gs_fetch_patches(const Patches *p, GsFetch *fetch, bool of_source, int64_t first, int64_t end, int64_t channel,
+                      int64_t count, double steps);
 
 /* `weights` starts at the first of these channels. */
 void gs_transform_weights(const Patches *p, char *staging, Spectrum to, GsWeights weights, int64_t sources,

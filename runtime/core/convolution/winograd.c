@@ -13,7 +13,9 @@ enum {
     FEWEST_QUADS = 12,
     /* The rows of each product: more would push the spectra out of the second-level cache. */
     BLOCK_QUADS = 64,
-    MOST_SHARED_QUADS = 256,
+    /* Weights whose spectrum is larger than this are better not shared, even if the products then have more rows. */
+    MOST_SHARED_BYTES = 6 << 20,
+    MOST_SHARED_QUADS = 160,
     /* Source channels are taken this many at a time, where a panel's whole spectrum would be too large. */
     SOURCES_AT_ONCE = 48,
     MOST_PARTIALS = 1 << 20,
@@ -67,7 +69,7 @@ static Spectrum moved(const Plan *p, Spectrum s, int64_t rows, int64_t columns) 
 
 /* At each position, c = a @ b or c += a @ b. With `turns_a`, a's rows are the depth. */
 static void multiply(const Plan *p, Spectrum c, Spectrum a, Spectrum b, int64_t rows, int64_t depth, int64_t panel,
-                     bool turns_a, bool accumulate) {
+                     bool turns_a, bool accumulate, GsFetch *fetch) {
     GsPanelProduct product = {.rows = rows,
                               .depth = depth,
                               .width = gs_round_up(targets_in(p, panel), p->tiles->lanes),
@@ -81,8 +83,20 @@ static void multiply(const Plan *p, Spectrum c, Spectrum a, Spectrum b, int64_t 
         product.b = b.data + position * b.position_stride * p->size;
         product.c = c.data + position * c.position_stride * p->size;
         product.start = accumulate ? product.c : NULL;
-        gs_multiply_panel(p->tiles, &product);
+        gs_multiply_panel(p->tiles, &product, fetch);
     }
+}
+
+static double steps_of(const Plan *p, int64_t quads, int64_t sources, int64_t panel) {
+    return POSITIONS * gs_panel_steps(p->tiles, quads, sources, targets_in(p, panel));
+}
+
+/* A thread's next block is most likely the one after this. Each panel fetches a share of its source. */
+static void fetch_next_source(const Plan *p, GsFetch *fetch, int64_t block, int64_t share, int64_t shares,
+                              double steps) {
+    const int64_t first = share * p->sources / shares, end = (share + 1) * p->sources / shares;
+    gs_fetch_patches(&p->patches, fetch, true, (block + 1) * p->patches_a_block, end_of(p, block + 1), first,
+                     end - first, steps);
 }
 
 static char *take(Plan *p, int64_t bytes) {
@@ -132,7 +146,11 @@ static void make_block(void *context, int64_t block) {
     const Spectrum target = panel_spectrum(p, source.data + source_bytes, p->block_quads);
     gs_transform_source(&p->patches, staging, source, first, end, 0, p->sources);
     for (int64_t panel = 0; panel < p->panels; panel++) {
-        multiply(p, target, source, shared_weights(p, panel), quads, p->sources, panel, false, false);
+        const double steps = steps_of(p, quads, p->sources, panel);
+        GsFetch fetch = {0};
+        fetch_next_source(p, &fetch, block, panel, p->panels, steps);
+        gs_fetch_patches(&p->patches, &fetch, false, first, end, panel * p->width, targets_in(p, panel), steps);
+        multiply(p, target, source, shared_weights(p, panel), quads, p->sources, panel, false, false, &fetch);
         gs_restore_target(&p->patches, staging, target, first, end, panel * p->width, targets_in(p, panel));
     }
     gs_release(staging, bytes);
@@ -150,8 +168,13 @@ static void make_panel(void *context, int64_t panel) {
         const int64_t count = gs_min(SOURCES_AT_ONCE, p->sources - source);
         gs_transform_weights(&p->patches, staging, weights, gs_weights_at(p->patches.c, 0, source, panel * p->width),
                              count, targets_in(p, panel));
+        const int64_t next = source + count;
+        GsFetch fetch = {0};
+        gs_fetch_weights(p->patches.c, &fetch, gs_weights_at(p->patches.c, 0, next, panel * p->width),
+                         gs_min(SOURCES_AT_ONCE, p->sources - next), targets_in(p, panel),
+                         steps_of(p, p->block_quads, count, panel));
         multiply(p, target, moved(p, source_spectrum(p, p->shared), 0, source), weights, p->block_quads, count, panel,
-                 false, source > 0);
+                 false, source > 0, &fetch);
     }
     gs_restore_target(&p->patches, staging, target, 0, p->patches.total, panel * p->width, targets_in(p, panel));
     gs_release(staging, bytes);
@@ -195,7 +218,17 @@ static void sum_blocks(void *context, int64_t task) {
                                 targets_in(p, panel));
             for (int64_t i = 0; i < p->sources; i += rows) {
                 const int64_t count = gs_min(rows, p->sources - i);
-                multiply(p, all, moved(p, source, 0, i), target, count, quads, panel, true, block > begin);
+                const double steps = steps_of(p, quads, count, panel);
+                GsFetch fetch = {0};
+                if (block == end - 1) {
+                    gs_fetch_weights(p->patches.c, &fetch, weights_of_slice(p, slice, i, panel), count,
+                                     targets_in(p, panel), steps);
+                } else {
+                    fetch_next_source(p, &fetch, block, panel - first_panel, p->panels_a_task, steps);
+                    gs_fetch_patches(&p->patches, &fetch, false, end_of(p, block), end_of(p, block + 1),
+                                     panel * p->width, targets_in(p, panel), steps);
+                }
+                multiply(p, all, moved(p, source, 0, i), target, count, quads, panel, true, block > begin, &fetch);
                 if (block == end - 1)
                     gs_restore_weights(&p->patches, staging, all, weights_of_slice(p, slice, i, panel), count,
                                        targets_in(p, panel));
@@ -233,11 +266,12 @@ bool gs_convolve_by_winograd(const GsConvolution *c) {
               .sources = gs_source_images(c).channels,
               .targets = gs_target_images(c).channels};
     p.width = gs_panel_width(p.tiles, p.targets);
-    p.panels = gs_blocks(p.targets, p.width);
     p.patches = gs_cut_into_patches(c, BLOCK_QUADS, p.width);
     const int64_t quads = c->batch * p.patches.quads[0] * p.patches.quads[1],
                   patch_quads = p.patches.patch[0] * p.patches.patch[1];
-    p.shares_source = quads <= gs_min(MOST_SHARED_QUADS, p.targets);
+    const bool has_large_weights = POSITIONS * p.sources * p.targets * p.size > MOST_SHARED_BYTES;
+    p.shares_source = quads <= gs_min(has_large_weights ? MOST_SHARED_QUADS : BLOCK_QUADS, p.targets);
+    p.panels = gs_blocks(p.targets, p.width);
     p.patches_a_block =
         p.shares_source ? p.patches.total : gs_even_piece(p.patches.total, gs_max(BLOCK_QUADS / patch_quads, 1));
     p.blocks = gs_blocks(p.patches.total, p.patches_a_block);

@@ -1,14 +1,21 @@
 /* The steps that register tiles are made of. Included once for each variant. */
 
+#if !GS_INTEGRAL && GS_BYTES > 16
+#include <immintrin.h>
+#endif
+
 GS_DEFINE(Vec, multiply_add, Vec a, Vec b, Vec sum) {
 #if GS_INTEGRAL || GS_BYTES == 16
-    sum += a * b;
+    return sum + a * b;
+#elif GS_BYTES == 32 && GS_BITS == 32
+    return _mm256_fmadd_ps(a, b, sum);
+#elif GS_BYTES == 32
+    return _mm256_fmadd_pd(a, b, sum);
 #elif GS_BITS == 32
-    __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return _mm512_fmadd_ps(a, b, sum);
 #else
-    __asm__("vfmadd231pd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return _mm512_fmadd_pd(a, b, sum);
 #endif
-    return sum;
 }
 
 /* Adds the lanes that are `distance` apart: a's sums go to the lanes that lack that bit, and b's to the others. */

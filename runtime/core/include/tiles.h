@@ -27,6 +27,10 @@ typedef struct {
     bool accumulate;
 } GsDotProducts;
 
+/* Keeps the compiler from reasoning about a value. It would rather work out each row's address at every step than give
+ * the rows a pointer each and one index between them. */
+#define GS_HIDE(value) __asm__("" : "+r"(value))
+
 enum { GS_MOST_TILE_VECTORS = 4, GS_MOST_TILE_ROWS = 8 };
 
 /* The tiles for one dtype and instruction set, by vectors - 1 and rows - 1. Each does its rows from `first` on. */

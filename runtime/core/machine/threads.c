@@ -266,6 +266,10 @@ int gs_thread_count(void) {
     return atomic_load(&requested_threads);
 }
 
+int gs_threads_at_hand(void) {
+    return inside_openmp || (!borrowing && atomic_load(&pool.held)) ? 1 : gs_thread_count();
+}
+
 void gs_set_thread_count(int count) { atomic_store(&requested_threads, clamp_count(count)); }
 
 bool gs_borrow_openmp(bool on) {

@@ -11,6 +11,9 @@
  * OMP_NUM_THREADS, or else the CPUs that the process may use. */
 int gs_thread_count(void);
 
+/* How many a gs_parallel_for would get just now: 1 inside another's task. */
+int gs_threads_at_hand(void);
+
 /* Clamps `count` to 1..GS_MAX_THREADS. Workers start when they are first needed. */
 void gs_set_thread_count(int count);
 

@@ -8,6 +8,8 @@ enum {
     ROWS_UNIT = 24,
     /* A matrix this small is in the first-level cache whatever its strides. */
     SMALL_BYTES = 24 << 10,
+    /* Operands that are larger in all are probably not in cache yet. */
+    CACHED_BYTES = 128 << 10,
     /* The processor can fetch ahead along about this many rows at once. */
     STREAMS = 16,
     /* A dot product's lanes each take this many terms at most. */
@@ -84,57 +86,100 @@ static void by_dots(const GsTileFamily *tiles, const GsProduct *p) {
 }
 
 /* For each piece of the depth, a block of a's rows meets each panel of b in turn. The first block packs the panels. */
-static bool by_panels(const GsTileFamily *tiles, const GsProduct *p, bool streams) {
-    const int64_t size = tiles->size, width = gs_panel_width(tiles, p->n);
-    const int64_t step = gs_even_piece(p->k, streams ? STREAMS : GS_MOST_DEPTH);
-    const int64_t most_rows = gs_max(ROWS_BYTES_A_VECTOR_BYTE * tiles->lanes / step, ROWS_UNIT);
-    const int64_t rows = gs_min(p->m, gs_round_up(gs_even_piece(p->m, most_rows), ROWS_UNIT));
-    const bool packs_a = p->a.column_stride > 1 && step * p->a.column_stride * size > SMALL_BYTES && p->m > 1;
-    const bool reads_b = p->b.column_stride == 1 &&
-                         (streams || p->b.row_stride <= width || step * p->b.row_stride * size <= SMALL_BYTES);
-    const int64_t a_stride =
-        gs_round_up(step, tiles->lanes) | tiles->lanes; /* an odd number of vectors spreads over the cache */
-    const int64_t a_bytes = packs_a * gs_whole_vectors(rows * a_stride * size), panel_bytes = step * width * size;
-    const bool keeps_panels = rows < p->m && !reads_b;
-    const int64_t bytes =
-        a_bytes + (keeps_panels ? gs_blocks(p->n, width) : !reads_b || p->n % tiles->lanes) * panel_bytes;
-    char *scratch = bytes ? gs_allocate(bytes) : NULL;
-    if (bytes && !scratch)
-        return false;
-    for (int64_t k = 0; k < p->k; k += step) {
-        for (int64_t i = 0; i < p->m; i += rows) {
-            GsPanelProduct part = {
-                .rows = gs_min(rows, p->m - i), .depth = gs_min(step, p->k - k), .c_stride = p->c.row_stride};
-            GsMatrix a = gs_matrix_at(size, p->a, i, k);
-            if (packs_a) {
-                gs_copy_matrix(size, gs_rows(scratch, a_stride), a, part.rows, part.depth);
-                a = gs_rows(scratch, a_stride);
-            }
-            part.a = a.data;
-            part.a_row_stride = a.row_stride;
-            part.a_depth_stride = a.column_stride;
-            for (int64_t j = 0, panel = 0; j < p->n; j += width, panel += keeps_panels) {
-                GsMatrix b = gs_matrix_at(size, p->b, k, j);
-                part.width = gs_min(width, p->n - j);
-                if (!reads_b || part.width % tiles->lanes) {
-                    const GsMatrix packed =
-                        gs_rows(scratch + a_bytes + panel * panel_bytes, gs_round_up(part.width, tiles->lanes));
-                    if (i == 0)
-                        gs_pack_panel(tiles, packed.data, packed.row_stride, b, part.depth, part.width);
-                    b = packed;
-                }
-                const GsMatrix start = gs_matrix_at(size, k ? p->c : p->start, i, j);
-                part.b = b.data;
-                part.b_stride = b.row_stride;
-                part.c = gs_matrix_at(size, p->c, i, j).data;
-                part.start = start.data;
-                part.start_stride = start.row_stride;
-                part.start_is_column = start.column_stride == 0;
-                gs_multiply_panel(tiles, &part);
-            }
-        }
+typedef struct {
+    const GsTileFamily *tiles;
+    const GsProduct *p;
+    int64_t width, step, rows, a_stride, panel_bytes;
+    bool packs_a, reads_b, keeps_panels, fetches;
+    char *packed_a, *packed_b;
+} Walk;
+
+/* Each panel fetches the next one with its part of c, and a share of a's next block. */
+static void fetch_what_follows(const Walk *w, GsFetch *fetch, int64_t i, int64_t j, int64_t k, double steps) {
+    const GsProduct *p = w->p;
+    const int64_t size = w->tiles->size;
+    if (j == 0) {
+        const int64_t next_i = i + w->rows < p->m ? i + w->rows : 0, next_k = next_i ? k : k + w->step;
+        fetch->count = 0;
+        gs_plan_fetch(fetch, size, gs_matrix_at(size, p->a, next_i, next_k), gs_min(w->rows, p->m - next_i),
+                      gs_min(w->step, p->k - next_k), 1, 0, steps * p->n / w->width);
+        fetch->kept = fetch->count;
     }
-    gs_release(scratch, bytes);
+    fetch->count = fetch->kept;
+    if ((j += w->width) >= p->n) {
+        j = 0;
+        i = i + w->rows < p->m ? i + w->rows : 0;
+        k += i ? 0 : w->step;
+    }
+    if (k >= p->k)
+        return;
+    const int64_t columns = gs_min(w->width, p->n - j), depth = gs_min(w->step, p->k - k);
+    if (i == 0 || !w->keeps_panels)
+        gs_plan_fetch(fetch, size, gs_matrix_at(size, p->b, k, j), depth, columns, 1, 0, steps);
+    else
+        gs_plan_fetch(fetch, size, gs_rows(w->packed_b + j / w->width * w->panel_bytes, 0), 1, depth * w->width, 1, 0,
+                      steps);
+    gs_plan_fetch(fetch, size, gs_matrix_at(size, p->c, i, j), gs_min(w->rows, p->m - i), columns, 1, 0, steps);
+}
+
+static void multiply_rows(const Walk *w, int64_t i, int64_t k) {
+    const GsProduct *p = w->p;
+    const int64_t size = w->tiles->size, lanes = w->tiles->lanes;
+    GsPanelProduct part = {
+        .rows = gs_min(w->rows, p->m - i), .depth = gs_min(w->step, p->k - k), .c_stride = p->c.row_stride};
+    GsMatrix a = gs_matrix_at(size, p->a, i, k);
+    if (w->packs_a) {
+        gs_copy_matrix(size, gs_rows(w->packed_a, w->a_stride), a, part.rows, part.depth);
+        a = gs_rows(w->packed_a, w->a_stride);
+    }
+    part.a = a.data;
+    part.a_row_stride = a.row_stride;
+    part.a_depth_stride = a.column_stride;
+    GsFetch fetch;
+    for (int64_t j = 0, panel = 0; j < p->n; j += w->width, panel += w->keeps_panels) {
+        GsMatrix b = gs_matrix_at(size, p->b, k, j);
+        part.width = gs_min(w->width, p->n - j);
+        if (!w->reads_b || part.width & (lanes - 1)) {
+            const GsMatrix packed = gs_rows(w->packed_b + panel * w->panel_bytes, gs_round_up(part.width, lanes));
+            if (i == 0)
+                gs_pack_panel(w->tiles, packed.data, packed.row_stride, b, part.depth, part.width);
+            b = packed;
+        }
+        const GsMatrix start = gs_matrix_at(size, k ? p->c : p->start, i, j);
+        part.b = b.data;
+        part.b_stride = b.row_stride;
+        part.c = gs_matrix_at(size, p->c, i, j).data;
+        part.start = start.data;
+        part.start_stride = start.row_stride;
+        part.start_is_column = start.column_stride == 0;
+        if (w->fetches)
+            fetch_what_follows(w, &fetch, i, j, k, gs_panel_steps(w->tiles, part.rows, part.depth, part.width));
+        gs_multiply_panel(w->tiles, &part, w->fetches ? &fetch : NULL);
+    }
+}
+
+static bool by_panels(const GsTileFamily *tiles, const GsProduct *p, bool streams) {
+    const int64_t size = tiles->size, lanes = tiles->lanes;
+    Walk w = {tiles, p, gs_panel_width(tiles, p->n), .step = gs_even_piece(p->k, streams ? STREAMS : GS_MOST_DEPTH)};
+    const int64_t most_rows = gs_max(ROWS_BYTES_A_VECTOR_BYTE * lanes / gs_max(w.step, 2 * w.width), ROWS_UNIT);
+    w.rows = p->m <= most_rows ? p->m : gs_round_up(gs_even_piece(p->m, most_rows), ROWS_UNIT);
+    w.packs_a = p->a.column_stride > 1 && w.step * p->a.column_stride * size > SMALL_BYTES && p->m > 1;
+    w.reads_b = p->b.column_stride == 1 && (p->m <= tiles->most_rows[0] || p->b.row_stride <= w.width ||
+                                            w.step * p->b.row_stride * size <= SMALL_BYTES);
+    w.keeps_panels = w.rows < p->m && !w.reads_b;
+    w.fetches = !streams && p->k >= 8 && (p->m * p->n + p->k * (p->m + p->n)) * size > CACHED_BYTES;
+    w.a_stride = gs_round_up(w.step, lanes) | lanes; /* an odd number of vectors spreads the rows over the cache */
+    w.panel_bytes = w.step * w.width * size;
+    const int64_t a_bytes = w.packs_a * gs_whole_vectors(w.rows * w.a_stride * size);
+    const int64_t bytes =
+        a_bytes + (w.keeps_panels ? gs_blocks(p->n, w.width) : !w.reads_b || p->n & (lanes - 1)) * w.panel_bytes;
+    if (bytes && !(w.packed_a = gs_allocate(bytes)))
+        return false;
+    w.packed_b = bytes ? w.packed_a + a_bytes : NULL;
+    for (int64_t k = 0; k < p->k; k += w.step)
+        for (int64_t i = 0; i < p->m; i += w.rows)
+            multiply_rows(&w, i, k);
+    gs_release(w.packed_a, bytes);
     return true;
 }
 

@@ -206,7 +206,7 @@ bool gs_gemm_batch(const GsProduct *first, GsBatch batch) {
     if (plan.batch.count == 1 && work < 2 * TASK_WORK)
         return gs_multiply_block(plan.method, p);
 
-    const int64_t threads = gs_max(1, __builtin_fmin(gs_thread_count(), work / TASK_WORK));
+    const int64_t threads = gs_max(1, __builtin_fmin(gs_threads_at_hand(), work / TASK_WORK));
     plan.size = gs_tiles(p->type)->size;
     plan.group = plan.sums_batch || threads == 1 ? plan.batch.count : gs_blocks(plan.batch.count, 16 * threads);
     plan.groups = gs_blocks(plan.batch.count, plan.group);

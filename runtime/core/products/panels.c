@@ -28,27 +28,29 @@ void gs_pack_panel(const GsTileFamily *tiles, void *panel, int64_t width, GsMatr
     gs_copy_matrix(tiles->size, gs_rows(panel, width), b, depth, columns);
 }
 
-static void multiply_rows(const GsTileFamily *tiles, const GsPanelProduct *p) {
+static void multiply_rows(const GsTileFamily *tiles, const GsPanelProduct *p, GsFetch *fetch) {
     const int64_t index = (p->width - 1) >> __builtin_ctzll(tiles->lanes), most = tiles->most_rows[index];
     const GsPanelTile *by_rows = (p->row_offsets ? tiles->listed : tiles->strided)[index];
     for (int64_t first = 0, rows; first < p->rows; first += rows) {
         /* A tile of few rows has too few sums to hide their latency, so the last two share what is left. */
         const int64_t left = p->rows - first;
         rows = left >= 2 * most ? most : left > most ? (left + 1) / 2 : left;
+        if (fetch)
+            gs_advance_fetch(fetch, rows * (index + 1) * p->depth);
         by_rows[rows - 1](p, first);
     }
 }
 
-void gs_multiply_panel(const GsTileFamily *tiles, const GsPanelProduct *product) {
+void gs_multiply_panel(const GsTileFamily *tiles, const GsPanelProduct *product, GsFetch *fetch) {
     if (product->depth <= GS_MOST_DEPTH) {
-        multiply_rows(tiles, product);
+        multiply_rows(tiles, product, fetch);
         return;
     }
     GsPanelProduct part = *product;
     const int64_t step = gs_even_piece(product->depth, GS_MOST_DEPTH);
     for (int64_t left = product->depth; left > 0; left -= step) {
         part.depth = gs_min(left, step);
-        multiply_rows(tiles, &part);
+        multiply_rows(tiles, &part, fetch);
         part.b = (const char *)part.b + part.depth * part.b_stride * tiles->size;
         if (part.depth_offsets)
             part.depth_offsets += part.depth;

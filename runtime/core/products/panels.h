@@ -2,6 +2,7 @@
 #ifndef GS_PRODUCTS_PANELS_H
 #define GS_PRODUCTS_PANELS_H
 
+#include "fetch.h"
 #include "machine/arithmetic.h"
 #include "machine/matrix.h"
 #include "machine/threads.h"
@@ -31,7 +32,13 @@ static inline int64_t gs_panel_width(const GsTileFamily *tiles, int64_t columns)
  * slow. */
 void gs_pack_panel(const GsTileFamily *tiles, void *panel, int64_t width, GsMatrix b, int64_t depth, int64_t columns);
 
-void gs_multiply_panel(const GsTileFamily *tiles, const GsPanelProduct *product);
+/* `fetch` may be NULL. */
+void gs_multiply_panel(const GsTileFamily *tiles, const GsPanelProduct *product, GsFetch *fetch);
+
+/* The multiply-adds of vectors in such a product. */
+static inline double gs_panel_steps(const GsTileFamily *tiles, int64_t rows, int64_t depth, int64_t width) {
+    return (double)rows * depth * gs_blocks(width, tiles->lanes);
+}
 
 /* gs_parallel_for, unless the multiply-adds in all are too few to be worth waking a thread. */
 static inline bool gs_is_worth_sharing(double work) { return work >= 1 << 19; }

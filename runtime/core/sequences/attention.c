@@ -135,16 +135,18 @@ static void store_columns(const Work *w, const GsHeads *to, int64_t width) {
 }
 
 static void multiply(const Work *w, char *c, GsMatrix a, int64_t rows, int64_t depth, const char *b) {
-    gs_multiply_panel(w->p->tiles, &(GsPanelProduct){.a = a.data,
-                                                     .b = b,
-                                                     .c = c,
-                                                     .rows = rows,
-                                                     .depth = depth,
-                                                     .width = w->lanes,
-                                                     .a_row_stride = a.row_stride,
-                                                     .a_depth_stride = a.column_stride,
-                                                     .b_stride = w->lanes,
-                                                     .c_stride = w->lanes});
+    gs_multiply_panel(w->p->tiles,
+                      &(GsPanelProduct){.a = a.data,
+                                        .b = b,
+                                        .c = c,
+                                        .rows = rows,
+                                        .depth = depth,
+                                        .width = w->lanes,
+                                        .a_row_stride = a.row_stride,
+                                        .a_depth_stride = a.column_stride,
+                                        .b_stride = w->lanes,
+                                        .c_stride = w->lanes},
+                      NULL);
 }
 
 /* scores = packed @ panel.T */
@@ -164,18 +166,20 @@ static void accumulate(const Work *w, char *sums, const char *weights, int64_t w
     const int64_t stride = padded(w, width), step = gs_panel_width(tiles, width);
     gs_pack_panel(tiles, w->rows, stride, panel_of(w, panel), w->count, width);
     for (int64_t column = 0; column < width; column += step)
-        gs_multiply_panel(tiles, &(GsPanelProduct){.a = weights,
-                                                   .b = w->rows + column * tiles->size,
-                                                   .c = sums + column * tiles->size,
-                                                   .start = sums + column * tiles->size,
-                                                   .rows = w->seen,
-                                                   .depth = w->count,
-                                                   .width = gs_min(step, stride - column),
-                                                   .a_row_stride = w->lanes,
-                                                   .a_depth_stride = 1,
-                                                   .b_stride = stride,
-                                                   .c_stride = stride,
-                                                   .start_stride = stride});
+        gs_multiply_panel(tiles,
+                          &(GsPanelProduct){.a = weights,
+                                            .b = w->rows + column * tiles->size,
+                                            .c = sums + column * tiles->size,
+                                            .start = sums + column * tiles->size,
+                                            .rows = w->seen,
+                                            .depth = w->count,
+                                            .width = gs_min(step, stride - column),
+                                            .a_row_stride = w->lanes,
+                                            .a_depth_stride = 1,
+                                            .b_stride = stride,
+                                            .c_stride = stride,
+                                            .start_stride = stride},
+                          NULL);
 }
 
 static void draw_kept(Work *w) {

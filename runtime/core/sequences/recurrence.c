@@ -122,18 +122,20 @@ static void multiply(const Plan *p, const Part *part, GsMatrix c, GsMatrix start
                      int64_t gates) {
     const int64_t size = p->r->size, width = p->r->width, column = first_gate * width + part->first_unit;
     const char *panel = p->packed + part->first_unit / p->panel_width * p->panel_bytes;
-    gs_multiply_panel(p->tiles, &(GsPanelProduct){.a = a.data,
-                                                  .b = panel + first_gate * width * p->panel_width * size,
-                                                  .c = gs_matrix_at(size, c, 0, column).data,
-                                                  .start = gs_matrix_at(size, start, 0, column).data,
-                                                  .rows = part->end_item - part->first_item,
-                                                  .depth = gates * width,
-                                                  .width = part->end_unit - part->first_unit,
-                                                  .a_row_stride = a.row_stride,
-                                                  .a_depth_stride = 1,
-                                                  .b_stride = p->panel_width,
-                                                  .c_stride = c.row_stride,
-                                                  .start_stride = start.row_stride});
+    gs_multiply_panel(p->tiles,
+                      &(GsPanelProduct){.a = a.data,
+                                        .b = panel + first_gate * width * p->panel_width * size,
+                                        .c = gs_matrix_at(size, c, 0, column).data,
+                                        .start = gs_matrix_at(size, start, 0, column).data,
+                                        .rows = part->end_item - part->first_item,
+                                        .depth = gates * width,
+                                        .width = part->end_unit - part->first_unit,
+                                        .a_row_stride = a.row_stride,
+                                        .a_depth_stride = 1,
+                                        .b_stride = p->panel_width,
+                                        .c_stride = c.row_stride,
+                                        .start_stride = start.row_stride},
+                      NULL);
 }
 
 static void walk_forward(const Plan *p, const Part *part) {
