@@ -85,7 +85,8 @@ class Comparison:
         for worker in self._workers.values():
             worker.shutdown()
 
-    def _ask(self, function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
+    def ask(self, function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
+        """Calls the function in each worker in turn."""
         answers = {}
         for name, worker in self._workers.items():
             time.sleep(PAUSE_SECONDS)
@@ -94,7 +95,7 @@ class Comparison:
 
     def load(self, workload: Workload, checked: bool = True) -> None:
         """Builds the workload, and raises AssertionError unless all agree after a few steps from the same seed."""
-        answers = self._ask(_load, workload, checked)
+        answers = self.ask(_load, workload, checked)
         for name, (results, gradients) in answers.items():
             where = f"{workload.title}, in {name}"
             expected_results, expected_gradients = answers.get(EAGER, answers[name])
@@ -109,11 +110,11 @@ class Comparison:
 
     def seconds(self, rounds: int, turn: float, afresh: bool = False) -> Times:
         """The time of one step. Eager models start each turn `afresh`: a converged one's gradients can be denormal."""
-        return Times([self._ask(_time_turn, turn, afresh) for _ in range(rounds)])
+        return Times([self.ask(_time_turn, turn, afresh) for _ in range(rounds)])
 
     def peak_bytes(self) -> dict[str, int]:
         """How far memory has grown since the library was imported: the resident set, or what tensors hold on a card."""
-        return self._ask(_peak_bytes)
+        return self.ask(_peak_bytes)
 
 
 def import_seconds(rounds: int) -> dict[str, float]:
@@ -135,7 +136,7 @@ def format_seconds(seconds: float) -> str:
 # The rest runs in the workers.
 
 
-class _Worker:
+class Worker:
     contender: str
     setting: Setting
     workload: Workload
@@ -157,22 +158,22 @@ def _start(contender: str, threads: int, device: str) -> None:
         importlib.import_module("jax").numpy.zeros(1)
     # PyTorch imports its compiler with the first optimizer, and that is no part of any workload's memory.
     library.optim.SGD([library.nn.Parameter(library.zeros(1))], lr=1)
-    _Worker.contender = contender
-    _Worker.setting = Setting(library, device, library.compile) if contender == COMPILED else Setting(library, device)
-    _Worker.resident_at_start = _status("VmRSS")
+    Worker.contender = contender
+    Worker.setting = Setting(library, device, library.compile) if contender == COMPILED else Setting(library, device)
+    Worker.resident_at_start = _status("VmRSS")
 
 
 def _build(workload: Workload) -> Step:
-    _Worker.workload, _Worker.step = workload, list  # lets go of the last workload's tensors
-    _Worker.setting.torch.manual_seed(0)
-    build = workload.in_jax if _Worker.contender == JAX and workload.in_jax else workload.build
-    _Worker.step = build(_Worker.setting)
-    return _Worker.step
+    Worker.workload, Worker.step = workload, list  # lets go of the last workload's tensors
+    Worker.setting.torch.manual_seed(0)
+    build = workload.in_jax if Worker.contender == JAX and workload.in_jax else workload.build
+    Worker.step = build(Worker.setting)
+    return Worker.step
 
 
 def _sample(tensor: Any) -> np.ndarray:
     """A regular sample of a large result is enough, and keeps the copy out of the peak memory."""
-    array = np.asarray(tensor if _Worker.contender == JAX else tensor.detach().cpu().numpy())
+    array = np.asarray(tensor if Worker.contender == JAX else tensor.detach().cpu().numpy())
     return array.flat[:: 1 + 2 * (array.size // 20_000)]
 
 
@@ -187,10 +188,10 @@ def _load(workload: Workload, checked: bool) -> tuple[list[np.ndarray], list[np.
 
 
 def _time_turn(seconds: float, afresh: bool) -> float:
-    if afresh and _Worker.contender in (OURS, EAGER):
-        _build(_Worker.workload)
-    _run_for(_Worker.step, seconds / 4)
-    return _run_for(_Worker.step, seconds)
+    if afresh and Worker.contender in (OURS, EAGER):
+        _build(Worker.workload)
+    _run_for(Worker.step, seconds / 4)
+    return _run_for(Worker.step, seconds)
 
 
 def _run_for(step: Step, seconds: float) -> float:
@@ -200,8 +201,8 @@ def _run_for(step: Step, seconds: float) -> float:
     while elapsed < seconds:
         for _ in range(batch):
             step()
-        if _Worker.setting.device != "cpu":
-            _Worker.setting.torch.cuda.synchronize()
+        if Worker.setting.device != "cpu":
+            Worker.setting.torch.cuda.synchronize()
         steps += batch
         elapsed = time.perf_counter() - start
         batch = max(1, min(2 * batch, int((seconds - elapsed) / elapsed * steps)))
@@ -209,6 +210,6 @@ def _run_for(step: Step, seconds: float) -> float:
 
 
 def _peak_bytes() -> int:
-    if _Worker.setting.device != "cpu":
-        return int(_Worker.setting.torch.cuda.max_memory_allocated())
-    return _status("VmHWM") - _Worker.resident_at_start
+    if Worker.setting.device != "cpu":
+        return int(Worker.setting.torch.cuda.max_memory_allocated())
+    return _status("VmHWM") - Worker.resident_at_start
