@@ -35,11 +35,27 @@ def calls_from_the_table() -> list[str]:
             value = sample[parameter.name]
             if parameter.type is Type.TENSOR:
                 is_whole = op.declaration.accepts == "integral" or op.name == "bitwise_not"
-                inside = "pos + 1" if op.name == "acosh" else "pos" if parameter.name in op.declaration.domain else "mn"[index % 2]
-                arguments.append("mask" if op.role(index) == "bool" else "whole" if is_whole else "y" if op.name == "floor_divide" else inside)
+                inside = (
+                    "pos + 1"
+                    if op.name == "acosh"
+                    else "pos"
+                    if parameter.name in op.declaration.domain
+                    else "mn"[index % 2]
+                )
+                arguments.append(
+                    "mask"
+                    if op.role(index) == "bool"
+                    else "whole"
+                    if is_whole
+                    else "y"
+                    if op.name == "floor_divide"
+                    else inside
+                )
             elif not parameter.has_default or (parameter.name == "dim" and len(parameters) > 1) or op.name == "clamp":
                 arguments.append(f"{parameter.name}={value!r}")
-        found.append(f"{'' if 'function' in api else 'F.'}{op.name.replace('log_sig', 'logsig')}({', '.join(arguments)})")
+        found.append(
+            f"{'' if 'function' in api else 'F.'}{op.name.replace('log_sig', 'logsig')}({', '.join(arguments)})"
+        )
     return list(dict.fromkeys(found))
 
 
@@ -76,7 +92,7 @@ def time_calls(texts: Sequence[str], shape: tuple[int, int], _steps: dict[Any, A
         while (now := time.perf_counter()) - start < SECONDS_A_CALL:
             step()
             taken.append(time.perf_counter() - now)
-        times.append(min(taken))
+        times.append(statistics.median(taken))
     return times
 
 
@@ -100,7 +116,9 @@ def main() -> None:
     print("| Call | Shape | Time | Over PyTorch's |\n|---|--:|--:|--:|")
     for ratio, text, (rows, width), seconds in sorted(slow, reverse=True):
         print(f"| `{text}` | {rows}x{width} | {format_seconds(seconds)} | {ratio:.1f} |")
-    print(f"\n{len(texts)} calls at {len(SHAPES)} shapes. gradsmith is {1 / statistics.geometric_mean(ratios):.2f}x as fast.")
+    print(
+        f"\n{len(texts)} calls at {len(SHAPES)} shapes. gradsmith is {1 / statistics.geometric_mean(ratios):.2f}x as fast."
+    )
 
 
 if __name__ == "__main__":

@@ -475,6 +475,19 @@
   forward: (nan if rest == 0 else value - pi / tan(pi * rest)) if self < 0 else value
   self: non_differentiable
 
+- name: _trigamma(Tensor self) -> Tensor
+  accepts: floating
+  let:
+    x: 1 - self if self < 0 else self
+    z: x + 10
+    w: 1 / (z * z)
+    tail: 5 / 66 - w * (691 / 2730 - w * 7 / 6)
+    series: 1 + 0.5 / z + w * (1 / 6 - w * (1 / 30 - w * (1 / 42 - w * (1 / 30 - w * tail))))
+    late: (x + 9) ** -2 + (x + 8) ** -2 + (x + 7) ** -2 + (x + 6) ** -2 + (x + 5) ** -2
+    value: series / z + late + (x + 4) ** -2 + (x + 3) ** -2 + (x + 2) ** -2 + (x + 1) ** -2 + x ** -2
+  forward: (pi / sin(pi * (self - round(self)))) ** 2 - value if self < 0 else value
+  self: non_differentiable
+
 # The sum of (self + k) ** -power over all k from 0, for self >= 0: ten terms, and Euler and Maclaurin's for the rest.
 - name: _zeta(Tensor self, Tensor power) -> Tensor
   accepts: floating
@@ -520,7 +533,9 @@
     parity: 1 if n % 2 == 1 else -1
     mirrored: _zeta(part, n + 1) + parity * (_zeta(1 - part, n + 1) - _zeta(1 - x, n + 1))
     series: where(x < 0, where(part == 0, inf, mirrored), _zeta(abs(x), n + 1))
-  forward: digamma(self) if n == 0 else _as_real(series * (parity * round(exp(_log_gamma(n + 1.0)))), self)
+  forward: >
+    digamma(self) if n == 0
+    else _as_real(_trigamma(x) if n == 1 else series * (parity * round(exp(_log_gamma(n + 1.0)))), self)
   self: grad * _polygamma(self, n + 1)
   domain: {self: [0.3, 3]}
 
@@ -2553,6 +2568,32 @@
     - {self: [3, 4], dim: 1, index: {indices: [3, 5]}, src: [3, 5], reduce: amax}
   domain: *few_places
 
+# The factors are sorted by their place, and multiplied along each run. Nothing divides, so it is right at zeros.
+- name: _scatter_product(Tensor self, int dim, Tensor index, Tensor src) -> Tensor
+  kind: composite
+  require:
+    - {that: src.dtype == self.dtype and src.numel() == index.numel(), else: the source must fit the input and the index}
+  let:
+    given: flatten(_gather(_numbered(self, self.shape), dim, index))
+    order: _order(given, 0, False)
+    places: _gather(given, 0, order)
+    factors: _gather(flatten(src), 0, order)
+    joined: _pad_along(_difference(places, 0) == 0, 0, 0, 1, False)
+    firsts: where(_pad_along(joined, 0, 1, -1, False), 0, factors)
+    running: _carry(firsts, 0, False, _pad_along(factors, 0, -1, 1, 0), joined)
+    spare: self.numel()
+    products: _scatter_(ones([spare + 1], dtype=self.dtype), 0, where(joined, spare, places), running, "set")
+  forward: view(narrow(products, 0, 0, spare), self.shape) * self
+
+# Divides the named places by how often each is named. The counts' other places are never touched.
+- name: _divide_by_counts_(Tensor self, int dim, Tensor index, bool include_self) -> Tensor
+  kind: composite
+  let:
+    blank: scatter_(empty(self.shape, dtype=self.dtype), dim, index, include_self)
+    counts: clamp_min(_gather(scatter_add_(blank, dim, index, ones(index.shape, dtype=self.dtype)), dim, index), 1)
+    totals: _gather(self, dim, index)
+  forward: scatter_(self, dim, index, totals / counts if is_floating_point(self) else totals // counts)
+
 - name: _scatter_mean(Tensor self, int dim, Tensor index, Tensor src, bool include_self) -> Tensor
   kind: composite
   let:
@@ -2630,12 +2671,49 @@
     - {weight: [3, 4], index: {indices: [2, 5]}, padding_idx: -1, scale_grad_by_freq: false}
   domain: *few_places
 
+# Row bags[i] of the result gains scale[i] times row index[i] of the table. Exchanging the two gives its adjoint.
+- name: _bag_sums(Tensor table, Tensor index, Tensor bags, int count, Tensor? scale) -> Tensor
+  kind: kernel
+  node: EmbeddingBagBackward0
+  let:
+    rows: index_select(table, 0, index)
+  cuda: index_add_(zeros([count, table.size(1)], dtype=table.dtype), 0, bags, rows if scale is None else rows * unsqueeze(scale, 1))
+  table: _bag_sums(grad, bags, index, table.size(0), scale)
+  scale: sum(rows * index_select(grad, 0, bags), 1)
+  index: non_differentiable
+  bags: non_differentiable
+  samples:
+    - {table: [3, 5], index: {indices: [7]}, bags: {indices: [7]}, count: 4, scale: [7]}
+    - {table: [3, 5], index: {indices: [7]}, bags: {indices: [7]}, count: 2, scale: null}
+
+# For each bag and column, the row of the table that first has the largest element, or -1.
+- name: _bag_winners(Tensor table, Tensor index, Tensor bags, int count) -> Tensor
+  kind: kernel
+  table: non_differentiable
+  index: non_differentiable
+  bags: non_differentiable
+  samples:
+    - {table: [3, 5], index: {indices: [7]}, bags: {indices: [7]}, count: 4}
+
+- name: _reduce_bags(Tensor table, Tensor index, Tensor bags, int count, Tensor? scale, str mode) -> Tensor
+  kind: composite
+  choices: {mode: [sum, mean, max]}
+  let:
+    winners: _bag_winners(table, index, bags, count)
+    sums: _bag_sums(table, index, bags, count, scale)
+    sizes: index_add_(zeros([count], dtype=table.dtype), 0, bags, ones(bags.shape, dtype=table.dtype))
+  forward: >
+    where(winners < 0, 0, _gather(table, 0, clamp_min(winners, 0))) if mode == "max" and index.numel() > 0
+    else sums / unsqueeze(clamp_min(sizes, 1), 1) if mode == "mean" else sums
+
 # Rearranging
 
 - name: diagonal(Tensor(a) self, int offset=0, int dim1=0, int dim2=1) -> Tensor(a)
   doc: A diagonal of two dimensions, as the last dimension. A positive `offset` is above the main one.
   kind: view
-  self: _sum_into(grad, diagonal(_numbered(grad, self.shape), offset, dim1, dim2), self.shape)
+  let:
+    blank: empty(self.shape, dtype=bool)
+  self: _restride(grad, _window(diagonal(blank, offset, dim1, dim2)), _window(blank), _window(blank))
   samples:
     - {self: [3, 5]}
     - {self: [2, 3, 4], offset: -1, dim1: 2, dim2: 0}
@@ -2665,8 +2743,9 @@
   require: &holds_matrices
     - {that: self.ndim >= 2, else: the input must have at least 2 dimensions}
   let: &heights
-    height: _positions(self.shape, -1) - _positions(self.shape, -2)
-  forward: contiguous(where(height <= diagonal, self, False))
+    columns: _positions(self.shape, -1)
+    edge: _positions(self.shape, -2) + maximum(minimum(diagonal, self.size(-1)), -self.size(-2))
+  forward: contiguous(where(columns <= edge, self, False))
   samples: &triangles
     - {self: [3, 5]}
     - {self: [2, 4, 3], diagonal: -1}
@@ -2677,13 +2756,13 @@
   api: [function, method, in_place]
   require: *holds_matrices
   let: *heights
-  forward: contiguous(where(height >= diagonal, self, False))
+  forward: contiguous(where(columns >= edge, self, False))
   samples: *triangles
 
 - name: _reverse(Tensor self, int dim) -> Tensor
-  kind: composite
+  kind: kernel
   node: FlipBackward0
-  forward: _laid_out_like(index_select(self, dim, arange(self.size(dim) - 1, -1, -1)), self)
+  cuda: _laid_out_like(index_select(self, dim, arange(self.size(dim) - 1, -1, -1)), self)
   self: _reverse(grad, dim)
 
 # `pad` says how many slices of `value` go before and after `dim`, and then each earlier dimension. A negative number
@@ -2741,11 +2820,32 @@
 - name: _cumprod(Tensor self, int dim) -> Tensor
   kind: kernel
   cuda: _running(self, dim, "mul")
+  let:
+    later: _pad_along(self, dim, -1, 1, 0)
   self: >
     grad if self.ndim == 0 or self.numel() == 0
-    else _pad_along(result, dim, 1, -1, 1) * _carry_back(grad, _pad_along(self, dim, -1, 1, 0), dim, 1)
+    else _pad_along(result, dim, 1, -1, 1)
+    * (_carry_back(grad, later, dim, 1) if _is_cuda(self) else _carry(grad, dim, True, later))
 
-# Solves y[i] = self[i] + factors[i] * y[i + reach], by doubling the reach.
+# A linear recurrence. factors[i] links places i and i + 1, unless `joined` is false there. Backwards, y[i] is self[i] +
+# factors[i] * y[i + 1]; and forwards, y[i + 1] is self[i + 1] + factors[i] * y[i]. Each is the other's adjoint.
+- name: _carry(Tensor self, int dim, bool backwards, Tensor factors, Tensor? joined=None) -> Tensor
+  kind: kernel
+  let:
+    back: _carry(grad, dim, not backwards, factors, joined)
+    links: >
+      narrow(back if backwards else result, dim, 0, self.size(dim) - 1)
+      * narrow(result if backwards else back, dim, 1, self.size(dim) - 1)
+    slopes: zeros_like(grad) if grad.ndim == 0 or grad.numel() == 0 else _pad_along(links, dim, 0, 1, 0)
+  self: back
+  factors: slopes if joined is None else where(joined != 0, slopes, 0)
+  joined: non_differentiable
+  samples:
+    - {self: [3, 5], dim: 1, backwards: true, factors: [3, 5], joined: null}
+    - {self: [5, 3], dim: 0, backwards: false, factors: [5, 3], joined: {indices: [5, 3]}}
+  domain: {factors: [-0.9, 0.9]}
+
+# The same backwards and with no cuts, by doubling the reach, for a device with no loop of its own.
 - name: _carry_back(Tensor self, Tensor factors, int dim, int reach) -> Tensor
   kind: composite
   require:
@@ -2795,15 +2895,20 @@
   doc: The largest element so far along `dim`, and where it last was.
   kind: composite
   let:
-    at: _last_record(detach(self), dim)
+    at: _records(self, dim, True)
   forward: [_gather(self, dim, at), at]
 
 - name: cummin(Tensor self, int dim) -> (Tensor values, Tensor indices)
   doc: The smallest element so far along `dim`, and where it last was.
   kind: composite
   let:
-    at: _last_record(-detach(self) if is_floating_point(self) else bitwise_not(self), dim)
+    at: _records(self, dim, False)
   forward: [_gather(self, dim, at), at]
+
+- name: _records(Tensor self, int dim, bool largest) -> Tensor
+  kind: kernel
+  cuda: _last_record(self if largest else -self if is_floating_point(self) else bitwise_not(self), dim)
+  self: non_differentiable
 
 - name: _last_record(Tensor self, int dim) -> Tensor
   kind: composite
@@ -2848,6 +2953,41 @@
   samples:
     - {self: [3, 5], k: 2}
     - {self: [3, 5], k: 1, dim: 0, largest: false}
+
+# How many of each sorted row are before each of its row of values; with `right`, or equal to it.
+- name: _search(Tensor rows, Tensor values, bool right) -> Tensor
+  kind: kernel
+  cuda: _bisect(rows, values, right, zeros(values.shape, dtype=int64), _highest_bit(rows.size(-1)))
+  rows: non_differentiable
+  values: non_differentiable
+  samples:
+    - {rows: [3, 1], values: [3, 5], right: true}
+
+- name: _highest_bit(int number) -> int
+  kind: composite
+  forward: number if number < 2 else 2 * _highest_bit(number // 2)
+
+- name: _is_found_at(Tensor pool, Tensor places, Tensor values) -> Tensor
+  kind: composite
+  let:
+    nearest: view(_gather(pool, 0, flatten(clamp_max(places, pool.size(0) - 1))), places.shape)
+    dtype: result_type(pool, values) if _is_number(values) else promote_types(pool.dtype, values.dtype)
+  forward: contiguous(_as(nearest, dtype) == _as(values, dtype))
+
+# The first row of each run of equal rows, each row's run, and each run's length.
+- name: _runs(Tensor self, bool sorts) -> (Tensor, Tensor, Tensor)
+  kind: kernel
+  sizes_from_values: true
+  cuda: kernel
+  self: non_differentiable
+
+# Where along `dim` the first of the longest runs of equal elements ends.
+- name: _longest_run(Tensor self, int dim) -> Tensor
+  kind: composite
+  let:
+    places: _positions(self.shape, dim)
+    starts: _pad_along(_slice(self, dim, 1, self.size(dim), 1) != _slice(self, dim, 0, -1, 1), dim, 1, 0, True)
+  forward: argmax(places - _records(starts, dim, True), dim, True)
 
 # How many of each sorted row are before each value, given that `found` are and that fewer than 2 * step more can be.
 - name: _bisect(Tensor rows, Tensor values, bool right, Tensor found, int step) -> Tensor
@@ -2962,6 +3102,44 @@
   forward: >
     sum(x1 / (first - detach(first) + clamp_min(detach(first), eps))
     * (x2 / (second - detach(second) + clamp_min(detach(second), eps))), dim)
+
+# The `p`-norm of the difference of two rows. They are broadcast as they are read, so no pairs are made.
+- name: _row_distance(Tensor a, Tensor b, float p) -> Tensor
+  kind: composite
+  let:
+    total: _gap_powers(a, b, p)
+  forward: >
+    _largest_gap(a, b) if p == inf and a.size(-1) > 0 else total if p == 0 or p == 1 or p == inf
+    else _deviation(total) if p == 2 else _power_of_size(total, 1 / p)
+
+# The distances of the pairs i < j, in order.
+- name: _pair_distances(Tensor self, float p) -> Tensor
+  kind: composite
+  let:
+    count: self.size(0)
+    rows: arange(1, count - 1)
+    ends: rows * (2 * count - 1 - rows) // 2
+    steps: scatter_(ones([count * (count - 1) // 2], dtype=int64), 0, ends, rows + 2)
+    all_pairs: flatten(_row_distance(unsqueeze(self, 1), self, p))
+  forward: _slice(all_pairs, 0, 0, 0, 1) if count < 2 else _gather(all_pairs, 0, cumsum(steps, 0))
+
+- name: _gap_powers(Tensor a, Tensor b, float p) -> Tensor
+  kind: rowwise
+  accepts: floating
+  let:
+    gap: a - b
+    slope: >
+      grad * (2 * gap if p == 2 else sign(gap) if p == 1 else 0 if p == 0 or gap == 0
+      else p * sign(gap) * abs(gap) ** (p - 1))
+  forward: sum(gap * gap if p == 2 else abs(gap) if p == 1 else gap != 0 if p == 0 else abs(gap) ** p)
+  a: slope
+  b: -slope
+  domain: {p: [1, 3]}
+
+- name: _largest_gap(Tensor a, Tensor b) -> Tensor
+  kind: rowwise
+  accepts: floating
+  forward: amax(abs(a - b))
 
 - name: _distances_by_product(Tensor x1, Tensor x2) -> Tensor
   kind: composite
@@ -3215,24 +3393,48 @@
     - {self: [3, 3], full: true, vectors: true}
 
 # The gradient holds the rank fixed, and so is right where singular values are equal.
-- name: _pseudo_inverse(Tensor self, Tensor cutoff) -> Tensor
+# The inverse, the rank, and the SVD's `info`.
+- name: _pseudo_inverse(Tensor self, Tensor atol, Tensor? rtol, float usual) -> (Tensor, Tensor, Tensor)
   kind: composite
   node: LinalgPinvBackward0
   let:
     parts: _svd(self, False, True)
-    inward: grad.mT @ result @ result.mT
-    outward: result.mT @ result @ grad.mT
-  forward: parts[2].mT * unsqueeze(where(parts[1] > cutoff, 1 / parts[1], 0), -2) @ parts[0].mT
-  self: inward - self @ (result @ inward) + outward - outward @ result @ self - result.mT @ grad @ result.mT
-  cutoff: non_differentiable
+    inverses: where(parts[1] > _rank_cutoff(parts[1], atol, rtol, usual), 1 / parts[1], 0)
+    inward: grads[0].mT @ result0 @ result0.mT
+    outward: result0.mT @ result0 @ grads[0].mT
+  forward:
+    - parts[2].mT * unsqueeze(inverses, -2) @ parts[0].mT
+    - count_nonzero(inverses, [-1])
+    - parts[3]
+  self: >
+    inward - self @ (result0 @ inward) + outward - outward @ result0 @ self - result0.mT @ grads[0] @ result0.mT
+  atol: non_differentiable
+  rtol: non_differentiable
   samples:
-    - {self: [2, 4, 3], cutoff: [1]}
-    - {self: [2, 4], cutoff: [1]}
-  domain: {cutoff: [0, 0.001]}
+    - {self: [2, 4, 3], atol: [], rtol: null, usual: 0.0}
+    - {self: [2, 4], atol: [], rtol: null, usual: 0.0}
+  domain: {atol: [0, 0.001]}
+
+# The solution if the rank is full, and whether that is in doubt. The product of the Frobenius norms of a factor and its
+# inverse is no less than the ratio of the extreme singular values.
+- name: _least_squares_by_qr(Tensor self, Tensor right, float tolerance) -> (Tensor, Tensor)
+  kind: composite
+  let:
+    is_tall: self.size(-2) >= self.size(-1)
+    parts: _qr(self if is_tall else self.mT, False)
+    factor: detach(parts[1])
+    inverse: _solve_triangular(factor, _identity_like(factor), True, False)
+  forward:
+    - >
+      _solve_triangular(parts[1], parts[0].mT @ right, True, False) if is_tall
+      else parts[0] @ _solve_triangular(parts[1].mT, right, False, False)
+    - not _vector_norm(factor, 2, [-2, -1]) * _vector_norm(inverse, 2, [-2, -1]) * (2 * tolerance) < 1
 
 - name: _lu(Tensor self) -> (Tensor, Tensor, Tensor)
   kind: kernel
   self: non_differentiable
+  samples:
+    - {self: [2, 3, 3]}
 
 # Numbers whose product is the determinant.
 - name: _signed_pivots(Tensor self) -> Tensor
@@ -3929,7 +4131,7 @@
     output: sigmoid(four[3])
     squashed: tanh(cells)
     of_lstm: >
-      cat([state_grads, cell_grads, output * (1 - squashed ** 2), forget, update * (1 - into) * into,
+      cat([output * (1 - squashed ** 2), forget, update * (1 - into) * into,
       _one_step_earlier(cells, cell) * (1 - forget) * forget, into * (1 - update ** 2), zero,
       zero, zero, zero, squashed * (1 - output) * output], 2)
     three: chunk(total, 3, 2)
@@ -3939,40 +4141,46 @@
     candidate: tanh(chunk(projected, 3, 2)[2] + reset * own_new)
     of_new: (1 - keep) * (1 - candidate ** 2)
     of_gru: >
-      cat([state_grads, zero, one, keep, of_new * own_new * (1 - reset) * reset,
+      cat([one, keep, of_new * own_new * (1 - reset) * reset,
       (earlier - candidate) * (1 - keep) * keep, of_new * reset, zero, zero, zero], 2)
     of_plain: >
-      cat([state_grads, zero, one, zero, 1 - tanh(total) ** 2 if mode == "RNN_TANH" else where(total <= 0, zero, one),
+      cat([one, zero, 1 - tanh(total) ** 2 if mode == "RNN_TANH" else where(total <= 0, zero, one),
       zero], 2)
     first: select(zero, 0, 0)
-    back: _unwind(of_lstm if mode == "LSTM" else of_gru if mode == "GRU" else of_plain, w_hh, first, first)
+    given: cat([state_grads, cell_grads if mode == "LSTM" else zero], 2)
+    back: _unwind(given, of_lstm if mode == "LSTM" else of_gru if mode == "GRU" else of_plain, w_hh, first, first)
   forward:
     - cat([narrow(back[0], 2, 0, 2 * w_hh.size(1)), back[1] * of_new], 2) if mode == "GRU" else back[0]
     - back[0]
     - back[2] if mode == "LSTM" else back[2] + back[3]
     - back[3] if mode == "LSTM" else zeros_like(cell)
 
-# Each step's `terms` are, side by side: the state's gradient, the cell's, how much of the first reaches the cell, how
-# much of the cell's reaches the earlier cell, and what each gate takes from the cell's and then from the state's. Where
-# there is no cell, the state plays its part. It gives the gates' and the cells' gradients, and what is handed back.
-- name: _unwind(Tensor terms, Tensor w_hh, Tensor to_state, Tensor to_cell) -> (Tensor, Tensor, Tensor, Tensor)
+# `given` has each step's gradients of the state and the cell, side by side. Its `terms` are: how much of the first
+# reaches the cell, how much of the cell's reaches the earlier cell, and what each gate takes from the cell's and then
+# from the state's. Where there is no cell, the state plays its part. It gives the gates' and the cells' gradients, and
+# what is handed back.
+- name: >
+    _unwind(Tensor given, Tensor terms, Tensor w_hh, Tensor to_state, Tensor to_cell)
+    -> (Tensor, Tensor, Tensor, Tensor)
   kind: composite
   let:
     half: terms.size(0) // 2
-    late: _unwind(_slice(terms, 0, half, terms.size(0), 1), w_hh, to_state, to_cell)
-    early: _unwind(_slice(terms, 0, 0, half, 1), w_hh, late[2], late[3])
+    rest: terms.size(0) - half
+    late: _unwind(narrow(given, 0, half, rest), narrow(terms, 0, half, rest), w_hh, to_state, to_cell)
+    early: _unwind(narrow(given, 0, 0, half), narrow(terms, 0, 0, half), w_hh, late[2], late[3])
     width: w_hh.size(1)
-    parts: split_with_sizes(select(terms, 0, 0), [width, width, width, width, w_hh.size(0), w_hh.size(0)], 1)
-    of_state: parts[0] + to_state
-    of_cell: parts[1] + to_cell + parts[2] * of_state
+    own: chunk(select(given, 0, 0), 2, 1)
+    parts: split_with_sizes(select(terms, 0, 0), [width, width, w_hh.size(0), w_hh.size(0)], 1)
+    of_state: own[0] + to_state
+    of_cell: own[1] + to_cell + parts[0] * of_state
     gates: >
-      flatten(unflatten(parts[4], 1, [-1, width]) * unsqueeze(of_cell, 1)
-      + unflatten(parts[5], 1, [-1, width]) * unsqueeze(of_state, 1), 1)
+      flatten(unflatten(parts[2], 1, [-1, width]) * unsqueeze(of_cell, 1)
+      + unflatten(parts[3], 1, [-1, width]) * unsqueeze(of_state, 1), 1)
   forward:
     - unsqueeze(gates, 0) if half == 0 else cat([early[0], late[0]])
     - unsqueeze(of_cell, 0) if half == 0 else cat([early[1], late[1]])
     - mm(gates, w_hh) if half == 0 else early[2]
-    - of_cell * parts[3] if half == 0 else early[3]
+    - of_cell * parts[1] if half == 0 else early[3]
 
 - name: lstm_cell(Tensor self, Tensor[] hx, Tensor w_ih, Tensor w_hh, Tensor? b_ih=None, Tensor? b_hh=None) -> (Tensor, Tensor)
   doc: One step of an LSTM, from the hidden and cell states in `hx`. The gates are input, forget, update and output.

@@ -4,10 +4,17 @@ import math
 from collections.abc import Sequence
 
 from gradsmith import _dtypes, _ops
+from gradsmith._functions._ordering import unique
 from gradsmith._tensor import Tensor
 from gradsmith._tensor.call_forms import like_an_op
 from gradsmith._tensor.reshaping import broadcast_tensors
-from gradsmith._tensor.value_checks import count_or
+from gradsmith._tensor.value_checks import any_is_found, count_or
+
+_REDUCTIONS = ("sum", "prod", "mean", "amax", "amin")
+
+
+def _is_differentiated(*tensors: Tensor | float) -> bool:
+    return any(isinstance(each, Tensor) and _ops._is_differentiated(each) for each in tensors)
 
 
 def argwhere(input: Tensor) -> Tensor:
@@ -27,16 +34,26 @@ def take(input: Tensor, index: Tensor) -> Tensor:
     return _ops._unsafe_view(_ops._index(input.flatten(), (index.flatten(),)), index.shape)
 
 
+def _check_places(index: Tensor, source: Tensor) -> None:
+    _check_long("put", index)
+    if index.numel() != source.numel():
+        raise IndexError(f"put(): there are {index.numel()} indices for {source.numel()} elements")
+
+
 def put_(input: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
     """Writes, or adds, to these places in the flattened input."""
-    return input.copy_(put(input, index, source, accumulate))
+    _check_places(index, source)
+    if input.ndim < 2 or input.is_contiguous():
+        _ops._index_put_(input.view(-1), (index.flatten(),), source.flatten(), accumulate)
+        return input
+    if any_is_found((index < -input.numel()) | (index >= input.numel())):
+        raise IndexError(f"put(): an index is out of range for {input.numel()} elements")
+    return _ops._index_put_(input, unravel_index(index.flatten(), input.shape), source.flatten(), accumulate)
 
 
 def put(input: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
     """The out-of-place form of `put_`."""
-    _check_long("put", index)
-    if index.numel() != source.numel():
-        raise IndexError(f"put(): there are {index.numel()} indices for {source.numel()} elements")
+    _check_places(index, source)
     flat = _ops._index_put_(input.flatten().clone(), (index.flatten(),), source.flatten(), accumulate)
     return _ops._unsafe_view(flat, input.shape)
 
@@ -89,10 +106,13 @@ def index_fill_(input: Tensor, dim: int, index: Tensor, value: Tensor | float) -
     """Sets the slices of `dim` that `index` names to one value."""
     if index.dtype is not _dtypes.int64 or index.ndim > 1:
         raise IndexError("index_fill_(): the index has to be a vector or a number of dtype int64")
-    size = input.shape[_ops._wrap_dim(dim, input.ndim) :]
-    chosen = input.new_zeros(size[:1] or 1, dtype=_dtypes.boolean)
-    chosen[index] = True
-    return input.masked_fill_(chosen.view(size[:1] + (1,) * len(size[1:])), value)
+    filling = input.new_empty(()).masked_fill_(input.new_ones((), dtype=_dtypes.boolean), value)
+    places = index.view(-1)
+    if _is_differentiated(value) and not index.is_meta:  # a slice that is named twice adds to its gradient once
+        length = input.size(dim) if input.ndim else 1
+        places = unique(_ops.where(places < -length, places, _ops._from_the_front(places, length)))
+    _ops._index_put_((input if input.ndim else input.view(1)).transpose(0, dim), (places,), filling, False)
+    return input
 
 
 def index_fill(input: Tensor, dim: int, index: Tensor, value: Tensor | float) -> Tensor:
@@ -127,7 +147,7 @@ def scatter_reduce(
     input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True
 ) -> Tensor:
     """Combines the elements of `src` that `index` sends to each place, by "sum", "prod", "mean", "amax" or "amin"."""
-    if reduce not in ("sum", "prod", "mean", "amax", "amin"):
+    if reduce not in _REDUCTIONS:
         raise RuntimeError(f"reduce argument must be either sum, prod, mean, amax or amin, got {reduce}")
     if not index.numel():
         return input.scatter_add(dim, index, src)
@@ -137,8 +157,10 @@ def scatter_reduce(
         input = input.scatter(dim, index, _identity(reduce, input.dtype))
     if reduce in ("amax", "amin"):
         return _ops._scatter_extreme(input, dim, index, src, reduce)
+    if reduce == "prod" and _is_differentiated(input, src):
+        return _ops._scatter_product(input, dim, index, src)
     if reduce == "prod":
-        return _scatter_product(input, dim, index, src)
+        return _ops._scatter_reduce_(_ops._pack(input), dim, index, src, "prod")
     return (
         input.scatter_add(dim, index, src)
         if reduce == "sum"
@@ -156,26 +178,20 @@ def _identity(reduce: str, dtype: _dtypes.dtype) -> float:
     return _dtypes.iinfo(dtype).max if reduce == "amin" else _dtypes.iinfo(dtype).min
 
 
-def _scatter_product(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
-    """Each place's factors are laid side by side, so that `prod` gives every derivative, even at zeros."""
-    if not input.dtype.is_floating_point:
-        return _ops._scatter_reduce_(_ops._pack(input), dim, index, src, "prod")
-    places, order = _ops._numbered(input, input.shape).gather(dim, index).flatten().sort()
-    ranks = _ops.arange(len(places), device=places.device)
-    ranks = (
-        ranks - _ops._scatter_reduce_(places.new_full((input.numel(),), len(places)), 0, places, ranks, "amin")[places]
-    )
-    factors = input.new_ones(input.numel(), count_or(ranks.max(), 0) + 1).index_put_(
-        (places, ranks), src.flatten()[order]
-    )
-    return factors.prod(1).view(input.shape) * input
-
-
 def scatter_reduce_(
     input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True
 ) -> Tensor:
-    """The in-place form of `scatter_reduce`."""
-    return input.copy_(scatter_reduce(input.clone(), dim, index, src, reduce, include_self=include_self))
+    """The in-place form of `scatter_reduce`. With no derivative to keep, it touches only the places that are named."""
+    if reduce not in _REDUCTIONS or not index.numel() or _is_differentiated(input, src) or input.is_cuda:
+        return input.copy_(scatter_reduce(input.clone(), dim, index, src, reduce, include_self=include_self))
+    src, index = src[tuple(map(slice, index.shape))].clone() if src.ndim == index.ndim else src, index.clone()
+    # Reading what is there makes every check, so that a bad argument changes nothing.
+    if src.dtype is not input.dtype or src.shape != (held := input.gather(dim, index)).shape:
+        return input.copy_(scatter_reduce(input, dim, index, src, reduce, include_self=include_self))
+    if not include_self:
+        input.scatter_(dim, index, held.fill_(_identity(reduce, input.dtype)))
+    _ops._scatter_reduce_(input, dim, index, src, "sum" if reduce == "mean" else reduce)
+    return _ops._divide_by_counts_(input, dim, index, bool(include_self)) if reduce == "mean" else input
 
 
 @like_an_op

@@ -74,9 +74,7 @@ def nanmedian(input: Tensor, dim: int | None = None, keepdim: bool = False) -> A
 def mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> Any:
     """The smallest of the commonest elements along `dim`, and where it last is."""
     order = _order("mode", input, dim)
-    rows = movedim(input.detach().gather(dim, order), dim, -1)
-    run_so_far = _ops.arange(rows.shape[-1], device=input.device) - searchsorted(rows, rows)
-    rank = movedim(run_so_far.argmax(-1, keepdim=True), -1, dim)
+    rank = _ops._longest_run(input.detach().reshape(order.shape).gather(dim, order), dim)
     return _chosen("mode", input, dim, order.gather(dim, rank), keepdim)
 
 
@@ -128,8 +126,7 @@ def searchsorted(
     if not rows.ndim or (rows.ndim > 1 and (values.ndim != rows.ndim or values.shape[:-1] != rows.shape[:-1])):
         raise RuntimeError(f"searchsorted(): values of {list(values.shape)} do not fit rows of {list(rows.shape)}")
     sought = values.detach().flatten() if rows.ndim == 1 else values.detach()
-    step = 1 << rows.shape[-1].bit_length() >> 1
-    found = _ops._bisect(rows, sought, right or side == "right", sought.new_zeros(sought.shape).long(), step)
+    found = _ops._search(rows, sought, bool(right) or side == "right")
     return found.view(values.shape).to(_dtypes.int32 if out_int32 else _dtypes.int64)
 
 
@@ -151,7 +148,8 @@ def isin(
     else:
         pool = test_elements.detach().flatten()
         pool = (pool if pool.is_meta else pool[pool == pool]).sort().values
-        found = searchsorted(pool, elements, right=True) > searchsorted(pool, elements)
+        places = searchsorted(pool, elements)
+        found = _ops._is_found_at(pool, places, elements) if len(pool) else places.bool()
     return ~found if invert else found
 
 
@@ -159,16 +157,8 @@ def _runs(input: Tensor, dim: int | None, sorts: bool, wanted: Sequence[bool]) -
     """The first slice of each run of equal ones; and, as far as they are wanted, each slice's run and the lengths."""
     slices = input.flatten() if dim is None else movedim(input, dim, 0)
     rows = slices.detach().reshape(len(slices), math.prod(slices.shape[1:]))
-    order = _ops.arange(len(rows), device=input.device)
-    for column in reversed(rows.unbind(1)) if sorts else ():
-        order = order[column[order].argsort()]
-    rows = rows[order]
-    starts = _ops.ones_like(order, dtype=_dtypes.boolean)
-    starts[1:] = (rows[1:] != rows[:-1]).any(1)
-    runs = starts.cumsum(0) - 1
-    distinct = slices[order[starts]]
-    inverse = _ops.empty_like(runs).scatter_(0, order, runs)
-    extras = (inverse.view(input.shape) if dim is None else inverse, bincount(runs))
+    firsts, inverse, counts = _ops._runs(rows, sorts)
+    distinct, extras = slices.index_select(0, firsts), (inverse.view(input.shape) if dim is None else inverse, counts)
     results = [movedim(distinct, 0, dim or 0), *(each for each, flag in zip(extras, wanted, strict=True) if flag)]
     return tuple(results) if any(wanted) else results[0]
 

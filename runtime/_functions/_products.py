@@ -10,7 +10,7 @@ from gradsmith._tensor import Tensor
 from gradsmith._tensor.call_forms import like_an_op
 from gradsmith._tensor.reshaping import distinct_dims
 from gradsmith.linalg._factorisations import check_matrices
-from gradsmith.linalg._solving import in_one_batch
+from gradsmith.linalg._solving import in_one_batch, solve_in_batches
 
 
 def addmv_(input: Tensor, mat: Tensor, vec: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
@@ -128,7 +128,7 @@ def cholesky(input: Tensor, upper: bool = False) -> Tensor:
 def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor:
     """Solves `A @ X = input`, given the Cholesky factor of `A`."""
     check_matrices("cholesky_solve", input2, square=True)
-    return _ops._cholesky_solve(*in_one_batch("cholesky_solve", input2.mT if upper else input2, input))
+    return solve_in_batches("cholesky_solve", _ops._cholesky_solve, input2.mT if upper else input2, input)
 
 
 @like_an_op

@@ -43,8 +43,7 @@ def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = "use_mm_fo
         raise RuntimeError(f"cdist takes rows of one length and p >= 0, not {x1.shape}, {x2.shape} and {p}")
     if p == 2 and max(x1.shape[-2], x2.shape[-2]) > modes[compute_mode]:
         return _ops._distances_by_product(x1, x2)
-    gaps = x1.unsqueeze(-2) - x2.unsqueeze(-3)
-    return _ops._vector_norm(gaps, p if gaps.shape[-1] else 1, -1)
+    return _ops._row_distance(x1.unsqueeze(-2), x2.unsqueeze(-3), p)
 
 
 @like_an_op

@@ -83,6 +83,7 @@ class _Exported:
 
     def __init__(self, tensor: "Tensor") -> None:
         self.tensor = tensor.detach()
+        vars(self.tensor)["_backs_an_array"] = True
         self.__array_interface__ = {
             "version": 3,
             "typestr": TYPE_STRINGS[tensor.dtype],

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import ctypes
 import errno
-import gc
 import mmap
 import os
 import threading
@@ -18,7 +17,6 @@ from typing import Any
 
 from gradsmith import _C
 from gradsmith._dtypes import dtype
-from gradsmith._interop.numpy_arrays import _Exported
 from gradsmith._tensor import Tensor
 
 # Python's own mmap keeps a second descriptor, and a model has enough tensors to run out of them.
@@ -79,12 +77,18 @@ def _receive_segment(sent: Any) -> _Segment:
     return known
 
 
+def new_file() -> int:
+    """The descriptor of an empty file in memory. Some builds of Python, conda's among them, lack `os.memfd_create`."""
+    descriptor: int = _libc.memfd_create(b"gradsmith", _MFD_CLOEXEC)
+    if descriptor < 0:
+        raise OSError(code := ctypes.get_errno(), os.strerror(code))
+    return descriptor
+
+
 def _new_segment(size: int) -> _Segment:
     descriptor = -1
     try:
-        # Some builds of Python, conda's among them, have no `os.memfd_create`.
-        if (descriptor := _libc.memfd_create(b"gradsmith", _MFD_CLOEXEC)) < 0:
-            raise OSError(code := ctypes.get_errno(), os.strerror(code))
+        descriptor = new_file()
         os.posix_fallocate(descriptor, 0, size)  # so that a lack of memory is an error here, not SIGBUS later
     except OSError as error:
         if descriptor >= 0:
@@ -112,27 +116,12 @@ def share(tensor: Tensor) -> None:
 
 
 def _tensors_to_move(tensor: Tensor) -> tuple[Tensor, ...]:
-    """A storage keeps no list of its tensors, which every op would pay for, so in the rare case they are sought."""
-    if not _C.has_aliases(tensor):
-        return (tensor,) if tensor._base is None else (tensor, tensor._base)
-    found = _instances_of({_Exported, *_with_subclasses(Tensor)})
-    # An array's address cannot change, so the tensor that keeps its memory alive stays behind.
-    staying = {id(each.tensor) for each in found if isinstance(each, _Exported)}
-    return (tensor, *(each for each in found if isinstance(each, Tensor) and id(each) not in staying))
+    """An array's address cannot change, so the tensor that keeps its memory alive stays behind."""
+    return tuple(each for each in _C.aliases_of(tensor) if not hasattr(each, "_backs_an_array"))
 
 
 def _with_subclasses(kind: type[Tensor]) -> list[type]:
     return [kind, *(each for subclass in kind.__subclasses__() for each in _with_subclasses(subclass))]
-
-
-def _instances_of(kinds: set[type]) -> list[Any]:
-    found = gc.get_referrers(*kinds)
-    # The collector does not list what `gc.freeze` has set aside. Every tensor is younger than this tuple.
-    if not any(each is Tensor.__mro__ for each in found):
-        gc.unfreeze()
-        found = gc.get_referrers(*kinds)
-        gc.freeze()
-    return [each for each in found if type(each) in kinds]
 
 
 def send_shared(kind: type[Tensor]) -> None:

@@ -8,7 +8,7 @@ from gradsmith._tensor import Tensor
 from gradsmith._tensor.call_forms import like_an_op
 from gradsmith._tensor.value_checks import any_is_found
 
-_NO_CONVERGENCE = "The algorithm failed to converge, or the input matrix contained non-finite values (code {})."
+NO_CONVERGENCE = "The algorithm failed to converge, or the input matrix contained non-finite values (code {})."
 
 
 class LinAlgError(RuntimeError):
@@ -67,7 +67,7 @@ def _eigh(name: str, A: Tensor, UPLO: str, vectors: bool) -> tuple[Tensor, Tenso
     if UPLO.upper() not in ("L", "U"):
         raise RuntimeError(f"Expected UPLO argument to be 'L' or 'U', but got {UPLO}")
     values, basis, info = _ops._eigh(_ops._from_lower(A if UPLO.upper() == "L" else A.mT), vectors)
-    check_info(name, info, _NO_CONVERGENCE)
+    check_info(name, info, NO_CONVERGENCE)
     return values, basis
 
 
@@ -89,7 +89,7 @@ def _svd(name: str, A: Tensor, full: bool, vectors: bool, driver: str | None) ->
     if driver is not None:
         raise RuntimeError(f"linalg.{name}: gradsmith has one driver, so `driver` must be None")
     U, S, Vh, info = _ops._svd(A, full, vectors)
-    check_info(name, info, _NO_CONVERGENCE)
+    check_info(name, info, NO_CONVERGENCE)
     return U, S, Vh
 
 

@@ -1,12 +1,15 @@
 """Linear systems, inverses and determinants."""
 
+from collections.abc import Callable
 from typing import Any
 
 from gradsmith import _dtypes, _ops
 from gradsmith._return_types import named
 from gradsmith._tensor import Tensor
 from gradsmith._tensor.call_forms import like_an_op
-from gradsmith.linalg._factorisations import check_info, check_matrices, eigvalsh, svd, svdvals
+from gradsmith._tensor.reshaping import movedim
+from gradsmith._tensor.value_checks import any_is_found
+from gradsmith.linalg._factorisations import NO_CONVERGENCE, check_info, check_matrices, eigvalsh, svdvals
 
 _SINGULAR = "The solver failed because the input matrix is singular: diagonal element {} of its factor is zero."
 
@@ -18,6 +21,19 @@ def in_one_batch(name: str, A: Tensor, B: Tensor) -> tuple[Tensor, Tensor]:
         )
     batch = _ops._broadcast_sizes(A.shape[:-2], B.shape[:-2])
     return _ops._spread(A, batch + A.shape[-2:]), _ops._spread(B, batch + B.shape[-2:])
+
+
+def solve_in_batches(name: str, solver: Callable[[Tensor, Tensor], Tensor], A: Tensor, B: Tensor) -> Tensor:
+    """Right sides that share a matrix become more columns for it, so that it is neither copied nor factorised again."""
+    spread, B = in_one_batch(name, A, B)
+    A = A[(None,) * (B.ndim - A.ndim)]
+    shared = [dim for dim in range(B.ndim - 2) if A.shape[dim] == 1 < B.shape[dim]]
+    if not shared or not B.numel():
+        return solver(spread, B)
+    places = list(range(B.ndim - 1 - len(shared), B.ndim - 1))
+    sides = movedim(B, shared, places)
+    found = solver(A.squeeze(shared), sides.flatten(places[0]))
+    return movedim(found.view(sides.shape), places, shared).contiguous()
 
 
 def _holds_vectors(A: Tensor, B: Tensor) -> bool:
@@ -32,11 +48,17 @@ def solve_ex(A: Tensor, B: Tensor, *, left: bool = True, check_errors: bool = Fa
     if vectors and not left:
         raise RuntimeError("linalg.solve: Vector broadcasting of the left hand side is not supported for left=False")
     sides = (A, B.unsqueeze(-1) if vectors else B) if left else (A.mT, B.mT)
-    result, info = _ops._solve(*in_one_batch("solve", *sides))
+    info = A.new_zeros(A.shape[:-2], dtype=_dtypes.int32)
+
+    def solver(matrices: Tensor, right: Tensor) -> Tensor:
+        nonlocal info
+        solution, found = _ops._solve(matrices, right)
+        info = found.view(info.shape) if found.numel() == info.numel() else info
+        return solution
+
+    result = solve_in_batches("solve", solver, *sides)
     if check_errors:
         check_info("solve", info, _SINGULAR)
-    own = (0,) * (info.ndim + 2 - A.ndim) + tuple(map(slice, A.shape[:-2]))
-    info = info[own] if info.numel() else info.new_zeros(A.shape[:-2])
     return named("linalg_solve_ex", result=result.squeeze(-1) if vectors else result if left else result.mT, info=info)
 
 
@@ -53,7 +75,7 @@ def solve_triangular(A: Tensor, B: Tensor, *, upper: bool, left: bool = True, un
     check_matrices("solve_triangular", A, square=True)
     if not left:
         return solve_triangular(A.mT, B.mT, upper=not upper, unitriangular=unitriangular).mT
-    return _ops._solve_triangular(*in_one_batch("solve_triangular", A, B), upper, unitriangular)
+    return solve_in_batches("solve_triangular", lambda A, B: _ops._solve_triangular(A, B, upper, unitriangular), A, B)
 
 
 @like_an_op
@@ -88,10 +110,9 @@ def slogdet(A: Tensor) -> Any:
     return named("linalg_slogdet", sign=sign, logabsdet=size)
 
 
-def _cutoff(A: Tensor, values: Tensor, atol: Tensor | float | None, rtol: Tensor | float | None) -> Tensor:
-    """The size up to which each matrix's singular values count as zero."""
-    usual = _dtypes.finfo(A.dtype).eps * max(A.shape[-2:])
-    return _ops._rank_cutoff(values, 0 if atol is None else atol, rtol, usual)
+def _tolerances(A: Tensor, atol: Tensor | float | None, rtol: Tensor | float | None) -> tuple[Any, Any, float]:
+    """What decides which singular values count as zero. The last is `rtol` for when neither is given."""
+    return 0 if atol is None else atol, rtol, _dtypes.finfo(A.dtype).eps * max(A.shape[-2:])
 
 
 @like_an_op
@@ -105,7 +126,14 @@ def matrix_rank(
 ) -> Tensor:
     """How many singular values are above both `atol` and `rtol` times the largest."""
     values = eigvalsh(input.detach()).abs() if hermitian else svdvals(input.detach())
-    return (values > _cutoff(input, values, *((atol, rtol) if tol is None else (tol, 0)))).sum(-1)
+    tolerances = _tolerances(input, *((atol, rtol) if tol is None else (tol, 0)))
+    return (values > _ops._rank_cutoff(values, *tolerances)).sum(-1)
+
+
+def _inverse_and_rank(A: Tensor, atol: Tensor | float | None, rtol: Tensor | float | None) -> tuple[Tensor, Tensor]:
+    inverse, rank, info = _ops._pseudo_inverse(A, *_tolerances(A, atol, rtol))
+    check_info("svd", info, NO_CONVERGENCE)
+    return inverse, rank
 
 
 @like_an_op
@@ -120,7 +148,7 @@ def pinv(
     """The Moore-Penrose inverse, in which the singular values that `matrix_rank` does not count are zero."""
     check_matrices("pinv", input, square=hermitian)
     A = _ops._from_lower(input) if hermitian else input
-    return _ops._pseudo_inverse(A, _cutoff(A, svd(A.detach(), False).S, atol, rtol if rcond is None else rcond))
+    return _inverse_and_rank(A, atol, rtol if rcond is None else rcond)[0]
 
 
 def lstsq(input: Tensor, b: Tensor, rcond: float | None = None, *, driver: str | None = None) -> Any:
@@ -130,15 +158,19 @@ def lstsq(input: Tensor, b: Tensor, rcond: float | None = None, *, driver: str |
     check_matrices("lstsq", input)
     vectors = _holds_vectors(input, b)
     A, B = in_one_batch("lstsq", input, b.unsqueeze(-1) if vectors else b)
-    values, (rows, columns) = svd(A.detach(), False).S, A.shape[-2:]
+    rows, columns = A.shape[-2:]
     tolerance = 0 if driver == "gels" else _dtypes.finfo(A.dtype).eps / 2 if rcond and rcond < 0 else rcond
-    cutoff = _cutoff(A, values, None, tolerance)
-    solution, rank = _ops._pseudo_inverse(A, cutoff) @ B, (values > cutoff).sum(-1)
+    limit = _dtypes.finfo(A.dtype).eps * max(rows, columns) if tolerance is None else tolerance
+    solution, doubt = _ops._least_squares_by_qr(A, B, limit) if A.numel() else (B, A.new_ones(()))
+    rank = A.new_full(A.shape[:-2], min(rows, columns), dtype=_dtypes.int64)
+    if not A.numel() or any_is_found(doubt):
+        inverse, rank = _inverse_and_rank(A, None, tolerance)
+        solution = inverse @ B
     has_residuals = rows > columns and driver not in (None, "gelsy") and bool((rank == columns).all())
     return named(
         "linalg_lstsq",
         solution=solution.squeeze(-1) if vectors else solution,
         residuals=(A @ solution - B).square().sum(-2) if has_residuals else A.new_empty(0),
         rank=rank.new_empty(0) if driver == "gels" else rank,
-        singular_values=values if driver in ("gelsd", "gelss") else A.new_empty(0),
+        singular_values=svdvals(A.detach()) if driver in ("gelsd", "gelss") else A.new_empty(0),
     )

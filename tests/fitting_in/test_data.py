@@ -199,3 +199,26 @@ def test_conflicting_options_raise(options):
     for library in (gradsmith, torch):
         with pytest.raises(ValueError):
             library.utils.data.DataLoader(range(3), **options)
+
+
+class Images(gradsmith.utils.data.Dataset):
+    def __len__(self):
+        return 12
+
+    def __getitem__(self, index):
+        image = gradsmith.arange(3 * 128 * 128.0).view(3, 128, 128) + index
+        return {"image": image, "again": image, "turned": image.mT, "mask": (image > 9).repeat(2, 1, 1), "label": index}
+
+
+@pytest.mark.parametrize("batch_size", [None, 4])
+def test_large_tensors_come_from_workers_as_ordinary_memory(batch_size):
+    loader = DataLoader(Images(), batch_size, num_workers=2, persistent_workers=True)
+    next(iter(loader))  # an epoch that is left unfinished
+    descriptors = len(os.listdir("/proc/self/fd"))
+    batches = list(loader)
+    assert len(os.listdir("/proc/self/fd")) <= descriptors
+    for found, expected in zip(batches, DataLoader(Images(), batch_size), strict=True):
+        assert difference(list(found.values()), list(expected.values()), (0, 0)) is None
+        assert found["turned"].stride() == expected["turned"].stride()
+        assert (found["again"] is found["image"]) == (batch_size is None)
+    assert not batches[0]["image"].resize_(10**6).is_shared()

@@ -16,6 +16,8 @@ def results_of(library, op, arguments, function=None):
     if op.writes or op.name.endswith("_") or function is not None:
         arguments = arguments | {"self": arguments["self"].clone()}
     results = flattened([call(library, op, arguments, function)])
+    if op.name == "_recur":
+        del results[2]  # the gates, which only its own Node sees
     return [result for result in results if is_tensor(result) and result.is_floating_point()]
 
 

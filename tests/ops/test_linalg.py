@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+import torch
 from agreement import assert_agree
 
 import gradsmith
@@ -51,13 +52,46 @@ def test_equal_values_have_a_finite_gradient_where_no_vector_is_used(function):
     np.testing.assert_allclose(x.grad.abs().numpy(), 2 * np.eye(3), atol=1e-6)
 
 
+def definite_float32(side):
+    root = np.random.default_rng(0).normal(size=(side, side)) / 16
+    return (root @ root.T + np.eye(side) / 2).astype("float32")
+
+
 @pytest.mark.parametrize("name", ["det", "inv", "cholesky", "eigvalsh", "svdvals"])
-def test_a_large_float32_matrix_is_rounded_only_once(name):
-    root = np.random.default_rng(0).normal(size=(130, 130)) / 16
-    matrix = (root @ root.T + np.eye(130) / 2).astype("float32")
+def test_a_float32_matrix_of_up_to_64_rows_is_rounded_only_once(name):
+    matrix = definite_float32(64)
     expected = getattr(np.linalg, name)(matrix.astype("float64"))
     found = getattr(linalg, name)(gradsmith.from_numpy(matrix))
     np.testing.assert_allclose(found.numpy(), expected, rtol=1e-5 if name == "det" else 2e-7, atol=1e-12)
+
+
+def slope_of_log_determinant(t, x):
+    return t.autograd.grad(t.linalg.slogdet(x.requires_grad_())[1], x)[0]
+
+
+LARGE = {
+    "inv": lambda t, x: t.linalg.inv(x),
+    "cholesky": lambda t, x: t.linalg.cholesky(x, upper=True),
+    "eigvalsh": lambda t, x: t.linalg.eigvalsh(x),
+    "svdvals": lambda t, x: t.linalg.svdvals(x),
+    "pivoted solve": lambda t, x: t.linalg.solve(x.flip(0), x[:, :37].sin()),
+    "lower triangle": lambda t, x: t.linalg.solve_triangular(x, x[:, :70].cos(), upper=False),
+    "unit upper triangle": lambda t, x: t.linalg.solve_triangular(x, x[:5], upper=True, left=False, unitriangular=True),
+    "tall lstsq": lambda t, x: t.linalg.lstsq(x[:, :90], x[:, -3:]).solution,
+    "wide lstsq": lambda t, x: t.linalg.lstsq(x[:90], x[:90, -3:]).solution,
+    "slope of slogdet": slope_of_log_determinant,
+}
+
+
+@pytest.mark.parametrize("side", [130, 331])
+@pytest.mark.parametrize("name", LARGE)
+def test_a_large_matrix_is_as_accurate_as_its_dtype_allows(name, side):
+    matrix = definite_float32(side)
+    exact = LARGE[name](torch, torch.tensor(matrix).double()).numpy()
+    for dtype in ("float32", "float64"):
+        found = LARGE[name](gradsmith, gradsmith.tensor(matrix.astype(dtype))).numpy()
+        assert found.dtype == dtype
+        assert np.abs(found - exact).max() <= side / 2 * np.finfo(dtype).eps * np.abs(exact).max()
 
 
 def test_a_failure_names_the_matrix_and_the_cause():

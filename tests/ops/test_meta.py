@@ -28,7 +28,7 @@ from op_table import (
 import gradsmith
 
 # Their results, or their results' sizes, are decided by the elements' values.
-NEED_VALUES = {"nonzero", "equal", "allclose", "_only_element"}
+NEED_VALUES = {"nonzero", "equal", "allclose", "_only_element", "_runs"}
 SOME_SAMPLES_NEED_VALUES = {
     "always": "nonzero argwhere equal allclose item masked_select unique unique_consecutive bincount to cpu",
     "given a mask": "__getitem__ index_put",

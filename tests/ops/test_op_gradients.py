@@ -129,6 +129,8 @@ def test_float32_gradients_follow_float64_around_vector_tails(op):
     # Resized at random, a matrix has no Cholesky factor, no square R, or eigenvectors that are ill-conditioned.
     if not cases or op.name in ("_cholesky", "_eigh", "_qr"):
         cases = [variations.in_dtype(case, "float32") for case in samples(op)]
+    if op.name == "_log_determinant":  # a larger one is inverted in float32; test_linalg.py has that accuracy
+        cases = [case for case in cases if case["self"].shape[-1] <= 64]
     for sample in cases:
         exact = derivatives(gradsmith, op, variations.in_dtype(sample, "float64"), fused=False)
         assert exact

@@ -75,7 +75,6 @@ GS_SINCE_2_35(tan) GS_SINCE_2_35(asin) GS_SINCE_2_35(acos) GS_SINCE_2_35(atan) G
 GS_SINCE_2_35(sinh) GS_SINCE_2_35(cosh) GS_SINCE_2_35(asinh) GS_SINCE_2_35(acosh)
 GS_SINCE_2_35(atanh) GS_SINCE_2_35(exp2) GS_SINCE_2_35(expm1) GS_SINCE_2_35(log2) GS_SINCE_2_35(log10)
 GS_SINCE_2_35(erfc) GS_SINCE_2_35_2(hypot)
-GS_BY_LANE_2(fmod)
 
 #if GS_BYTES == 16
 #ifdef __x86_64__
@@ -101,6 +100,21 @@ GS_INSTRUCTION(ceil, GS_ROUND " $10,") GS_INSTRUCTION(trunc, GS_ROUND " $11,")
     return (Vec)((Mask)x & ~(Mask)VEC(-0.0));
 }
 GS_DEFINE(Vec, copysign, Vec size, Vec sign) { return (Vec)((Mask)GS(abs, size) | ((Mask)sign & (Mask)VEC(-0.0))); }
+
+/* With a modest quotient, one fused step gives the remainder exactly. Rounding can make the quotient one too large. */
+GS_DEFINE(Vec, fmod, Vec a, Vec b) {
+#if GS_BYTES > 16
+    const Vec size = GS(abs, b), quotient = GS(trunc, GS(abs, a) / size);
+    if (!GS(any, ~((quotient < VEC(1 << 22)) & (size < VEC(GS_HIGHEST))))) {
+        Vec rest = GS(abs, a);
+        __asm__("vfnmadd231" GS_PACKED " %2, %1, %0" : "+v"(rest) : "v"(quotient), "v"(size));
+        return GS(copysign, GS(select, rest < VEC(0), rest + size, rest), a);
+    }
+#endif
+    for (int lane = 0; lane < LANES; lane++)
+        a[lane] = GS_LIBM(fmod)(a[lane], b[lane]);
+    return a;
+}
 
 #if GS_BITS == 32 && GS_BYTES > 16
 #include "vector_single.h"

@@ -21,6 +21,8 @@ GS_DEFINE(Vec, floor_divide, Vec a, Vec b) {
 GS_DEFINE(Vec, remainder, Vec a, Vec b) { return a - GS(floor_divide, a, b) * b; }
 
 GS_DEFINE(Vec, pow, Vec base, Vec exponent) {
+    if (!GS(any, base != 2)) /* as the shifts have it */
+        return GS(select, (exponent >= 0) & (exponent < GS_BITS), VEC(1) << (exponent & (GS_BITS - 1)), VEC(0));
     const Vec inverse = GS(select, GS(abs, base) == 1, GS(select, (exponent & 1) != 0, base, VEC(1)), VEC(0));
     Vec result = VEC(1);
     for (Vec rest = GS(maximum, exponent, VEC(0)); GS(any, rest != 0); rest >>= 1, base *= base)

@@ -77,7 +77,11 @@ static bool suggests_channels_last(const GsTensor *tensor) {
     return true;
 }
 
+/* PyTorch's volumes keep their channels last only in a batch of float32, and code may `view` the others. */
 static bool has_channels_last(const GsValue *given) {
+    const GsTensor *images = given[given[INPUT].kind == GS_TENSOR ? INPUT : OUTPUT].tensor;
+    if (images->ndim == 5 && (images->dtype != GS_FLOAT32 || images->sizes[0] == 1))
+        return false;
     return suggests_channels_last(gs_tensor_of(given[INPUT])) || suggests_channels_last(gs_tensor_of(given[WEIGHT])) ||
            suggests_channels_last(gs_tensor_of(given[OUTPUT]));
 }

@@ -143,3 +143,26 @@ GS_KERNEL(cat, cat_shape, cat, GS_ANY_DTYPE);
 GS_SHAPE(stack_shape) { return declare_join(arguments, results, true); }
 GS_RUN(stack) { return join(arguments, results[0], true); }
 GS_KERNEL(stack, stack_shape, stack, GS_ANY_DTYPE);
+
+GS_SHAPE(reverse_shape) {
+    int64_t dim = arguments[1].integer;
+    return gs_wrap_dim(&dim, arguments[0].tensor->ndim) &&
+           gs_declare_like(results, arguments[0].tensor, arguments[0].tensor->dtype);
+}
+/* No tensor has a negative stride, but the iterator takes one. */
+GS_RUN(reverse) {
+    const GsTensor *self = arguments[0].tensor, *result = results[0];
+    if (self->numel <= 1)
+        return gs_copy(results[0], self);
+    const int dim = gs_checked_dim(arguments[1], self->ndim);
+    GsIteration copy;
+    copy.ndim = self->ndim;
+    gs_copy_sizes(copy.sizes, self->sizes, self->ndim);
+    gs_describe(&copy.arrays[0], self, self->ndim);
+    gs_describe(&copy.arrays[1], result, self->ndim);
+    const char *last = self->data + (self->sizes[dim] - 1) * copy.arrays[0].strides[dim];
+    copy.arrays[0].strides[dim] *= -1;
+    gs_plan_copy(&copy, result->data, result->dtype, last, self->dtype);
+    return gs_run(&copy) == 0;
+}
+GS_KERNEL(reverse, reverse_shape, reverse, GS_ANY_DTYPE);

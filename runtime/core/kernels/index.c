@@ -222,11 +222,18 @@ static GsTensor *list_positions(const GsTensor *mask) {
     for (int64_t i = 0; i < mask->numel; i++)
         sizes[0] += mask->data[i] != 0;
     GsTensor *result = gs_empty_on(GS_CPU, GS_INT64, 2, sizes, NULL);
-    int64_t *next = result ? (int64_t *)result->data : NULL;
-    for (int64_t i = 0; result && i < mask->numel; i++) {
-        for (int d = 0; mask->data[i] && d < mask->ndim; d++)
-            *next++ = position[d];
-        for (int d = mask->ndim - 1; d >= 0 && ++position[d] == mask->sizes[d]; d--)
+    if (!result || !result->numel)
+        return result;
+    /* Every position is written, and the next overwrites one that is not wanted. That spares a branch. */
+    const int last = mask->ndim - 1;
+    const char *flag = mask->data;
+    for (int64_t *next = (int64_t *)result->data, *end = next + result->numel; next < end;) {
+        for (int64_t j = 0, width = mask->sizes[last]; j < width && next < end; j++) {
+            gs_copy_sizes(next, position, last);
+            next[last] = j;
+            next += (last + 1) * (*flag++ != 0);
+        }
+        for (int d = last - 1; d >= 0 && ++position[d] == mask->sizes[d]; d--)
             position[d] = 0;
     }
     return result;

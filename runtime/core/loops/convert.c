@@ -41,6 +41,9 @@ INLINE void convert_plane(GsPlane to, GsDtype to_dtype, GsPlane from, GsDtype fr
         if (to.column_stride == to_size && from.column_stride == from_size) {
             for (int64_t i = 0; i < columns; i++)
                 convert_element(target + i * to_size, to_dtype, source + i * from_size, from_dtype);
+        } else if (to_dtype == from_dtype && to.column_stride == to_size && from.column_stride == -from_size) {
+            for (int64_t i = 0; i < columns; i++)
+                convert_element(target + i * to_size, to_dtype, source - i * from_size, from_dtype);
         } else if (to.column_stride == to_size && from.column_stride == 0) {
             for (int64_t i = 0; i < columns; i++)
                 convert_element(target + i * to_size, to_dtype, source, from_dtype);

@@ -3,6 +3,7 @@
 #include "loops/iterator.h"
 
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "machine/allocator.h"
@@ -118,7 +119,7 @@ static void choose_tiles(Plan *plan) {
             elements = BUFFERED_TILE;
         if (plan->access[k] == SPLAT && down)
             most_rows = MOST_SPLAT_ROWS;
-        transposed |= down && down < across;
+        transposed |= down && llabs(down) < llabs(across);
     }
     /* A transposed operand's tile should cover whole cache lines in both directions, and better still runs of them. */
     if (transposed)

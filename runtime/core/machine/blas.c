@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 static struct {
     int (*get_threads)(void);
@@ -91,6 +92,13 @@ const char *gs_blas_load(const char *path) {
 }
 
 const char *gs_blas_description(void) { return blas.description; }
+
+bool gs_blas_has_room(int threads) {
+    enum { BUFFER_BYTES = 33 << 20 };
+    const size_t bytes = (size_t)threads * BUFFER_BYTES;
+    void *room = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return room != MAP_FAILED && munmap(room, bytes) == 0;
+}
 
 static void enter(void) {
     take_seat();

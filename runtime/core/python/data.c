@@ -7,6 +7,7 @@ typedef struct {
     GsShape shape;
     int dtype;  /* what those so far promote to, or -1 */
     char *next; /* NULL on the first pass, which only looks */
+    const PyTypeObject *array_type;
 } Reader;
 
 static bool is_nested(PyObject *object) {
@@ -15,15 +16,15 @@ static bool is_nested(PyObject *object) {
     return !gs_is_tensor(object) && PySequence_Check(object) && !PyUnicode_Check(object) && !PyBytes_Check(object);
 }
 
-/* A NumPy array or scalar keeps its dtype, so it is read as a tensor. */
+/* A NumPy scalar keeps its dtype, so it is read as a tensor. Anything else that NumPy reads becomes a plain array. */
 static PyObject *unwrap(PyObject *object) {
     const bool plain = PyFloat_CheckExact(object) || PyLong_CheckExact(object) || PyList_CheckExact(object) ||
                        PyBool_Check(object) || PyTuple_Check(object) || gs_is_tensor(object);
     if (plain || !PyObject_HasAttrString(object, "__array_interface__"))
         return Py_NewRef(object);
     PyObject *tensor = PyObject_CallFunctionObjArgs(gs_python.from_array, object, NULL);
-    if (tensor && ((GsTensor *)tensor)->ndim) /* unlike a tensor's, an array's dimensions of size 1 count */
-        GS_REPLACE(tensor, PySequence_List(tensor));
+    if (tensor && ((GsTensor *)tensor)->ndim)
+        GS_REPLACE(tensor, PyObject_CallMethod(tensor, "numpy", NULL));
     return tensor;
 }
 
@@ -44,6 +45,18 @@ static bool find_shape(PyObject *data, GsShape *shape) {
     }
     gs_let_go(object);
     return !PyErr_Occurred();
+}
+
+static bool take_number(Reader *reader, GsValue number, GsDtype dtype) {
+    if (!reader->next) {
+        reader->dtype = reader->dtype < 0 ? dtype : gs_promote(reader->dtype, dtype);
+        return true;
+    }
+    if (!gs_is_floating(reader->dtype) && !gs_check_fits(number, reader->dtype))
+        return false;
+    gs_write_number(reader->next, reader->dtype, number);
+    reader->next += gs_itemsize(reader->dtype);
+    return true;
 }
 
 static bool read_element(Reader *reader, PyObject *object) {
@@ -76,18 +89,53 @@ static bool read_element(Reader *reader, PyObject *object) {
             return false;
         dtype = gs_result_type(&number, 1);
     }
-    if (!reader->next) {
-        reader->dtype = reader->dtype < 0 ? dtype : gs_promote(reader->dtype, dtype);
-        return true;
+    return take_number(reader, number, dtype);
+}
+
+/* The dtype of a buffer's elements, or -1. */
+static int dtype_in(const Py_buffer *view) {
+    const char code = view->format && view->format[0] && !view->format[1] ? view->format[0] : 'x';
+    const GsCategory category = code == '?' ? GS_BOOLEAN : strchr("fd", code) ? GS_FLOATING : GS_INTEGER;
+    for (int dtype = 0; strchr("?Bilqfd", code) && dtype < GS_DTYPES; dtype++)
+        if (gs_category(dtype) == category && gs_itemsize(dtype) == view->itemsize)
+            return dtype;
+    return -1;
+}
+
+/* Asking an object for the attribute would have NumPy build it, so its class is asked, and remembered. */
+static bool is_array(Reader *reader, PyObject *object) {
+    if (Py_TYPE(object) != reader->array_type &&
+        PyObject_HasAttrString((PyObject *)Py_TYPE(object), "__array_interface__"))
+        reader->array_type = Py_TYPE(object);
+    return Py_TYPE(object) == reader->array_type;
+}
+
+/* A NumPy scalar, or an array of the right shape, is read where it lies. Returns -1 if the object is something else. */
+static int read_buffer(Reader *reader, PyObject *object, int depth) {
+    Py_buffer view;
+    if (!PyObject_CheckBuffer(object) || !is_array(reader, object))
+        return -1;
+    if (PyObject_GetBuffer(object, &view, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT) < 0) {
+        PyErr_Clear();
+        return -1;
     }
-    if (!gs_is_floating(reader->dtype) && !gs_check_fits(number, reader->dtype))
-        return false;
-    gs_write_number(reader->next, reader->dtype, number);
-    reader->next += gs_itemsize(reader->dtype);
-    return true;
+    const int dtype = dtype_in(&view);
+    int status = dtype >= 0 && view.len && view.ndim == reader->shape.ndim - depth ? 1 : -1;
+    for (int d = 0; status > 0 && d < view.ndim; d++)
+        status = view.shape[d] == reader->shape.sizes[depth + d] ? 1 : -1;
+    for (Py_ssize_t at = 0; status > 0 && at < (reader->next ? view.len : 1); at += view.itemsize) {
+        int64_t element;
+        memcpy(&element, (char *)view.buf + at, view.itemsize);
+        status = take_number(reader, gs_read_number((char *)&element, dtype), dtype);
+    }
+    PyBuffer_Release(&view);
+    return status;
 }
 
 static bool read_level(Reader *reader, PyObject *data, int depth) {
+    const int status = read_buffer(reader, data, depth);
+    if (status >= 0)
+        return status;
     PyObject *object = unwrap(data);
     bool ok = object != NULL;
     if (ok && depth == reader->shape.ndim) {

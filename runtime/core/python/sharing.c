@@ -3,14 +3,15 @@
 
 #include <string.h>
 
-/* Whether any tensor but this one and its base is on its memory. */
-static PyObject *has_aliases(PyObject *Py_UNUSED(module), PyObject *object) {
+/* A list of the tensors that are on this one's memory, itself included. One that is being freed is left out. */
+static PyObject *aliases_of(PyObject *Py_UNUSED(module), PyObject *object) {
     const GsTensor *tensor = gs_as_tensor(object);
-    if (!tensor)
-        return NULL;
-    GsStorage *storage = tensor->storage, *root = gs_storage_root(storage);
-    const int known = 1 + (tensor->base && tensor->base->storage == storage);
-    return PyBool_FromLong(storage->references > known || (root != storage && root->references > 1));
+    PyObject *list = tensor ? PyList_New(0) : NULL;
+    for (GsTensor *each = list ? gs_storage_root(tensor->storage)->tensors : NULL; list && each;
+         each = each->next_alias)
+        if (Py_REFCNT((PyObject *)each) > 0 && PyList_Append(list, (PyObject *)each) < 0)
+            Py_CLEAR(list);
+    return list;
 }
 
 /* The tensors from `first` on that share one version counter go on sharing one. */
@@ -23,9 +24,7 @@ static void move_together(PyObject *tensors, Py_ssize_t first, const GsStorage *
             continue;
         tensor->data = storage->data + (tensor->data - old->data);
         storage->references++;
-        GsStorage *left = tensor->storage;
-        tensor->storage = storage;
-        gs_storage_retire(left);
+        gs_storage_retire(gs_exchange_storage(tensor, storage));
     }
 }
 
@@ -65,7 +64,7 @@ static PyObject *move_storage(PyObject *Py_UNUSED(module), PyObject *arguments) 
 }
 
 PyMethodDef gs_sharing_functions[] = {
-    {"has_aliases", has_aliases, METH_O, NULL},
+    {"aliases_of", aliases_of, METH_O, NULL},
     {"move_storage", move_storage, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };

@@ -121,7 +121,7 @@ static int set_data(PyObject *self, PyObject *value, void *Py_UNUSED(closure)) {
     }
     storage->version = old->version;
     storage->changed_by = old->changed_by;
-    tensor->storage = storage;
+    gs_exchange_storage(tensor, storage);
     tensor->data = data->data;
     tensor->dtype = data->dtype;
     tensor->is_number = false;

@@ -30,7 +30,7 @@ static void dealloc(PyObject *self) {
     PyObject_GC_UnTrack(self);
     clear(self);
     if (tensor->storage)
-        gs_storage_release(tensor->storage);
+        gs_storage_release(gs_exchange_storage(tensor, NULL));
     gs_free_shape(tensor);
     PyObject_GC_Del(self);
     Py_DECREF((PyObject *)type);

@@ -4,6 +4,8 @@
 
 #include "tensor/device.h"
 
+enum { GS_ALLOCATED, GS_SHARED, GS_FOREIGN };
+
 typedef struct GsStorage {
     int64_t references;
     char *data;
@@ -14,7 +16,8 @@ typedef struct GsStorage {
         struct GsStorage *parent;
         PyObject *owner;
     };
-    enum { GS_ALLOCATED, GS_SHARED, GS_FOREIGN } source;
+    struct GsTensor *tensors; /* in a root, the list of all the tensors on its memory */
+    uint8_t source;
     bool read_only;
     /* On CUDA, `data` is an address on the card, or NULL if there are no bytes. On meta, it is an address that nothing
      * can be read from. */

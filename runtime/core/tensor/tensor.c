@@ -59,7 +59,7 @@ GsTensor *gs_empty_on(GsDevice device, GsDtype dtype, int ndim, const int64_t *s
     GsTensor *tensor = new_tensor(gs_tensor_class, dtype, ndim, sizes, strides);
     if (!tensor)
         return NULL;
-    tensor->storage = gs_storage_new(device, tensor->numel * gs_itemsize(dtype));
+    gs_exchange_storage(tensor, gs_storage_new(device, tensor->numel * gs_itemsize(dtype)));
     if (!tensor->storage) {
         gs_let_go(tensor);
         return NULL;
@@ -88,7 +88,7 @@ GsTensor *gs_tensor_on(PyTypeObject *type, GsStorage *storage, char *data, GsDty
         gs_storage_release(storage);
         return NULL;
     }
-    tensor->storage = storage;
+    gs_exchange_storage(tensor, storage);
     tensor->data = data;
     return tensor;
 }

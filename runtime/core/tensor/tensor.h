@@ -35,6 +35,7 @@ struct GsTensor {
     uint64_t view_version; /* the storage's version when grad_fn was set */
     PyObject *tangents;    /* forward mode */
     PyObject *hooks;       /* a leaf's; a dict of dicts by kind */
+    GsTensor *next_alias, **alias_link;
     int64_t inline_shape[2 * GS_INLINE_DIMS];
 };
 
@@ -68,6 +69,20 @@ static inline void gs_let_go(void *object) { Py_XDECREF((PyObject *)object); }
         (place) = replacement_;                                                                                        \
         gs_let_go(replaced_);                                                                                          \
     } while (0)
+
+/* Puts the tensor on a storage, or on none, and returns the one that it was on. The references are the caller's. */
+static inline GsStorage *gs_exchange_storage(GsTensor *tensor, GsStorage *storage) {
+    GsStorage *old = tensor->storage;
+    if (old && (*tensor->alias_link = tensor->next_alias))
+        tensor->next_alias->alias_link = tensor->alias_link;
+    if ((tensor->storage = storage)) {
+        tensor->alias_link = &gs_storage_root(storage)->tensors;
+        if ((tensor->next_alias = *tensor->alias_link))
+            tensor->next_alias->alias_link = &tensor->next_alias;
+        *tensor->alias_link = tensor;
+    }
+    return old;
+}
 
 static inline GsDevice gs_device_of(const GsTensor *tensor) { return tensor->storage->device; }
 static inline bool gs_on_cuda(const GsTensor *tensor) { return gs_device_of(tensor) == GS_CUDA; }

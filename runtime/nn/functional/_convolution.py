@@ -76,6 +76,7 @@ def _convolve_transposed(
             images = _ops._pad_along(images, dim, 0, extra // step, 0)
     op = _ops._convolution_input if input.dtype.is_floating_point else _ops._convolution_input_by_patches
     result = _ops._add_to_channels(op(images, weight, size, stride, padding, dilation, groups), bias)
+    result = result.contiguous() if dims == 3 else result  # PyTorch's often is, whatever the input's layout
     return result if batched else result.squeeze(0)
 
 

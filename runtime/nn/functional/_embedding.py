@@ -1,7 +1,6 @@
 """Tables of vectors, looked up by index."""
 
 from gradsmith import _dtypes, _ops
-from gradsmith._functions._indexing import scatter_reduce
 from gradsmith._tensor import Tensor
 from gradsmith._tensor.value_checks import any_is_found, count_or
 
@@ -64,14 +63,15 @@ def embedding_bag(
     if per_sample_weights is not None and (mode != "sum" or per_sample_weights.shape != input.shape):
         raise ValueError("per_sample_weights must have the input's shape, and are only for mode='sum'")
     bags, count = _bags_of(input, offsets, include_last_offset)
-    counted = input.flatten()[: len(bags)] != _padding_row(weight, padding_idx)
-    kept = bags if counted.is_meta else counted.nonzero().squeeze(1)
-    rows = embedding(input.flatten(), weight, None, max_norm, norm_type, scale_grad_by_freq, sparse)[kept]
-    if per_sample_weights is not None:
-        rows = rows * per_sample_weights.flatten()[kept].unsqueeze(1)
-    bags, blank = bags[kept].unsqueeze(1), weight.new_zeros(count, weight.shape[1])
-    reduce = "amax" if mode == "max" else mode
-    return scatter_reduce(blank, 0, bags.expand(rows.shape), rows, reduce, include_self=False)
+    index = input.flatten()
+    if max_norm is not None or sparse or scale_grad_by_freq:
+        rows = embedding(index, weight, None, max_norm, norm_type, scale_grad_by_freq, sparse)
+    counted = index[: len(bags)] != (padding := _padding_row(weight, padding_idx))
+    if scale_grad_by_freq:  # only the gradient of a lookup is scaled so
+        weight, index = rows, _ops.arange(len(index), device=index.device)
+    kept = slice(len(bags)) if padding < 0 or counted.is_meta else counted.nonzero().squeeze(1)
+    scale = None if per_sample_weights is None else per_sample_weights.flatten()[kept].to(weight.dtype)
+    return _ops._reduce_bags(weight, index[kept], bags[kept], count, scale, mode)
 
 
 def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:

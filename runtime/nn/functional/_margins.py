@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 from gradsmith import _ops
-from gradsmith._functions import triu_indices
 from gradsmith._tensor import Tensor
 from gradsmith.nn.functional._loss import reduction_from_flags
 
@@ -23,8 +22,7 @@ def pdist(input: Tensor, p: float = 2) -> Tensor:
     """The distance between each pair of a matrix's rows."""
     if input.ndim != 2 or p < 0:
         raise RuntimeError(f"pdist takes a matrix and a p that is not negative, not {list(input.shape)} and {p}")
-    first, second = triu_indices(len(input), len(input), 1, device=input.device)
-    return _ops._vector_norm(input[first] - input[second], p, -1)
+    return _ops._pair_distances(input, p)
 
 
 def soft_margin_loss(

@@ -15,6 +15,7 @@ from multiprocessing.connection import Connection, wait
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gradsmith.utils.data._utils.fetch import Fetcher
+from gradsmith.utils.data._utils.parcel import Parcel
 from gradsmith.utils.data._utils.worker import Message, serve
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ class WorkerPool:
 
     def start_epoch(self, requests: Iterator[Any]) -> None:
         while self._pending:
-            self._receive()
+            self._receive()[1].discard()
         self._requests = requests
         for worker in self._workers:
             self._send(worker, Message.RESTART)
@@ -64,7 +65,7 @@ class WorkerPool:
     def next_batch(self) -> Any:
         while self._pending:
             worker, reply = self._receive()
-            kind, value = pickle.loads(reply)
+            kind, value = reply.open()
             if kind is Message.EXHAUSTED:
                 continue
             self._ask(worker)
@@ -82,7 +83,7 @@ class WorkerPool:
         with contextlib.suppress(ConnectionError):  # a death is reported when its batch is awaited
             worker.connection.send_bytes(pickle.dumps((kind, request)))
 
-    def _receive(self) -> tuple[_Worker, bytes]:
+    def _receive(self) -> tuple[_Worker, Parcel]:
         if not self.close.alive:
             raise RuntimeError("the DataLoader's workers have been stopped by an earlier error")
         awaited = [self._pending[0]] if self._in_order else list(self._pending)
@@ -93,7 +94,7 @@ class WorkerPool:
             dead = next((worker for worker in self._workers if worker.process.sentinel in ready), None)
             raise self._fail(dead)
         try:
-            reply = worker.connection.recv_bytes()
+            reply = Parcel.receive(worker.connection)
         except (EOFError, OSError):
             raise self._fail(worker) from None
         except BaseException:

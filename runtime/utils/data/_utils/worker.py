@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 import gradsmith
 from gradsmith.utils.data._utils.fetch import Exhausted, Fetcher
+from gradsmith.utils.data._utils.parcel import Parcel
 
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
@@ -72,7 +73,7 @@ def serve(
         setup_failure = _failure(error, number)
 
     # A thread does the sending, so that the next batch is being made while this one waits to be read.
-    replies: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    replies: queue.SimpleQueue[Parcel] = queue.SimpleQueue()
     threading.Thread(target=_send_all, args=(replies, connection), daemon=True).start()
     while os.getppid() == parent:
         try:
@@ -97,16 +98,16 @@ def _seed(base_seed: int, number: int) -> None:
     numpy.random.seed(numpy.random.SeedSequence([number, base_seed % 2**32, base_seed >> 32, 0]).generate_state(4))
 
 
-def _answer(fetcher: Fetcher, request: Any, number: int) -> bytes:
+def _answer(fetcher: Fetcher, request: Any, number: int) -> Parcel:
     try:
-        return pickle.dumps((Message.BATCH, fetcher.fetch(request)), pickle.HIGHEST_PROTOCOL)
+        return Parcel.of((Message.BATCH, fetcher.fetch(request)))
     except Exhausted:
-        return pickle.dumps((Message.EXHAUSTED, None))
+        return Parcel.of((Message.EXHAUSTED, None))
     except Exception as error:
         return _failure(error, number)
 
 
-def _failure(error: Exception, number: int) -> bytes:
+def _failure(error: Exception, number: int) -> Parcel:
     """An exception of the same type if one can make the trip, with the worker's traceback in its message."""
     kind = type(error)
     text = (
@@ -115,10 +116,10 @@ def _failure(error: Exception, number: int) -> bytes:
     try:
         reply = pickle.dumps((Message.FAILURE, kind(_Verbatim(text) if kind is KeyError else text)))
         if not isinstance(pickle.loads(reply)[1], StopIteration):  # which would end the epoch without a word
-            return reply
+            return Parcel(reply)
     except Exception:
         pass
-    return pickle.dumps((Message.FAILURE, RuntimeError(text)))
+    return Parcel.of((Message.FAILURE, RuntimeError(text)))
 
 
 class _Verbatim(str):
@@ -128,9 +129,9 @@ class _Verbatim(str):
         return str(self)
 
 
-def _send_all(replies: queue.SimpleQueue[bytes], connection: Connection) -> None:
+def _send_all(replies: queue.SimpleQueue[Parcel], connection: Connection) -> None:
     try:
         while True:
-            connection.send_bytes(replies.get())
+            replies.get().send(connection)
     except OSError:
         pass  # the main process has hung up

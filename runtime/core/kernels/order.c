@@ -1,5 +1,5 @@
-/* Where the first few elements along a dimension are, in sorted order. The sort is stable, and a NaN is the largest. */
-#include "kernels/kernels.h"
+/* Where the first few elements along a dimension are, in sorted order. */
+#include "kernels/order.h"
 
 #include <stdatomic.h>
 
@@ -8,11 +8,6 @@
 
 /* Up to this many are kept in order by insertion, and from this many on counting beats merging. */
 enum { FEW = 32, MANY = 512 };
-
-typedef struct {
-    uint64_t key;
-    int64_t index;
-} Item;
 
 typedef struct {
     const char *data;
@@ -24,44 +19,32 @@ typedef struct {
     atomic_bool out_of_memory;
 } Sorting;
 
-/* Unsigned numbers that are in the order of the elements. Adding 0 makes -0 into 0. */
-static inline uint64_t key_of(const char *data, GsDtype dtype, int64_t at) {
-    const uint64_t sign = UINT64_C(1) << 63;
-    if (dtype == GS_INT64)
-        return ((const uint64_t *)data)[at] ^ sign;
-    const double value = (dtype == GS_FLOAT32 ? ((const float *)data)[at] : ((const double *)data)[at]) + 0.0;
-    uint64_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    const uint64_t key = value != value ? UINT64_MAX : bits & sign ? ~bits : bits | sign;
-    return dtype == GS_FLOAT32 ? key >> 29 : key;
-}
-
 /* Puts an item among the `count` sorted ones at the front. */
-static inline void place(Item *items, int64_t count, Item item) {
+static inline void place(GsItem *items, int64_t count, GsItem item) {
     for (; count > 0 && items[count - 1].key > item.key; count--)
         items[count] = items[count - 1];
     items[count] = item;
 }
 
-static void insert(Item *items, int64_t length) {
+static void insert(GsItem *items, int64_t length) {
     for (int64_t i = 1; i < length; i++)
         place(items, i, items[i]);
 }
 
 /* `items` starts with the lane's first few. Most of the rest are turned away without being stored. */
-static void select_few(Item *items, const Sorting *s, int64_t first, uint64_t flip) {
+static void select_few(GsItem *items, const Sorting *s, int64_t first, uint64_t flip) {
     const int64_t count = s->count, length = s->lanes.length, inner = s->lanes.inner;
     const char *data = s->data;
     const GsDtype dtype = s->dtype;
     insert(items, count);
     for (int64_t i = count; i < length; i++) {
-        const uint64_t key = key_of(data, dtype, first + i * inner) ^ flip;
+        const uint64_t key = gs_key_of(data, dtype, first + i * inner) ^ flip;
         if (key < items[count - 1].key)
-            place(items, count - 1, (Item){key, i});
+            place(items, count - 1, (GsItem){key, i});
     }
 }
 
-static void merge(Item *items, Item *spare, int64_t length) {
+static void merge(GsItem *items, GsItem *spare, int64_t length) {
     if (length <= FEW / 2) {
         insert(items, length);
         return;
@@ -78,52 +61,78 @@ static void merge(Item *items, Item *spare, int64_t length) {
     }
 }
 
-/* Returns whichever of the two holds the result. */
-static Item *count_out(Item *items, Item *spare, int64_t length) {
+/* By digits from the lowest, leaving out the bits in which all the keys agree. */
+static GsItem *count_out(GsItem *items, GsItem *spare, int64_t length) {
+    enum { MOST_BITS = 11 };
     uint64_t varies = 0;
     for (int64_t i = 1; i < length; i++)
         varies |= items[i].key ^ items[0].key;
-    for (int shift = 0; shift < 64; shift += 8) {
-        if (!(varies >> shift & 255))
-            continue;
-        int64_t starts[257] = {0};
+    const uint64_t mask = length < 16 * MANY ? 255 : (1 << MOST_BITS) - 1;
+    for (int shift; varies; varies &= ~(mask << shift)) {
+        shift = __builtin_ctzll(varies);
+        const uint64_t digits = varies >> shift & mask, highest = UINT64_MAX >> __builtin_clzll(digits);
+        int64_t starts[(1 << MOST_BITS) + 1];
+        memset(starts, 0, (highest + 2) * sizeof *starts);
         for (int64_t i = 0; i < length; i++)
-            starts[(items[i].key >> shift & 255) + 1]++;
-        for (int digit = 0; digit < 256; digit++)
+            starts[(items[i].key >> shift & digits) + 1]++;
+        for (uint64_t digit = 0; digit < highest; digit++)
             starts[digit + 1] += starts[digit];
         for (int64_t i = 0; i < length; i++)
-            spare[starts[items[i].key >> shift & 255]++] = items[i];
-        Item *sorted = spare;
+            spare[starts[items[i].key >> shift & digits]++] = items[i];
+        GsItem *sorted = spare;
         spare = items;
         items = sorted;
     }
     return items;
 }
 
+GsItem *gs_sort_items(GsItem *items, GsItem *spare, int64_t length) {
+    if (length >= MANY)
+        return count_out(items, spare, length);
+    merge(items, spare, length);
+    return items;
+}
+
+/* Candidates gather until there is no more `room`. Sorting them then raises the bar that the rest must pass. */
+static const GsItem *select_many(GsItem *items, int64_t room, const Sorting *s, int64_t first, uint64_t flip) {
+    const int64_t length = s->lanes.length, inner = s->lanes.inner;
+    const char *data = s->data;
+    const GsDtype dtype = s->dtype;
+    for (int64_t i = room, held = room;;) {
+        const GsItem *sorted = gs_sort_items(items, items + room, held);
+        if (i == length)
+            return sorted;
+        memmove(items, sorted, s->count * sizeof *items);
+        const uint64_t bar = items[s->count - 1].key;
+        for (held = s->count; i < length && held < room; i++) {
+            items[held] = (GsItem){gs_key_of(data, dtype, first + i * inner) ^ flip, i};
+            held += items[held].key < bar;
+        }
+    }
+}
+
 static void run_task(void *context, int64_t task) {
     Sorting *s = context;
     const int64_t length = s->lanes.length, inner = s->lanes.inner;
+    const int64_t room = s->count <= FEW ? s->count : 8 * s->count <= length ? 4 * s->count : length;
     const uint64_t flip = s->descending ? UINT64_MAX : 0;
-    Item *items = gs_allocate(2 * length * sizeof *items);
+    GsItem *items = gs_allocate(2 * room * sizeof *items);
     if (!items)
         atomic_store(&s->out_of_memory, true);
     for (int64_t n = task * s->per_task; items && n < gs_min((task + 1) * s->per_task, s->lanes.outer * inner); n++) {
         const int64_t first = n / inner * length * inner + n % inner;
-        const int64_t stored = s->count <= FEW ? s->count : length;
-        for (int64_t i = 0; i < stored; i++)
-            items[i] = (Item){key_of(s->data, s->dtype, first + i * inner) ^ flip, i};
-        const Item *sorted = items;
+        for (int64_t i = 0; i < room; i++)
+            items[i] = (GsItem){gs_key_of(s->data, s->dtype, first + i * inner) ^ flip, i};
+        const GsItem *sorted = items;
         if (s->count <= FEW)
             select_few(items, s, first, flip);
-        else if (length < MANY)
-            merge(items, items + length, length);
         else
-            sorted = count_out(items, items + length, length);
+            sorted = select_many(items, room, s, first, flip);
         int64_t *indices = s->indices + n / inner * s->count * inner + n % inner;
         for (int64_t i = 0; i < s->count; i++)
             indices[i * inner] = sorted[i].index;
     }
-    gs_release(items, 2 * length * sizeof *items);
+    gs_release(items, 2 * room * sizeof *items);
 }
 
 GS_SHAPE(order_shape) {
@@ -144,7 +153,7 @@ GS_RUN(order) {
     const GsTensor *indices = results[0];
     if (!indices->numel)
         return true;
-    const GsDtype given = arguments[0].tensor->dtype, dtype = gs_is_floating(given) ? given : GS_INT64;
+    const GsDtype given = arguments[0].tensor->dtype, dtype = gs_key_dtype(given);
     GsTensor *self = gs_contiguous(arguments[0].tensor, dtype);
     if (!self)
         return false;
