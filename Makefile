@@ -59,6 +59,7 @@ fuzz: $(VENV)/.has-test build
 
 bench: $(VENV)/.has-test $(VENV)/.has-bench build
 	$(BIN)/python benchmarks/speed.py --chart docs/speed.svg
+	$(BIN)/python benchmarks/every_op.py
 	$(BIN)/python benchmarks/fused.py
 	$(BIN)/python benchmarks/graph_memory.py
 	$(BIN)/python benchmarks/training_memory.py

@@ -67,35 +67,43 @@ pad(im, [2, 2, 2, 2], 'reflect'); pad(im, [2, 2, 2, 2], 'replicate'); pad(im, [2
 pixel_shuffle(im, 2); pixel_unshuffle(im, 2); channel_shuffle(im, 2); tensor(scalars)
 """
 _INDICES = """
-m[r]; m[:, c[:8]]; m[mask]; gather(m, 1, i); scatter(m, 1, i[:, :1], n[:, :1]); scatter_add(m, 1, i, n); index_select(m, 0, r)
+m[r]; m[:, c[:8]]; m[mask]; gather(m, 1, i); scatter(m, 1, i[:, :1], n[:, :1]); scatter_add(m, 1, i, n)
+index_select(m, 0, r)
 index_select(m, 1, c[:8]); index_add(m, 0, r, n); index_copy(m, 0, r, n); index_fill(m, 1, few, 3); index_put(m, [r], n)
 index_reduce(m, 0, r, n, 'amax'); masked_fill(m, mask, 0); masked_scatter(m, mask, n); masked_select(m, mask)
 put(m, few, v[:3]); take(m, i); take_along_dim(m, i, 1); argwhere(mask); nonzero(mask); one_hot(c, m.size(1))
 scatter_reduce(m, 1, i, n, 'sum'); scatter_reduce(m, 1, i, n, 'mean'); scatter_reduce(m, 1, i, n, 'amax')
 scatter_reduce(m, 1, whole, pos, 'prod'); y.put_(few, y[0, :3].clone()); y.index_fill_(0, few, 1)
 y.scatter_reduce_(0, few[None], y[:1].clone(), 'amax'); F.embedding(r, m); F.embedding_bag(whole, points)
-F.embedding_bag(whole, points, mode='max'); unravel_index(i, [4, 4096])[0]; tril_indices(*s.shape); triu_indices(*s.shape)
+F.embedding_bag(whole, points, mode='max'); unravel_index(i, [4, 4096])[0]; tril_indices(*s.shape)
+triu_indices(*s.shape)
 """
 _ORDER = """
 sort(m)[0]; sort(flat)[0]; msort(m); topk(m, 5)[0]; topk(flat, 100)[0]; kthvalue(m, 2)[0]; median(m); median(m, 1)[0]
 nanmedian(m, 1)[0]; mode(whole)[0]; quantile(m, 0.3, 1); nanquantile(m, 0.3, 1); searchsorted(ordered, y)
 searchsorted(ordered, 0.5); bucketize(pos.detach(), linspace(0, 1, 256)); isin(i, few); isin(i, c); unique(i)
-unique(i, return_inverse=True, return_counts=True)[0]; unique(whole, dim=0); unique_consecutive(whole); bincount(ravel(i))
+unique(i, return_inverse=True, return_counts=True)[0]; unique(whole, dim=0); unique_consecutive(whole)
+bincount(ravel(i))
 histc(y, 20); aminmax(y, dim=1)[0]; cummax(flat, 0)[0]; cummin(flat, 0)[0]; cumprod(pos + 0.5, 1); logcumsumexp(m, 1)
 """
 _PRODUCTS = """
-addbmm(b[0], b, b); addmm(s, s, s); addmv(u, m, v); addr(m, u, v); baddbmm(b, b, b); bmm(b, b); bmm(tiny, tiny); mm(s, s)
-matmul(thin_whole, thin_whole); mv(m, v); dot(flat, flat); vdot(flat, flat); inner(points, points); outer(u, v); ger(u, v)
+addbmm(b[0], b, b); addmm(s, s, s); addmv(u, m, v); addr(m, u, v); baddbmm(b, b, b); bmm(b, b); bmm(tiny, tiny)
+mm(s, s)
+matmul(thin_whole, thin_whole); mv(m, v); dot(flat, flat); vdot(flat, flat); inner(points, points); outer(u, v)
+ger(u, v)
 kron(points[:16, :16], points[:32, :32]); tensordot(b, b, ([0, 1], [0, 1])); einsum('bij,bkj->bik', b, b); trace(s)
 bilinear(seq[0].T, seq[1].T, k2[:, :, 0, :1].expand(16, 16, 16), None); cross(tiny, tiny.mT, dim=2); linear(s, s, s[0])
 vecdot(m, n); multi_dot([s, s, s]); linalg.vander(pos[0], N=8); matrix_power(low, 5); matrix_exp(low); matrix_exp(tiny)
 cdist(points, points); cdist(points, points, 1); pdist(points); pairwise_distance(m, n); cosine_similarity(m, n)
 """
 _LINALG = """
-linalg.cholesky(p); linalg.cholesky(tiny); cholesky_ex(p)[0]; cholesky_inverse(low); cholesky_solve(s, low); linalg.cond(p)
+linalg.cholesky(p); linalg.cholesky(tiny); cholesky_ex(p)[0]; cholesky_inverse(low); cholesky_solve(s, low)
+linalg.cond(p)
 det(p); det(tiny); slogdet(p)[1]; logdet(p); eigh(p)[0]; eigh(tiny)[0]; eigvalsh(p); inv(p); inv(tiny); inv_ex(p)[0]
-inverse(p); linalg.lstsq(thin, thin[:, :2])[0]; matrix_norm(m); linalg.matrix_rank(s); linalg.norm(m, 1); pinv(s); pinverse(s)
-linalg.qr(thin)[1]; linalg.solve(p, s); linalg.solve(tiny, tiny); solve_ex(p, s)[0]; solve_triangular(low, s, upper=False)
+inverse(p); linalg.lstsq(thin, thin[:, :2])[0]; matrix_norm(m); linalg.matrix_rank(s); linalg.norm(m, 1); pinv(s)
+pinverse(s)
+linalg.qr(thin)[1]; linalg.solve(p, s); linalg.solve(tiny, tiny); solve_ex(p, s)[0]
+solve_triangular(low, s, upper=False)
 solve_triangular(tiny, tiny, upper=False); triangular_solve(s, low, False)[0]; linalg.svd(s, False)[1]; svdvals(s)
 svdvals(tiny); vector_norm(m, 3); norm(m, 2, 1); renorm(m, 2, 0, 1); normalize(m)
 distributions.MultivariateNormal(k, eye(16)).log_prob(flat.view(-1, 16))
@@ -104,7 +112,8 @@ _STATISTICS = """
 cov(points); corrcoef(points); diff(m); gradient(m)[1]; trapezoid(m); trapz(m); cumulative_trapezoid(m); nansum(m, 1)
 nanmean(m, 1); var_mean(m, 1)[0]; std_mean(m, 0)[0]; angle(m); float_power(pos, n); heaviside(y, y); polygamma(1, pos)
 mvlgamma(pos + 1, 2); multigammaln(pos + 1, 2); entr(pos); ndtr(m); ndtri(pos); xlog1py(m, pos); isreal(m); fill(m, 1)
-div(m, pos, rounding_mode='floor'); bernoulli(pos.detach()); multinomial(pos.detach(), 1); multinomial(pos.detach(), 4, True)
+div(m, pos, rounding_mode='floor'); bernoulli(pos.detach()); multinomial(pos.detach(), 1)
+multinomial(pos.detach(), 4, True)
 normal(y, 2.0); randint_like(y, 5); rand(m.shape); randn(m.shape); randint(9, m.shape); randperm(len(flat))
 y.exponential_(); arange(len(flat)); linspace(0, 1, len(flat)); logspace(0, 1, len(flat)); eye(len(s)); zeros(m.shape)
 ones(m.shape); full(m.shape, 2.0); hann_window(len(flat)); hamming_window(len(flat)); m.double(); y.long()
@@ -115,7 +124,8 @@ adaptive_max_pool2d(im, 3); adaptive_max_pool3d(vol, 2); avg_pool1d(seq, 2); avg
 avg_pool3d(vol, 2); max_pool1d(seq, 2); max_pool2d(im, 3, 2, 1); max_pool3d(vol, 2); lp_pool1d(seq, 2, 2)
 lp_pool2d(im, 2, 2); lp_pool3d(vol, 2, 2); max_unpool1d(*F.max_pool1d(seq, 2, return_indices=True), 2)
 max_unpool2d(*F.max_pool2d(im, 2, return_indices=True), 2); max_unpool3d(*F.max_pool3d(vol, 2, return_indices=True), 2)
-conv1d(seq, k1, k); conv2d(im, k2, k); conv3d(vol, k3, k); conv_transpose1d(seq, k1, k, 2); conv_transpose2d(im, k2, k, 2)
+conv1d(seq, k1, k); conv2d(im, k2, k); conv3d(vol, k3, k); conv_transpose1d(seq, k1, k, 2)
+conv_transpose2d(im, k2, k, 2)
 conv_transpose3d(vol, k3, k); F.unfold(im, 3); fold(im.flatten(2), [2 * im.size(2)] * 2, 2, stride=2)
 F.batch_norm(im, None, None, k, k, True); F.instance_norm(im); group_norm(im, 4, k, k); layer_norm(m, v.shape, v, w)
 rms_norm(m, v.shape, v); local_response_norm(im, 3); interpolate(im, scale_factor=2.0)

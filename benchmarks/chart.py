@@ -5,20 +5,19 @@ from pathlib import Path
 
 import matplotlib
 from matplotlib.figure import Figure
-from timing import COMPILED, EAGER, JAX, OURS
+from timing import COMPILED, EAGER, OURS, Times
 
-_COLOURS = {OURS: "#d9480f", COMPILED: "#868e96", JAX: "#74a9cf"}
+_COLOURS = {OURS: "#d9480f", COMPILED: "#868e96"}
 
 
-def draw(path: Path, times: Mapping[str, Mapping[str, float]]) -> None:
-    """`times` has, for each workload, each contender's seconds."""
-    figure = Figure(figsize=(7.2, 0.9 + 0.5 * len(times)), layout="constrained")
+def draw(path: Path, times: Mapping[str, Times]) -> None:
+    figure = Figure(figsize=(7.2, 0.9 + 0.36 * len(times)), layout="constrained")
     axes = figure.subplots()
     for position, (name, colour) in enumerate(_COLOURS.items()):
-        ratios = {row: each[EAGER] / each[name] for row, each in enumerate(times.values()) if name in each}
-        places = [row + 0.28 * (position - 1) for row in ratios]
+        ratios = {row: each.ratio(EAGER) / each.ratio(name) for row, each in enumerate(times.values()) if name in each}
+        places = [row + 0.4 * position - 0.2 for row in ratios]
         if ratios:
-            bars = axes.barh(places, list(ratios.values()), 0.26, color=colour, label=name)
+            bars = axes.barh(places, list(ratios.values()), 0.38, color=colour, label=name)
             axes.bar_label(bars, fmt="%.1fx", padding=3, fontsize=8)
     axes.axvline(1, color="black", linewidth=0.8)
     axes.set_yticks(range(len(times)), list(times))

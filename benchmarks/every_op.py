@@ -116,9 +116,8 @@ def main() -> None:
     print("| Call | Shape | Time | Over PyTorch's |\n|---|--:|--:|--:|")
     for ratio, text, (rows, width), seconds in sorted(slow, reverse=True):
         print(f"| `{text}` | {rows}x{width} | {format_seconds(seconds)} | {ratio:.1f} |")
-    print(
-        f"\n{len(texts)} calls at {len(SHAPES)} shapes. gradsmith is {1 / statistics.geometric_mean(ratios):.2f}x as fast."
-    )
+    speed = 1 / statistics.geometric_mean(ratios)
+    print(f"\n{len(texts)} calls at {len(SHAPES)} shapes. gradsmith is {speed:.2f}x as fast.")
 
 
 if __name__ == "__main__":

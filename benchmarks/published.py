@@ -228,7 +228,8 @@ def recurrent(kind: str, on: Setting) -> Step:
 # Six operations for each weight and token, and for each causal pair of tokens and feature in attention's two products.
 LLAMA_FLOPS = 6 * 512 * (4 * (12 * 384 * 384 + 128 * 384) + 384 * 2048)
 VIT_FLOPS = 6 * 16 * 65 * 6 * (12 * 192 * 192 + 2 * 65 * 192)
-# A ReLU near the top of these networks reaches every weight. PyTorch's own float32 gradients are 1% from its float64 ones.
+# A ReLU near the top of these networks reaches every weight. PyTorch's own float32 gradients are 1% from its
+# float64 ones.
 DEEP_KINKS = 0.05
 PUBLISHED = [
     Workload("ResNet-18", resnet18, gradient_error=DEEP_KINKS),

@@ -217,7 +217,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=gradsmith.get_num_threads(), help="for both libraries")
     parser.add_argument("--rounds", type=int, default=9, help="turns that each contender takes")
     parser.add_argument("--eager-only", action="store_true", help="leave out torch.compile and jax.jit")
-    parser.add_argument("--chart", type=Path, help="where to draw the whole steps' ratios")
+    parser.add_argument("--chart", type=Path, help="where to draw the published models' ratios")
     options = parser.parse_args()
     if options.rounds < 1 or options.threads < 1:
         parser.error("--rounds and --threads must be at least 1")
@@ -239,7 +239,10 @@ def main() -> None:
     if options.chart:
         import chart
 
-        chart.draw(options.chart, run.times)
+        chart.draw(
+            options.chart,
+            {each.title: run.times[each.title] for each in published.PUBLISHED if each.title in run.times},
+        )
 
 
 def card_name() -> str:

@@ -64,7 +64,7 @@ class Times(dict[str, float]):
         self._rounds = rounds
 
     def ratio(self, peer: str = EAGER) -> float:
-        """The median of the peer's time over ours in the same round, which a drift in the machine's speed leaves alone."""
+        """The median of the peer's time over ours in the same round, which a drift in speed leaves alone."""
         return statistics.median(each[peer] / each[OURS] for each in self._rounds)
 
 

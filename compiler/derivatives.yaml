@@ -811,7 +811,10 @@
 - name: equal(Tensor self, Tensor other) -> bool
   doc: Whether two tensors have the same shape and elements.
   kind: composite
-  forward: self.shape == other.shape and _only_element(_all(self == other))
+  let:
+    corners: narrow(narrow(self, 0, 0, 1), -1, 0, 1) == narrow(narrow(other, 0, 0, 1), -1, 0, 1)
+    may_be: self.numel() < 16384 or _only_element(_all(corners))
+  forward: self.shape == other.shape and may_be and _only_element(_all(self == other))
 
 - name: logical_not(Tensor self) -> Tensor
   doc: Whether elements are zero.

@@ -72,6 +72,9 @@ class Comparisons:
             arguments = [arguments[0].clone(), *arguments[1:]]
         gradsmith.manual_seed(0)
         result = (self._subjects.fused if fused else self._subjects.unfused)(self._op, arguments)
+        if self._op.built_in and isinstance(result, tuple) and not self._subjects.has_unfused_form(self._op):
+            # What a kernel gives only for its own Node to save has no gradient.
+            result = [each for i, each in enumerate(result) if self._op.kind.carries_gradient(self._op, i)] or result
         return tensors_in(result) or [gradsmith.tensor(result if isinstance(result, int | float) else 0)]
 
     def is_finite(self, sample: Mapping[str, Any]) -> bool:

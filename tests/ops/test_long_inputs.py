@@ -80,6 +80,19 @@ CASES = {
         for dtype in ("uint8", "int32", "int64", "float32", "float64")
     },
     "unique": lambda t: tied(t, 70, 90).unique(return_inverse=True, return_counts=True),
+    "unique labels": lambda t: [
+        tied(t, 900, kinds=kinds, dtype="int64").unique(return_inverse=True, return_counts=True)
+        for kinds in (2, 880, 2**62)
+    ],
+    "quotients by powers of two": lambda t: [
+        (x // (1 << abs(x) % bits), x % 8, x >> abs(x) % (2 * bits))
+        for dtype, bits in (("int32", 31), ("int64", 63))
+        for x in [tied(t, 999, kinds=2**bits, dtype=dtype)]
+    ],
+    "equal": lambda t: (
+        [(x := tied(t, 200, 100)).equal(x.clone().index_fill_(0, t.tensor(row), 99)) for row in ([0], [199])]
+        + [x.equal(x.clone())]
+    ),
     "unique rows": lambda t: (
         tied(t, 500, 5, kinds=2).repeat(1, 60).unique(dim=0, return_inverse=True, return_counts=True)
     ),

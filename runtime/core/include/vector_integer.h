@@ -15,6 +15,13 @@ GS_DEFINE(Vec, trunc_divide, Vec a, Vec b) {
 GS_DEFINE(Vec, fmod, Vec a, Vec b) { return a - GS(trunc_divide, a, b) * b; }
 
 GS_DEFINE(Vec, floor_divide, Vec a, Vec b) {
+    if (!GS(any, (b < 0) | ((b & (b - 1)) != 0))) { /* powers of two, as the shifts have it */
+        for (int step = GS_BITS / 2; step; step /= 2) {
+            const Vec places = GS(select, b >> step != 0, VEC(step), VEC(0));
+            a >>= places, b >>= places;
+        }
+        return a;
+    }
     const Vec quotient = GS(trunc_divide, a, b);
     return quotient - GS(indicator, (quotient * b != a) & ((a ^ b) < 0));
 }

@@ -84,6 +84,46 @@ static bool find_runs(GsTensor *rows, bool sorts, GsTensor **results) {
     return ok;
 }
 
+/* Whole numbers that span less than their count, as labels do, are tallied and not sorted. */
+static bool tally(const GsTensor *rows, int64_t least, int64_t span, GsTensor **results) {
+    const int64_t count = rows->numel, *values = (const int64_t *)rows->data;
+    struct {
+        int64_t count, first;
+    } *table = gs_allocate(span * sizeof *table);
+    if (!table)
+        return !gs_failed(gs_out_of_memory());
+    memset(table, 0, span * sizeof *table);
+    int64_t runs = 0;
+    for (int64_t i = count - 1; i >= 0; i--) {
+        runs += !table[values[i] - least].count++;
+        table[values[i] - least].first = i;
+    }
+    bool ok = true;
+    for (int k = 0; ok && k < 3; k++)
+        ok = (results[k] = gs_empty_on(GS_CPU, GS_INT64, 1, k == 1 ? &count : &runs, NULL)) != NULL;
+    for (int64_t value = 0, run = 0; ok && value < span; value++) {
+        if (!table[value].count)
+            continue;
+        ((int64_t *)results[0]->data)[run] = table[value].first;
+        ((int64_t *)results[2]->data)[run] = table[value].count;
+        table[value].first = run++;
+    }
+    for (int64_t i = 0; ok && i < count; i++)
+        ((int64_t *)results[1]->data)[i] = table[values[i] - least].first;
+    gs_release(table, span * sizeof *table);
+    return ok;
+}
+
+static bool find_distinct(GsTensor *rows, GsTensor **results) {
+    if (rows->dtype != GS_INT64 || rows->sizes[1] != 1 || !rows->numel)
+        return find_runs(rows, true, results);
+    int64_t least = INT64_MAX, most = INT64_MIN;
+    for (int64_t i = 0, *values = (int64_t *)rows->data; i < rows->numel; i++)
+        least = gs_min(least, values[i]), most = gs_max(most, values[i]);
+    return (uint64_t)most - least < (uint64_t)rows->numel ? tally(rows, least, most - least + 1, results)
+                                                          : find_runs(rows, true, results);
+}
+
 GS_ANSWER(runs) {
     GsTensor *given = arguments[0].tensor, *results[3] = {NULL};
     if (given->ndim != 2)
@@ -91,7 +131,7 @@ GS_ANSWER(runs) {
     GsTensor *near = gs_on_cuda(given) ? gs_copy_to(GS_CPU, given) : gs_retain(given);
     GsTensor *rows =
         near && gs_check_dtype(near->dtype, GS_C_TYPES) ? gs_contiguous(near, gs_key_dtype(near->dtype)) : NULL;
-    bool ok = rows && find_runs(rows, arguments[1].integer, results);
+    bool ok = rows && (arguments[1].integer ? find_distinct(rows, results) : find_runs(rows, false, results));
     for (int i = 0; ok && i < 3 && gs_on_cuda(given); i++) {
         GS_REPLACE(results[i], gs_copy_to(GS_CUDA, results[i]));
         ok = results[i] != NULL;

@@ -140,10 +140,9 @@ def _adaptive_average_pool(dims: int, input: Tensor, size: int | Sequence[int | 
 
 def _power_pool(dims: int, input: Tensor, power: float, kernel: Sizes, stride: Sizes | None, ceil_mode: bool) -> Tensor:
     windows = _sliding("lp_pool", input, dims, kernel, stride, 0, 1, ceil_mode)
-    if power == math.inf:
-        return _maxima(input.abs(), windows, False)
-    if power == -math.inf:
-        return -_maxima(-input.abs(), windows, False)
+    if math.isinf(power):
+        largest: Tensor = _maxima(input.abs() if power > 0 else -input.abs(), windows, False)
+        return largest if power > 0 else -largest
     means = _averages(input**power, windows, "padded")
     return _ops._root_of_sum(means, math.prod(each.kernel for each in windows), 1 / power)
 
