@@ -2678,6 +2678,9 @@
 - name: _bag_sums(Tensor table, Tensor index, Tensor bags, int count, Tensor? scale) -> Tensor
   kind: kernel
   node: EmbeddingBagBackward0
+  require:
+    - {that: is_floating_point(table), else: "NotImplementedError: it needs a floating point dtype"}
+    - {that: scale is None or scale.dtype == table.dtype, else: the weights must have the table's dtype}
   let:
     rows: index_select(table, 0, index)
   cuda: index_add_(zeros([count, table.size(1)], dtype=table.dtype), 0, bags, rows if scale is None else rows * unsqueeze(scale, 1))
@@ -3992,6 +3995,7 @@
     - {that: is_floating_point(query), else: "NotImplementedError: it needs a floating point dtype"}
     - {that: mask is None or mask.dtype == query.dtype, else: the mask must have the query's dtype}
     - {that: query.numel() > 0 and value.numel() > 0, else: the operands must not be empty}
+    - {that: "query.size(1) % key.size(1) == 0", else: the key's heads must divide the query's}
     - {that: streams is None or not _is_cuda(query), else: dropout's streams are for the CPU}
   let:
     keys: _share_heads(key, query.size(1))

@@ -57,6 +57,8 @@ def solve_ex(A: Tensor, B: Tensor, *, left: bool = True, check_errors: bool = Fa
         return solution
 
     result = solve_in_batches("solve", solver, *sides)
+    if not result.numel():
+        info = _ops._lu(A.detach())[2]
     if check_errors:
         check_info("solve", info, _SINGULAR)
     return named("linalg_solve_ex", result=result.squeeze(-1) if vectors else result if left else result.mT, info=info)

@@ -112,6 +112,13 @@ CASES = {
         ]
         for right in (False, True)
     },
+    "search among NaNs": lambda t: [
+        t.searchsorted(with_nans(tied(t, 300)).sort().values[-length:], tied(t, 50, kinds=44), right=right)
+        for length in (5, 7, 300)
+        for right in (False, True)
+    ],
+    "a singular matrix with nothing to solve": lambda t: t.linalg.solve_ex(t.zeros(2, 2), t.ones(0, 2, 1)).info,
+    "empty arrays": lambda t: t.tensor([np.zeros(0, "int64")] * 2),
     "cummax": lambda t: [tuple(with_nans(tied(t, 40, 300, kinds=900)).cummax(dim)) for dim in (0, 1)],
     "cummin": lambda t: with_gradients(t, lambda x: x.cummin(1).values, tied(t, 3, 4000, kinds=900)),
     "cumprod": lambda t: with_gradients(t, lambda x: x.cumprod(0), 1 + distinct(t, 3000, 3) / 50),
@@ -151,3 +158,9 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_results_and_gradients_are_pytorchs(name):
     assert difference(CASES[name](gradsmith), CASES[name](torch)) is None
+
+
+@pytest.mark.parametrize("scalar", [np.timedelta64(5, "s"), np.datetime64(5, "s")])
+def test_a_date_is_not_read_as_its_bytes(scalar):
+    with pytest.raises(TypeError):
+        gradsmith.tensor([[1] * 8, scalar])

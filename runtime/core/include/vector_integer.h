@@ -16,7 +16,7 @@ GS_DEFINE(Vec, fmod, Vec a, Vec b) { return a - GS(trunc_divide, a, b) * b; }
 
 GS_DEFINE(Vec, floor_divide, Vec a, Vec b) {
     if (!GS(any, (b < 0) | ((b & (b - 1)) != 0))) { /* powers of two, as the shifts have it */
-        for (int step = GS_BITS / 2; step; step /= 2) {
+        for (int step = 4 * sizeof(Real); step; step /= 2) {
             const Vec places = GS(select, b >> step != 0, VEC(step), VEC(0));
             a >>= places, b >>= places;
         }
@@ -28,8 +28,9 @@ GS_DEFINE(Vec, floor_divide, Vec a, Vec b) {
 GS_DEFINE(Vec, remainder, Vec a, Vec b) { return a - GS(floor_divide, a, b) * b; }
 
 GS_DEFINE(Vec, pow, Vec base, Vec exponent) {
+    const int bits = 8 * sizeof(Real);
     if (!GS(any, base != 2)) /* as the shifts have it */
-        return GS(select, (exponent >= 0) & (exponent < GS_BITS), VEC(1) << (exponent & (GS_BITS - 1)), VEC(0));
+        return GS(select, (exponent >= 0) & (exponent < bits), VEC(1) << (exponent & (bits - 1)), VEC(0));
     const Vec inverse = GS(select, GS(abs, base) == 1, GS(select, (exponent & 1) != 0, base, VEC(1)), VEC(0));
     Vec result = VEC(1);
     for (Vec rest = GS(maximum, exponent, VEC(0)); GS(any, rest != 0); rest >>= 1, base *= base)

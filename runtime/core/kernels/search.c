@@ -1,6 +1,8 @@
 /* Where values would go in sorted rows. */
 #include "kernels/order.h"
 
+#include <math.h>
+
 #include "products/panels.h"
 
 /* So many searches go in step, so that their loads overlap. */
@@ -18,10 +20,20 @@ typedef struct {
         const Search s = *(const Search *)context;                                                                     \
         const int64_t index = task / s.tasks_a_row, begin = task % s.tasks_a_row * VALUES_A_TASK;                      \
         const T *row = (const T *)s.rows + index * s.length, *values = (const T *)s.values + index * s.count;          \
+        const bool has_nan = s.length && isnan((double)row[s.length - 1]);                                             \
         for (int64_t first = begin; first < gs_min(begin + VALUES_A_TASK, s.count); first += TOGETHER) {               \
             const int64_t count = gs_min(TOGETHER, s.count - first);                                                   \
             int64_t found[TOGETHER] = {0};                                                                             \
-            for (int64_t left = s.length, half; left > 0; left -= half) {                                              \
+            /* With NaNs at the end the order of the probes matters, and this is PyTorch's. */                         \
+            for (int64_t k = 0; has_nan && k < count; k++)                                                             \
+                for (int64_t end = s.length, middle; found[k] < end;) {                                                \
+                    const T probe = row[middle = (found[k] + end) / 2], value = values[first + k];                     \
+                    if (s.right ? probe > value : probe >= value)                                                      \
+                        end = middle;                                                                                  \
+                    else                                                                                               \
+                        found[k] = middle + 1;                                                                         \
+                }                                                                                                      \
+            for (int64_t left = has_nan ? 0 : s.length, half; left > 0; left -= half) {                                \
                 half = gs_max(left / 2, 1);                                                                            \
                 for (int64_t k = 0; k < count; k++) {                                                                  \
                     const T probe = row[found[k] + half - 1], value = values[first + k];                               \

@@ -120,10 +120,14 @@ static int read_buffer(Reader *reader, PyObject *object, int depth) {
         return -1;
     }
     const int dtype = dtype_in(&view);
-    int status = dtype >= 0 && view.len && view.ndim == reader->shape.ndim - depth ? 1 : -1;
+    /* A date shows its bytes as a vector, and is no sequence. */
+    int status =
+        dtype >= 0 && view.ndim == reader->shape.ndim - depth && (!view.ndim || PySequence_Check(object)) ? 1 : -1;
     for (int d = 0; status > 0 && d < view.ndim; d++)
         status = view.shape[d] == reader->shape.sizes[depth + d] ? 1 : -1;
-    for (Py_ssize_t at = 0; status > 0 && at < (reader->next ? view.len : 1); at += view.itemsize) {
+    if (status > 0 && !reader->next)
+        take_number(reader, gs_none(), dtype);
+    for (Py_ssize_t at = 0; status > 0 && reader->next && at < view.len; at += view.itemsize) {
         int64_t element;
         memcpy(&element, (char *)view.buf + at, view.itemsize);
         status = take_number(reader, gs_read_number((char *)&element, dtype), dtype);
