@@ -42,6 +42,12 @@ def test_the_gradient_that_a_mean_hands_to_a_custom_backward_is_dense(backward):
     assert_values(x.grad, [[1, 0], [0, 2]])
 
 
+@pytest.mark.parametrize(("name", "strides"), [("sum", (1, 0)), ("mean", (3, 1))])
+def test_grad_is_expanded_only_where_pytorchs_is(name, strides):
+    x = torch.ones(2, 3, requires_grad=True)
+    assert torch.autograd.grad(getattr(x, name)(1), x, torch.ones(2))[0].stride() == strides
+
+
 CONTIGUOUS_IN_PYTORCH = {
     "masked_fill": lambda x: x.masked_fill(x > 0, 0),
     "batch_norm in training": lambda x: nn.BatchNorm1d(4)(x),

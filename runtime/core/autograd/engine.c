@@ -14,6 +14,7 @@ typedef struct {
     int32_t cursor;  /* the next edge that the walk will follow */
     bool is_input;   /* the caller asked for the gradient of one of its outputs */
     bool runs;
+    bool below_sum; /* its last gradient came straight from a sum, so PyTorch's is expanded too */
 } Task;
 
 typedef struct {
@@ -135,12 +136,14 @@ static Task *pop_ready(Pass *pass) {
 }
 
 /* Consumes `grad`, which may be NULL. */
-static bool deliver(Pass *pass, GsEdge edge, GsTensor *grad) {
+static bool deliver(Pass *pass, const GsOp *from, GsEdge edge, GsTensor *grad) {
     Task *task = find(pass, edge.node);
     if (!is_needed(task)) {
         gs_let_go(grad);
         return true;
     }
+    task->below_sum = task->is_input && from && edge.node->output_count == 1 &&
+                      strstr(from->node_name, "SumBackward") == from->node_name;
     if (--task->waiting == 0)
         push_ready(pass, task);
     return !grad || gs_add_gradient(&pass->grads[task->grads + edge.index], grad);
@@ -167,7 +170,7 @@ static bool spell_out(GsTensor **grad) {
 static bool complete_gradients(const Pass *pass, const Task *task, GsTensor **grads) {
     GsNode *node = task->node;
     const bool reach_python = node->is_function || node->hooks || (node->variable && node->variable->hooks) ||
-                              (task->is_input && pass->request->captured);
+                              (task->is_input && pass->request->captured && !task->below_sum);
     for (int i = 0; reach_python && i < node->output_count; i++)
         if (!spell_out(&grads[i]))
             return false;
@@ -211,7 +214,7 @@ static bool run_task(Pass *pass, const Task *task) {
     ok = ok && (pass->request->retain_graph || gs_release_saved(node));
     for (int i = 0; i < count; i++) {
         if (ok)
-            ok = deliver(pass, edges[i], pass->results[i]);
+            ok = deliver(pass, node->op, edges[i], pass->results[i]);
         else
             gs_let_go(pass->results[i]);
     }
@@ -236,7 +239,7 @@ static bool run_pass(Pass *pass) {
     pass->results = pass->grads + pass->grad_count;
     pass->wanted = (bool *)(pass->results + pass->most_edges);
     for (int i = 0; i < request->root_count; i++)
-        if (!deliver(pass, request->roots[i], gs_retain(request->root_grads[i])))
+        if (!deliver(pass, NULL, request->roots[i], gs_retain(request->root_grads[i])))
             return false;
     while (pass->ordered)
         if (PyErr_CheckSignals() < 0 || !run_task(pass, pop_ready(pass)))
