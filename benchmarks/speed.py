@@ -77,6 +77,7 @@ class Run:
     def __init__(self, options: argparse.Namespace) -> None:
         self.options = options
         self.times: dict[str, Times] = {}
+        self.limit_sizes = (2**25, 1024) if options.pytorch_device == "cpu" else (2**27, 4096)
         self.peers = [] if options.eager_only else [COMPILED]
         if self.peers and options.device == "cpu" and importlib.util.find_spec("jax"):
             self.peers.append(JAX)
@@ -92,7 +93,7 @@ class Run:
 
     @functools.cached_property
     def limits(self) -> Limits:
-        count, side = (2**25, 1024) if self.options.pytorch_device == "cpu" else (2**27, 4096)
+        count, side = self.limit_sizes
         best = []
         with self.compare() as comparison:
             for build in (functools.partial(stream, count), functools.partial(product, side)):
@@ -101,6 +102,15 @@ class Run:
         limits = Limits(3 * 4 * count / best[0], 2 * side**3 / best[1])
         print(f"\nMemory: {limits[0] / 1e9:.0f} GB/s. GEMM: {limits[1] / 1e9:.0f} GFLOP/s.")
         return limits
+
+    def share_of_products(self, workload: Workload, comparison: Comparison) -> str:
+        """The step and a square product take turns, because the machine's best rate drifts."""
+        side = self.limit_sizes[1]
+        with self.compare() as best:
+            best.load(Workload("the machine's limit", functools.partial(product, side)))
+            turns = [(best.seconds(1, 0.1), comparison.seconds(1, 0.1)) for _ in range(self.options.rounds)]
+        share = statistics.median(min(limit.values()) / step[OURS] for limit, step in turns)
+        return f"{share * workload.flops / (2 * side**3):.0%} of GEMM"
 
     def judge(self, group: str, ratios: Sequence[float]) -> None:
         if not ratios:
@@ -136,11 +146,12 @@ class Run:
                 times = self.times[workload.title] = comparison.seconds(
                     self.options.rounds, 0.1 if group == "small" else 0.25, afresh=True
                 )
+                share = self.share_of_products(workload, comparison) if limits and workload.flops else ""
             ratios.append(times.ratio())
             cells = [format_seconds(times[OURS]), format_seconds(times[EAGER]), f"{ratios[-1]:.2f}x"]
             cells += [format_seconds(times[peer]) if peer in times else "" for peer in self.peers]
             cells += [megabytes(peaks[OURS]), megabytes(peaks[EAGER])]
-            print_row(workload.title, *cells, *([limits.share(workload, times[OURS])] if limits else []))
+            print_row(workload.title, *cells, *([share or limits.share(workload, times[OURS])] if limits else []))
         self.judge(group, ratios)
 
     def published(self) -> None:
