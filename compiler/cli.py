@@ -12,6 +12,7 @@ from types import ModuleType
 from .build.extensions import build_builtin, keep_sources
 from .emit.generate import Generator
 from .errors import CompileError, suggest
+from .semantics.indexed.entry import IndexedOp
 from .semantics.library import Library, load_library
 from .semantics.op import Op
 
@@ -128,7 +129,7 @@ def _show(arguments: argparse.Namespace) -> None:
             raise CompileError(f"'{arguments.op}' is a {ops[0].kind.name} op, which has no CUDA source of its own")
         print("\n".join(sources), end="")
     elif arguments.c:
-        print("\n".join(generator.c_source(op) for op in ops), end="")
+        print("\n".join(generator.loops_source(op) for op in ops), end="")
     else:
         print("\n\n".join(_summary(generator, op) for op in ops))
 
@@ -138,7 +139,13 @@ def _summary(generator: Generator, op: Op) -> str:
     lines = [*op.declaration.doc.splitlines(), f"{op.kind.name}, at {op.library.path}:{op.line}", *description.lines()]
     if op.declaration.surrogate:
         lines.append("surrogate: the gradient differs from the true slope on purpose")
-    if op.has_node:
+    if isinstance(op, IndexedOp):
+        for name, plan in zip(("forward", "gradient"), generator.general_plans(op), strict=False):
+            lines += [f"schedule of the {name}:", *(f"    {line}" for line in plan.schedule)]
+            lines += [f"{op.node_name} saves {', '.join(plan.saved_names) or 'nothing'}"] * (
+                op.has_node and name == "forward"
+            )
+    elif op.has_node:
         saves = [f"{name} (for {', '.join(readers)})" for name, readers in description.saves.items()]
         lines.append(f"{op.node_name} saves {', '.join(saves) or 'nothing'}")
     return "\n    ".join([op.signature.text, *lines])

@@ -101,6 +101,18 @@ def as_guest(function: Callable[..., Any], arguments: tuple[Any, ...], /) -> Any
 def call_overload(
     function: Callable[..., Any], overload: str, arguments: tuple[Any, ...], results: tuple[Tensor, ...] | None, /
 ) -> Any: ...
+def program_details(address: _int, /) -> str: ...
+def launch_program(
+    address: _int,
+    function: Callable[..., Any],
+    overload: str,
+    name: bytes,
+    inputs: list[Tensor],
+    outputs: list[Tensor],
+    numbers: tuple[Any, ...],
+    kernels: tuple[_int, ...],
+    /,
+) -> None: ...
 def call_into(
     function: Callable[[], Any], targets: tuple[Tensor, ...], prepare: Callable[[Any, _bool], tuple[Tensor, ...]], /
 ) -> Any: ...

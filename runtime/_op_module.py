@@ -24,6 +24,9 @@ class OpDetails:
         details: dict[str, Any] = json.loads(self._lines[op])
         return details
 
+    def has(self, key: str) -> bool:
+        return f"\n{key} " in _C.module_details(self._address)
+
     def line_of(self, op: str) -> int | None:
         """A wheel of ABI 1 knows it only for the ops that have a Node."""
         return self.of(op)["line"] if op in self._lines else None

@@ -12,6 +12,7 @@ LAYERS = [
     "products",
     "convolution",
     "sequences",
+    "nests",
     "loops",
     "interpreter",
     "driver",

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 
 from ..ir.printer import print_formulas
+from ..semantics.indexed.entry import IndexedOp
 from ..semantics.op import Op
+from .indexed import describe_definitions
 from .plan import OpPlan
 
 
@@ -34,6 +36,12 @@ def derived_formulas(op: Op, indices: list[int]) -> tuple[dict[str, str], dict[s
 
 def describe(plan: OpPlan) -> Description:
     op, declaration = plan.op, plan.declaration
+    if isinstance(op, IndexedOp):
+        lets, definitions, gradients = describe_definitions(op)
+        own = frozenset(key for key in gradients if key.partition("[")[0] not in declaration.gradients)
+        return Description(
+            lets, definitions, gradients | dict.fromkeys(declaration.non_differentiable, "non_differentiable"), own, {}
+        )
     names = [parameter.name for parameter in op.signature.parameters]
     derived, added = derived_formulas(op, [i for i in op.differentiable_inputs if i not in op.written_gradients])
     texts = derived | {name: str(formula) for name, formula in declaration.gradients.items()}

@@ -3,16 +3,22 @@
 import functools
 import hashlib
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
+from ..ir.signature import Type
 from ..lowering import c_text, tiles
+from ..lowering.nests.kernel import plan_kernel
+from ..semantics.indexed.entry import IndexedOp
+from ..semantics.indexed.variants import Variant, specialise
 from ..semantics.library import Library, load_library
 from ..semantics.op import Op
 from .bindings import Binding, api_of, bindings_of
 from .describe import describe
+from .nests import NestPlan
 from .plan import OpPlan
 from .portable import portable_form
 
@@ -59,7 +65,45 @@ class Generator:
         return render(template, plan=self.plan(op), op=op, origin=origin, description=self.description(op))
 
     def _cuda_source(self, op: Op) -> str | None:
+        if isinstance(op, IndexedOp):
+            return "\n".join(render("cuda/nests.cu.jinja", plan=plan) for plan in self.general_plans(op, "cuda"))
         return self._source(f"cuda/{op.kind.name}.cu.jinja", op) if self.plan(op).has_loops else None
+
+    def nest_plan(self, request: Mapping[str, Any]) -> NestPlan:
+        """`_op_files/indexed/kernels.py` says what a request is."""
+        op, path = self.library.ops[request["op"]], request["path"]
+        assert isinstance(op, IndexedOp)
+        batches = tuple((typical, tuple(having)) for typical, having in request["batches"])
+        program = specialise(
+            op.meaning.program, Variant(tuple(request["extents"]), batches, dict(request["fixed"])), op
+        )
+        kernel = plan_kernel(op, program, path, request["keeps"], on_cuda=request["device"] == "cuda")
+        title = f"{op.full_name} {f'derivative {len(path)}' if path else 'forward'}"
+        faults = op.meaning.late_faults if path else op.meaning.faults
+        return NestPlan(op, kernel, title, request["bits"], len(request["extents"]) + len(batches), faults)
+
+    def kernel_source(self, request: Mapping[str, Any]) -> str:
+        """For CUDA it is the host's part, which carries the card's."""
+        plan = self.nest_plan(request)
+        details = plan.details() | ({"cuda": render("cuda/nests.cu.jinja", plan=plan)} if plan.on_cuda else {})
+        return render("c/nests.c.jinja", plan=plan, details=json.dumps(details))
+
+    def general_plans(self, op: Op, device: str = "cpu") -> list[NestPlan]:
+        """An indexed op's forward and gradient, for float32 tensors of any sizes with no leading dimensions."""
+        assert isinstance(op, IndexedOp)
+        texts = {
+            at: self.plan(op).lowered.choices[each][0] for at, each in enumerate(op.arguments) if each.type is Type.STR
+        }
+        request = {"op": op.full_name, "bits": 32, "device": device, "batches": [], "fixed": texts, "keeps": True}
+        request["extents"] = [-extent.value.typical for extent in op.survey.extents]
+        gradient = op.differentiable_inputs, [at for at in range(len(op.results)) if op.is_differentiable(at)]
+        return [self.nest_plan(request | {"path": path}) for path in ([], [gradient])[: 1 + op.has_node]]
+
+    def loops_source(self, op: Op) -> str:
+        """The C that does an op's work, which for an indexed op is not that of its description."""
+        if not isinstance(op, IndexedOp):
+            return self.c_source(op)
+        return "\n".join(render("c/nests.c.jinja", plan=plan, details="") for plan in self.general_plans(op))
 
     @functools.cached_property
     def bindings(self) -> list[Binding]:
@@ -78,11 +122,14 @@ class Generator:
                 "source": self.c_source(op),
             }
             lines.append(f"{op.full_name} {json.dumps(details if op.has_node else {'line': op.line})}\n")
-            if source := self.cuda_source(op):
+            if self.plan(op).has_loops and (source := self.cuda_source(op)):
                 lines.append(f"@cuda:{op.full_name} {json.dumps({'name': self.plan(op).c_name, 'source': source})}\n")
         if not self.library.built_in:
             forms = {name: portable_form(self.plan(op)) for name, op in self.library.ops.items()}
             lines.append(f"@portable {json.dumps(forms)}\n")
+            if any("indexed" in form for form in forms.values()):
+                text = "\n".join(next(iter(self.library.ops.values())).entry.source.lines)
+                lines.append(f"@indexed {json.dumps({'text': text})}\n")
         return "".join(lines)
 
     def c_files(self) -> dict[str, str]:

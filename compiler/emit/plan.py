@@ -26,6 +26,8 @@ class OpPlan:
         self.lowered = lower(op)
         self.slots = self.lowered.slots
         self.saves = self.lowered.saves()
+        self.node_name = None if self.lowered.core_kind else op.node_name
+        self.requirements = () if self.lowered.core_kind else op.requirements
 
     # Op-by-op formulas
 
@@ -33,7 +35,7 @@ class OpPlan:
     def formulas(self) -> TensorCode:
         op, lowered, slots = self.op, self.lowered, self.slots
         roots = {query_name(answer): query for query, answer in slots.queries.items()}
-        for position, (condition, _) in enumerate(op.requirements):
+        for position, (condition, _) in enumerate(self.requirements):
             if name := self.requirement_name(position):
                 roots[name] = condition
         if forward := lowered.forward():

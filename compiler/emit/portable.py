@@ -8,8 +8,10 @@ from typing import Any
 
 from ..ir.expr import Expr, default_of, walk
 from ..ir.signature import Type
+from ..semantics.indexed.entry import IndexedOp
 from ..semantics.op import Op
 from .bindings import api_of
+from .indexed import shape_rule
 from .plan import OpPlan
 
 
@@ -54,6 +56,7 @@ def portable_form(plan: OpPlan) -> dict[str, Any]:
             for index, result in enumerate(op.signature.results)
         ],
         "requirements": [[each.exception, each.message] for _, each in op.requirements],
+        **({"indexed": shape_rule(op), "node": op.node_name} if isinstance(op, IndexedOp) else {}),
         "formulas": {name: position[root] for name, root in formulas.items()},
         "nodes": [[node.op, _value(node), [position[argument] for argument in node.args]] for node in nodes],
     }

@@ -17,6 +17,7 @@ from .expr import (
     Category,
     Expr,
     Level,
+    Maker,
     Recipe,
     category_of,
     const,
@@ -250,6 +251,8 @@ def rebuild(node: Expr, args: Sequence[Expr], tidy: bool = False) -> Expr:
     """`node` with other arguments."""
     if not node.args or (not tidy and all(new is old for new, old in zip(args, node.args, strict=True))):
         return node
+    if isinstance(node.value, Maker):
+        return node.value.make(args)
     builders: dict[str, Callable[[], Expr]] = {
         "and": lambda: connect("and", args),
         "or": lambda: connect("or", args),

@@ -3,11 +3,12 @@
 Nodes are interned, so equal sub-expressions are one object: sharing them needs no pass of its own, and `is` compares.
 """
 
+import abc
 import enum
 import itertools
 import json
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -30,7 +31,7 @@ class Category(enum.IntEnum):
     NUMBER = 2
     FLOAT = 3
     EXACT = 4
-    """An int64 in any loop. Only `wholes.mark` gives this, just before a formula is lowered."""
+    """An int64 in any loop. `wholes.mark` gives this, just before a formula is lowered or made a term."""
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,13 @@ class Recipe:
         return {**json.loads(self.steps), "gives": self.gives.value if self.gives else "any"}
 
 
+class Maker(abc.ABC):
+    """The value of a node that `indices.py` defines, which knows how to make that node."""
+
+    @abc.abstractmethod
+    def make(self, args: Sequence["Expr"]) -> "Expr": ...
+
+
 ARITHMETIC = ("add", "sub", "mul", "div", "pow", "neg")
 COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
 """Each with its sign, which is the same in an op file and in C."""
@@ -98,7 +106,7 @@ class Expr:
     """`op` is an operator above, or one of these, with the `value` in brackets:
 
     const [the constant], symbol [Symbol], absent [the symbol's Expr], where, detach, call [Callee], primitive [name],
-    reduce [name], list, pick [index], recipe [Recipe].
+    reduce [name], list, pick [index], recipe [Recipe]. `indices.py` adds more.
     """
 
     op: str

@@ -1,9 +1,10 @@
 """Writes expressions back in the syntax of an op file, for `show`, docstrings and Nodes."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from .algebra import is_power_of_two
 from .expr import COMPARISONS, Expr, count_uses, default_of
+from .indices import parts
 from .signature import Type
 
 _CONDITIONAL, _OR, _AND, _NOT, _COMPARISON, _SUM, _PRODUCT, _UNARY, _POWER, _ATOM = range(10)
@@ -17,6 +18,9 @@ _INFIX = {
     "div": ("/", _PRODUCT),
     "pow": ("**", _POWER),
 }
+_OF_INDICES = ("extent", "read", "linear", "whole", "real", "exposed", "nonnegative", "zero")
+_WHOLE_SIGNS = {"mul": "*", "floor_divide": "//", "remainder": "%", "add": "+", "sub": "-", "pow": "**"}
+_WHOLE_SIGNS |= {"bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^"}
 _LONGEST_REPEAT = 36
 _LONGEST_PART = 400
 
@@ -48,8 +52,10 @@ def _print(node: Expr, texts: Mapping[Expr, tuple[str, int]]) -> tuple[str, int]
             node.value if node.type is Type.DTYPE else repr(list(node.value) if node.type is Type.INTS else node.value)
         )
         return text, _UNARY if text.startswith("-") else _ATOM
-    if node.op == "symbol":
+    if node.op in ("symbol", "index"):
         return node.value.name, _ATOM
+    if node.op in _OF_INDICES or (node.op == "not" and args[0].op in ("nonnegative", "zero")):
+        return _print_of_indices(node, texts, part)
     if node.op == "absent":
         return f"{node.value.value.name} is None", _COMPARISON
     if node.op == "not" and args[0].op == "absent":
@@ -84,3 +90,39 @@ def _print(node: Expr, texts: Mapping[Expr, tuple[str, int]]) -> tuple[str, int]
         f"[{node.value.result}]" if len(node.value.op.signature.results) > 1 and node.value.result is not None else ""
     )
     return f"{node.value.op.name}({', '.join(shown)}){index}", _ATOM
+
+
+def _print_of_indices(node: Expr, texts: Mapping[Expr, tuple[str, int]], part: Callable[..., str]) -> tuple[str, int]:
+    def spelled(factors: Mapping[Expr, int], constant: int) -> str:
+        shares = [
+            (f, f"{abs(f)} * " * (abs(f) != 1) + part(atom, _PRODUCT + (abs(f) != 1))) for atom, f in factors.items()
+        ]
+        shares = sorted([*shares, *[(constant, str(abs(constant)))] * bool(constant)], key=lambda share: share[0] < 0)
+        text = "".join(f" {'-' if factor < 0 else '+'} {share}" for factor, share in shares)
+        return text[3:] if text[:2] == " +" else f"-{text[3:]}" if text else "0"
+
+    name, args = getattr(node.value, "name", ""), node.args
+    if node.op == "extent":
+        return name if "(" in name else f"size({name})", _ATOM
+    if node.op == "read":
+        return name + (f"[{', '.join(map(part, args))}]" if args else ""), _ATOM
+    if node.op in ("real", "exposed"):
+        return texts[args[0]]
+    if node.op == "linear":
+        text = spelled(*parts(node))
+        return text, _ATOM if text.isdecimal() else _SUM
+    if node.op == "whole" and name in _WHOLE_SIGNS:
+        level = _PRODUCT if name in ("mul", "floor_divide", "remainder") else _COMPARISON
+        return f"{part(args[0], _UNARY)} {_WHOLE_SIGNS[name]} {part(args[1], _ATOM)}", level
+    if node.op == "whole":
+        return f"{name}({', '.join(map(part, args))})", _ATOM
+    test = args[0] if node.op == "not" else node
+    factors, constant = parts(test.args[0])
+    left, right = ({atom: sign * f for atom, f in factors.items() if sign * f > 0} for sign in (1, -1))
+    is_strict = test.op == "nonnegative" and constant == -1
+    signs = ("==", "!=") if test.op == "zero" else (">", "<=") if is_strict else (">=", "<")
+    constant += is_strict
+    return (
+        f"{spelled(left, max(constant, 0))} {signs[node is not test]} {spelled(right, max(-constant, 0))}",
+        _COMPARISON,
+    )

@@ -15,7 +15,7 @@ def choices_of(op: Op) -> dict[Expr, tuple[str, ...]]:
     texts = [argument for argument in op.arguments if argument.type is Type.STR]
     if all(text.value.name in declared for text in texts):
         return {text: declared[text.value.name] for text in texts}
-    roots = [*op.forward, *op.gradients.values(), *op.steps.values(), *(condition for condition, _ in op.requirements)]
+    roots = [*op.formulas, *op.gradients.values(), *op.steps.values(), *(condition for condition, _ in op.requirements)]
     named = dict.fromkeys(texts_named(roots))
     return {text: declared.get(text.value.name, (*named, _OTHER_TEXT)) for text in texts}
 

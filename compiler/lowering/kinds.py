@@ -1,13 +1,15 @@
 """How each kind of op is lowered: which loops it has, and how its formulas become calls of other ops."""
 
+import json
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from ..ir import algebra
-from ..ir.expr import ZERO, Expr, const, local, walk
+from ..ir.expr import ZERO, Expr, Recipe, const, local, walk
 from ..ir.signature import Type
 from ..semantics import kinds
 from ..semantics.checks import is_checked_in_loop
+from ..semantics.indexed.entry import IndexedOp
 from ..semantics.library import built_in_call
 from ..semantics.op import Kind, Op
 from .choices import choices_of
@@ -26,6 +28,8 @@ class Lowering:
     loop_template: str | None = None
     """What lays out each of its loops in C."""
     cuda_target = CUDA
+    core_kind: str | None = None
+    """The kind that the core takes it for, if that is not its own. The core then leaves its Node to the front end."""
 
     def __init__(self, op: Op) -> None:
         self.op = op
@@ -187,6 +191,23 @@ class RowwiseLowering(FusedLowering):
         return saves_of(self.gradients, [*self.slots.queries.values(), self.op.row_dim], self.slots)
 
 
+class IndexedLowering(Lowering):
+    """The front end chooses its kernels for each call's sizes, so to the core it is a composite that calls that."""
+
+    core_kind = "composite"
+    op: IndexedOp
+
+    def forward(self) -> Expr:
+        op = self.op
+        steps = json.dumps({"home": "indexed", "name": op.key, "args": []})
+        return algebra.follow(
+            Recipe(steps, Type.TENSORS if op.results[1:] else Type.TENSOR, False, (), 0), op.arguments
+        )
+
+    def portable_formulas(self) -> dict[str, Expr]:
+        return _numbered("size", [formula for _, _, formula in self.op.sizes]) | _requirements(self.op)
+
+
 LOWERINGS: dict[Kind, type[Lowering]] = {
     kinds.POINTWISE: PointwiseLowering,
     kinds.ROWWISE: RowwiseLowering,
@@ -194,6 +215,7 @@ LOWERINGS: dict[Kind, type[Lowering]] = {
     kinds.VIEW: Lowering,
     kinds.KERNEL: Lowering,
     kinds.COMPOSITE: Lowering,
+    kinds.INDEXED: IndexedLowering,
 }
 
 

@@ -4,7 +4,7 @@ Only the operators and the row reductions have rules here. A function's rule is 
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from ..ir import algebra, guards
@@ -26,10 +26,21 @@ class Seed:
 def differentiate(seeds: Iterable[Seed], inputs: Collection[Expr], library: Namespace) -> dict[Expr, Expr]:
     """Each input's gradient. ZERO means that none reaches it."""
     seeds = list(seeds)
+    gradients = {x: guards.select(*found) for x, found in guarded_gradients(seeds, inputs, library).items()}
+    tidied = gather_factors(gradients.values(), set(walk(seed.result for seed in seeds)))
+    return {x: tidied[gradient] for x, gradient in gradients.items()}
+
+
+def guarded_gradients(seeds: Sequence[Seed], inputs: Collection[Expr], library: Namespace) -> dict[Expr, Guarded]:
+    """Each with where it matters."""
     order = list(walk(seed.result for seed in seeds))
     active = set(inputs)
     for node in order:
-        if node.category is not Category.BOOL and node.op != "detach" and not active.isdisjoint(node.args):
+        if (
+            node.category not in (Category.BOOL, Category.EXACT)
+            and node.op != "detach"
+            and not active.isdisjoint(node.args)
+        ):
             active.add(node)
 
     arriving: dict[Expr, list[Guarded]] = defaultdict(list)
@@ -53,12 +64,10 @@ def differentiate(seeds: Iterable[Seed], inputs: Collection[Expr], library: Name
             grad = guards.select(varying, grad)
         for argument, narrower, contribution in _rule(node, guard, grad, active, library):
             send(argument, narrower, contribution, node.mixes_row or node.level is Level.ELEMENT)
-    gradients = {x: guards.select(*guards.merge(arriving[x])) if x in arriving else ZERO for x in inputs}
-    tidied = _gather_factors(gradients.values(), set(order))
-    return {x: tidied[gradient] for x, gradient in gradients.items()}
+    return {x: guards.merge(arriving[x]) if x in arriving else ((), ZERO) for x in inputs}
 
 
-def _gather_factors(roots: Iterable[Expr], forward: set[Expr]) -> dict[Expr, Expr]:
+def gather_factors(roots: Iterable[Expr], forward: set[Expr]) -> dict[Expr, Expr]:
     """Moves each product's signs and powers of two to its front, where they can cancel. That changes no rounding.
 
     The forward's own parts stay as they are, so that they are still shared with it.
@@ -114,6 +123,8 @@ def _partial(node: Expr, index: int, grad: Expr, library: Namespace) -> Expr:
         return result
     if node.op == "primitive" and node.value == algebra.TO_WHOLE:
         return ZERO
+    if node.op == "primitive" and node.value == algebra.TO_REAL:
+        return grad
     if node.op == "reduce":
         return _reduction_partial(node, grad, library)
     if node.op == "neg" or (node.op == "sub" and index == 1):

@@ -7,8 +7,9 @@ from pathlib import Path
 from ..ir import algebra
 from ..ir.expr import TRUE, Callee, Expr, default_of
 from ..syntax import reader
-from ..syntax.declaration import entries_of, signature_of
+from ..syntax.declaration import entries_of, is_indexed, signature_of
 from .analysis import AnalysedOp
+from .indexed.entry import IndexedOp
 from .op import Op
 
 BUILT_IN_FILE = Path(__file__).parents[1] / "derivatives.yaml"
@@ -23,7 +24,10 @@ class Library:
         self.ops: dict[str, Op] = {}
         self.overloads: dict[str, list[Op]] = defaultdict(list)
         for position, entry in enumerate(entries_of(reader.parse(data, path))):
-            op = AnalysedOp(self, position, entry, signature_of(entry))
+            signature = signature_of(entry)
+            op = (IndexedOp if not built_in and is_indexed(entry, signature) else AnalysedOp)(
+                self, position, entry, signature
+            )
             if earlier := self.ops.get(op.full_name):
                 raise entry.values["name"].error(
                     f"the op '{op.full_name}' is repeated (first on line {earlier.line}); "

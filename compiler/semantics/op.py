@@ -285,6 +285,11 @@ class Op(abc.ABC):
         return tuple(algebra.substitute(value, self.detached_inputs) for value in self.forward)
 
     @cached_property
+    def formulas(self) -> tuple[Expr, ...]:
+        """All that the forward computes."""
+        return self.forward
+
+    @cached_property
     def composite_body(self) -> Expr:
         return self.detached_forward[0] if len(self.forward) == 1 else algebra.make_list(self.detached_forward)
 

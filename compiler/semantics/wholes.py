@@ -88,6 +88,8 @@ def _gives_index(node: Expr) -> bool:
 
 def _find_facts(node: Expr) -> Facts:
     name = name_of(node)
+    if node.op == "exposed" or node.category is Category.EXACT:  # named indices, and what is made of them
+        return _INDEX
     if node.category is Category.BOOL or node is NONE or (node.is_const and node.type is Type.INT):
         return _FREE
     if node.op == "symbol":

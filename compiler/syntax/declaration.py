@@ -1,5 +1,7 @@
 """Checks an entry's fields, and turns them into a Declaration. Formulas are parsed here but not yet understood."""
 
+import ast
+import contextlib
 import keyword
 import math
 import re
@@ -8,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from .. import limits
-from ..errors import Location, suggest
+from ..errors import CompileError, Location, suggest
 from ..ir.signature import Signature, Type
 from .form import RESERVED_FIELDS, STEP_FIELDS, Form
 from .formula import Formula, parse_formula
@@ -43,6 +45,8 @@ class Declaration:
     roles: dict[str, str]
     choices: dict[str, tuple[str, ...]]
     along: str | None
+    sizes: dict[str, Formula]
+    outside: dict[str, Formula]
     steps: dict[str, Formula]
     """A reduction's identity, map, combine and finish."""
     kernel: str | None
@@ -84,6 +88,50 @@ def signature_of(entry: Mapping) -> Signature:
 def declare(entry: Mapping, signature: Signature, built_in: bool, forms: Collection[Form]) -> Declaration:
     """`forms` has one for each kind of op. An entry that names no kind is of the first."""
     return _Fields(entry, signature, built_in, forms).declaration()
+
+
+def is_indexed(entry: Mapping, signature: Signature) -> bool:
+    """Whether it says so, or names no kind and has a subscript on a key or on a tensor."""
+    if (kind := entry.values.get("kind")) is not None:
+        return isinstance(kind, Text) and kind.value == "indexed"
+    lets = [group for group in _items(entry.values.get("let")) if isinstance(group, Mapping)]
+    if any("[" in key for mapping in (entry, *lets) for key in mapping.keys):
+        return True
+    tensors = {parameter.name for parameter in signature.parameters if parameter.type is Type.TENSOR}
+    nodes = [*_items(entry.values.get("forward")), *(node for group in lets for node in group.values.values())]
+    for text in (node for node in nodes if isinstance(node, Text) and "[" in node.value):
+        with contextlib.suppress(CompileError):
+            parts = ast.walk(parse_formula(text, "").tree)
+            if any(isinstance(part, ast.Subscript) and getattr(part.value, "id", "") in tensors for part in parts):
+                return True
+    return False
+
+
+def _by_name(mapping: Mapping) -> Mapping:
+    """With each key's subscripts left out of its name."""
+    found = Mapping(mapping.source, mapping.line, mapping.column, {}, {})
+    for written, key in mapping.keys.items():
+        name = written.partition("[")[0].rstrip()
+        if name in found.keys:
+            raise key.error(
+                f"the key '{name}' is repeated (first on line {found.keys[name].line + 1}); remove one of them"
+            )
+        found.keys[name], found.values[name] = key, mapping.values[written]
+    return found
+
+
+def _indices_of(key: Text) -> tuple[str, ...]:
+    _, bracket, rest = key.value.partition("[")
+    names = tuple(name.strip() for name in rest.removesuffix("]").split(",")) if bracket else ()
+    if bracket and not (rest.endswith("]") and all(is_name(name) and not keyword.iskeyword(name) for name in names)):
+        raise key.error(
+            "a key's subscripts are the names of indices, as in 'forward[i, j]'; arithmetic goes in the formula"
+        )
+    if len(set(names)) < len(names):
+        raise key.error("an index is repeated in this key; give each dimension one of its own")
+    if len(names) > limits.SUBSCRIPTS:
+        raise key.error(f"a key can have at most {limits.SUBSCRIPTS} subscripts, which is the limit")
+    return names
 
 
 def _text(node: Node, what: str) -> Text:
@@ -137,7 +185,8 @@ def _rejoined(nodes: list[Node], what: str) -> list[Text]:
 
 class _Fields:
     def __init__(self, entry: Mapping, signature: Signature, built_in: bool, forms: Collection[Form]) -> None:
-        self._entry = entry
+        self._is_indexed = is_indexed(entry, signature)
+        self._entry = entry = _by_name(entry)
         self._signature = signature
         self._built_in = built_in
         self._forms = {form.name: form for form in forms}
@@ -179,6 +228,8 @@ class _Fields:
                 for name, node in self._by_input("choices").items()
             },
             along=self._choice("along", [name for name, p in self._inputs.items() if p.type is Type.INT]),
+            sizes=self._keyed_formulas("sizes"),
+            outside=self._keyed_formulas("outside"),
             steps={step: self._formula(fields[step], f"'{step}'") for step in STEP_FIELDS if step in fields},
             kernel=self._kernel(kind),
             cuda=cuda,
@@ -199,10 +250,15 @@ class _Fields:
         node = self._fields.get("kind")
         if isinstance(node, Text) and node.value in self._forms and node.value not in kinds:
             raise node.error(f"a {node.value} entry names C inside gradsmith; use one of {', '.join(kinds)}")
-        return self._forms[self._choice("kind", kinds) or kinds[0]]
+        return self._forms[self._choice("kind", kinds) or ("indexed" if self._is_indexed else kinds[0])]
 
     def _check_fields(self, kind: Form) -> None:
         allowed = kind.fields + (_BUILT_IN_FIELDS if self._built_in else ())
+        for name, key in self._entry.keys.items():
+            if "[" in key.value and name not in ("forward", "result", *self._written):
+                raise key.error(
+                    f"'{name}' takes no subscripts; they go on 'forward', a 'let' name or an input's gradient"
+                )
         for name in self._fields:
             if name in allowed:
                 continue
@@ -232,7 +288,7 @@ class _Fields:
             if isinstance(node, Text) and node.value.strip() == "non_differentiable":
                 non_differentiable.add(name)
             elif self._inputs[name].type.holds_tensors:
-                gradients[name] = self._formula(node, f"the gradient of '{name}'")
+                gradients[name] = self._formula(node, f"the gradient of '{name}'", self._entry.keys[name])
             else:
                 message = f"'{name}' is a {self._inputs[name].type.value}, so it has no gradient; make it a Tensor"
                 raise self._entry.keys[name].error(message)
@@ -241,7 +297,7 @@ class _Fields:
     def _lets(self) -> dict[str, Formula]:
         lets: dict[str, Formula] = {}
         for group in _items(self._fields.get("let")):
-            mapping = _mapping(group, "'let'")
+            mapping = _by_name(_mapping(group, "'let'"))
             if len(lets) + len(mapping.values) > limits.INLINED_OPERATIONS:
                 raise group.error(
                     f"an entry can have at most {limits.INLINED_OPERATIONS:,} 'let' names, which is the limit"
@@ -253,13 +309,30 @@ class _Fields:
                     raise mapping.keys[name].error(
                         f"the name '{name}' is repeated in '{self._signature.name}'; rename it"
                     )
-                lets[name] = self._formula(node, f"'{name}'")
+                lets[name] = self._formula(node, f"'{name}'", mapping.keys[name])
         return lets
 
-    def _formula(self, node: Node, what: str) -> Formula:
-        return parse_formula(
+    def _formula(self, node: Node, what: str, key: Text | None = None) -> Formula:
+        indices = _indices_of(key) if key else ()
+        if key and indices and not self._is_indexed:
+            raise key.error("only an indexed entry has subscripts on its keys; remove its 'kind'")
+        formula = parse_formula(
             _text(node, what), f"{what} {'in' if 'of' in what.split() else 'of'} '{self._signature.full_name}'"
         )
+        return replace(formula, key=key, indices=indices)
+
+    def _keyed_formulas(self, field: str) -> dict[str, Formula]:
+        mapping = _mapping(self._fields[field], f"'{field}'") if field in self._fields else None
+        for name, node in mapping.values.items() if mapping else ():
+            if isinstance(node, Text) and node.value.count("(") > node.value.count(")"):
+                raise node.error(
+                    f"YAML ends this formula at its first comma; put it in quotes, as in '{name}: \"...\"'"
+                )
+        return {
+            name: replace(self._formula(node, f"'{field}: {name}'"), key=mapping.keys[name])
+            for name, node in (mapping.values.items() if mapping else ())
+            if mapping
+        }
 
     def _formulas(self, field: str, what: str) -> tuple[Formula, ...]:
         texts = _rejoined(_items(self._fields.get(field)), what)
@@ -269,7 +342,7 @@ class _Fields:
                 f"the signature {self._of} has {count} result(s), but '{field}' lists {len(texts)}; they must agree"
             )
             raise self._fields[field].error(message)
-        return tuple(self._formula(text, what) for text in texts)
+        return tuple(self._formula(text, what, self._entry.keys[field]) for text in texts)
 
     def _choice(self, field: str, allowed: Collection[str]) -> str | None:
         return _word(self._fields[field], field, allowed) if field in self._fields else None

@@ -21,6 +21,9 @@ class Formula:
     code: str
     """What was parsed: one line, in which each character kept its place apart from the leading blanks."""
     indent: int
+    key: Text | None = None
+    indices: tuple[str, ...] = ()
+    """The subscripts of its key."""
 
     def __str__(self) -> str:
         return " ".join(self.code.split())

@@ -143,7 +143,9 @@ def _explain(error: yaml.MarkedYAMLError, source: Source) -> CompileError:
         return CompileError("a Markdown code fence is not YAML; remove this line", place)
     if "nesting depth" in problem:
         return CompileError(f"the YAML is nested deeper than the limit of {limits.YAML_DEPTH} levels", place)
-    if "mapping values" in problem and re.match(r"[ -]*name:.*\(\s*\w+:", text):
+    if "flow" in (error.context or "") and re.search(r"\{.*\w\[", text):
+        hint = "inside { }, put a formula or a key that has a subscript in quotes"
+    elif "mapping values" in problem and re.match(r"[ -]*name:.*\(\s*\w+:", text):
         hint = "a signature puts each type first, as in 'name: twice(Tensor x) -> Tensor'"
     elif "mapping values" in problem:
         hint = "check this line's indentation, and put a text that contains ': ' in quotes"

@@ -11,6 +11,7 @@ from gradsmith._cuda.toolkit import OutOfMemoryError, find_nvcc
 class Card(NamedTuple):
     index: int  # type: ignore[assignment]
     architecture: str
+    kernels: Any
 
 
 _card: Card | None = None
@@ -97,11 +98,11 @@ def _open(found: Any, index: int) -> Card:
     from gradsmith._cuda.kernels import Kernels
 
     try:
-        card = Card(index, "sm_{}{}".format(*found.compute_capability()))
+        architecture = "sm_{}{}".format(*found.compute_capability())
         multiprocessors = found.get_attribute(pycuda.driver.device_attribute.MULTIPROCESSOR_COUNT)
         context = found.retain_primary_context()
     except pycuda.driver.Error as error:
         raise RuntimeError(f"cuda:{index} could not be opened: {error}") from None
-    kernels = Kernels(card.architecture)
+    kernels = Kernels(architecture)
     _C.cuda_start(context.handle, index, multiprocessors, kernels.find, find_cublas, OutOfMemoryError, context)
-    return card
+    return Card(index, architecture, kernels)

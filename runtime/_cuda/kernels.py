@@ -30,14 +30,20 @@ class Kernels:
         else:
             generated = details.cuda_source(unit)
             source, symbol = generated["source"], f"gs_{generated['name']}_{name}"
-        options = [*OPTIONS, f"-DGS_ONLY_TYPE={loop_type}"]
+        return _C.cuda_find_function(self._module(unit, source, [*OPTIONS, f"-DGS_ONLY_TYPE={loop_type}"]), symbol)
+
+    def find_in(self, source: str, unit: str, symbols: list[str]) -> list[int]:
+        module = self._module(unit, source, list(OPTIONS))
+        return [_C.cuda_find_function(module, symbol) for symbol in symbols]
+
+    def _module(self, unit: str, source: str, options: list[str]) -> int:
         nvcc = find_nvcc() or "nvcc"
         key = disk_cache.digest(source, self._headers, options, self._architecture, nvcc)
         with self._loading:
             if key not in self._modules:
                 entry = Path(cache_folder(), "cuda", f"{key}.cubin")
                 self._modules[key] = self._load(entry, unit, source, nvcc, options)
-            return _C.cuda_find_function(self._modules[key], symbol)
+            return self._modules[key]
 
     def _load(self, entry: Path, unit: str, source: str, nvcc: str, options: list[str]) -> int:
         if (image := disk_cache.read(entry)) is not None:

@@ -73,9 +73,11 @@ def _formulas(node: Node) -> list[str]:
     entry = node._entry()
     edges = zip(node._edge_names(), node.next_functions, strict=True) if entry else ()
     wanted = {name.partition("[")[0] for name, (following, _) in edges if following is not None}
-    lines = [f"d {name} = {text}" for name, text in entry.get("formula", {}).items() if name in wanted]
+    lines = [
+        f"d {name} = {text}" for name, text in entry.get("formula", {}).items() if name.partition("[")[0] in wanted
+    ]
     for name, text in reversed(entry.get("let", {}).items()):
-        if any(name in re.findall(r"\w+", line.partition(" = ")[2]) for line in lines):
+        if any(name.partition("[")[0] in re.findall(r"\w+", line.partition(" = ")[2]) for line in lines):
             lines.insert(0, f"let {name} = {text}")
     return lines
 

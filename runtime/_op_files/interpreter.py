@@ -121,7 +121,7 @@ class Evaluation:
         self._absent = {name for name, value in self.names.items() if value is None}
         tensors = [value for value in arguments if backend.is_tensor(value)]
         self._device = tensors[0].device if tensors else None
-        if form["kind"] != "composite":
+        if form["kind"] not in ("composite", "indexed"):
             self.promoted = promoted_dtype(form, backend, arguments)
             results = [backend.result_dtype(result["rule"], self.promoted) for result in form["results"]]
             dtype = functools.reduce(backend.library.promote_types, results, self.promoted)
@@ -136,17 +136,17 @@ class Evaluation:
         form, backend = self._form, self._backend
         for index, (exception, message) in enumerate(form["requirements"]):
             backend.require(
-                self._formula(f"requirement {index}"), getattr(builtins, exception)(f"{form['name']}: {message}")
+                self.formula(f"requirement {index}"), getattr(builtins, exception)(f"{form['name']}: {message}")
             )
         if form["kind"] == "composite":
-            value = self._formula("forward")
+            value = self.formula("forward")
             if form["results"][0]["type"] != "Tensor":
                 return value
             values = value if len(form["results"]) > 1 else [value]
             values = [v if backend.is_tensor(v) else backend.library.full((), v, device=self._device) for v in values]
         else:
             values = [
-                self._formula(f"forward {index}").to(backend.result_dtype(result["rule"], self.promoted)).contiguous()
+                self.formula(f"forward {index}").to(backend.result_dtype(result["rule"], self.promoted)).contiguous()
                 for index, result in enumerate(form["results"])
             ]
         return tuple(values) if len(form["results"]) > 1 else values[0]
@@ -162,7 +162,7 @@ class Evaluation:
         """By the entry's own forward-mode formulas."""
         self.names |= {f"result {index}": result for index, result in enumerate(results)}
         self.names |= {f"tangent {i}": self._given(f"tangent {i}", tangent) for i, tangent in enumerate(tangents)}
-        return [self._formula(f"tangent {i}").expand(r.shape).to(r.dtype) for i, r in enumerate(results)]
+        return [self.formula(f"tangent {i}").expand(r.shape).to(r.dtype) for i, r in enumerate(results)]
 
     def _given(self, name: str, value: Any) -> Any:
         if value is not None:
@@ -171,7 +171,7 @@ class Evaluation:
         return self._backend.library.zeros((), dtype=self.names.get("dtype"), device=self._device)
 
     def _gradient(self, index: int) -> Any:
-        argument, gradient = self.names[f"argument {index}"], self._formula(f"gradient {index}")
+        argument, gradient = self.names[f"argument {index}"], self.formula(f"gradient {index}")
         if isinstance(argument, list | tuple):
             return gradient
         if not self._backend.is_tensor(gradient):
@@ -179,7 +179,7 @@ class Evaluation:
         shape = broadcast_shape([gradient, argument])
         return gradient.expand(shape).sum_to_size(argument.shape).to(argument.dtype)
 
-    def _formula(self, name: str) -> Any:
+    def formula(self, name: str) -> Any:
         """Without recursion, and without the side of a condition on scalars that is not taken."""
         nodes, done, root = self._form["nodes"], self._done, self._form["formulas"][name]
         pending = [root]

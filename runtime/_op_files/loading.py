@@ -27,7 +27,12 @@ def module_from(data: bytes, path: str) -> tuple[ModuleType, OpDetails]:
     module = ModuleType(os.path.splitext(os.path.basename(path))[0], f"The ops of {path}.")
     module.__file__ = path
     install(address, module, path)
-    return module, OpDetails(address, path)
+    details = OpDetails(address, path)
+    if details.has("@indexed"):
+        from gradsmith._op_files.indexed.calls import register
+
+        register(module, details, data)
+    return module, details
 
 
 def load_ops(path: str | os.PathLike[str]) -> ModuleType:

@@ -12,6 +12,7 @@ import shutil
 import sys
 import tempfile
 import threading
+from collections.abc import Callable
 from pathlib import Path
 
 from gradsmith import _C
@@ -22,9 +23,9 @@ from gradsmith._version import __version__
 
 _MODULE_NAME = "_gradsmith_ops"
 _loaded: dict[str, int] = {}
-_loading = threading.Lock()
+loading = threading.Lock()
 # A child would otherwise inherit the lock, and the compiler's half-built state, from a thread that it does not have.
-os.register_at_fork(before=_loading.acquire, after_in_parent=_loading.release, after_in_child=_loading.release)
+os.register_at_fork(before=loading.acquire, after_in_parent=loading.release, after_in_child=loading.release)
 
 
 def prebuilt_path(op_file: Path, data: bytes) -> Path:
@@ -34,39 +35,47 @@ def prebuilt_path(op_file: Path, data: bytes) -> Path:
 
 def load_library(data: bytes, path: str) -> int:
     """The address of the library's op module. `path` is for messages, and for finding a prebuilt library."""
-    content = digest(_sources_digest(), _C.instruction_set(), platform.machine(), os.path.basename(path), data)
-    compiler = _compiler_digest()
+    content = content_digest(path, data)
+    compiler = compiler_digest()
     prebuilt = prebuilt_path(Path(path), data)
     entry = Path(cache_folder(), "ops", f"{content}-{compiler}.so")
     key = str(prebuilt.absolute() if prebuilt.is_file() else entry)
-    with _loading:
+    with loading:
         if key not in _loaded:
-            _loaded[key] = _import(prebuilt) if prebuilt.is_file() else _load_or_build(entry, data, path, compiler)
+            _loaded[key] = _import(prebuilt) if prebuilt.is_file() else _load_or_build(entry, data, path)
         return _loaded[key]
 
 
-def _load_or_build(entry: Path, data: bytes, path: str, compiler: str) -> int:
-    # On a machine that has lost its compiler, a library that any compiler built will do.
-    for candidate in [entry] if compiler else sorted(entry.parent.glob(f"{entry.stem}*.so")):
+def content_digest(path: str, *content: object) -> str:
+    return digest(sources_digest(), _C.instruction_set(), platform.machine(), os.path.basename(path), *content)
+
+
+def candidates(entry: Path) -> list[Path]:
+    """On a machine that has lost its compiler, a library that any compiler built will do."""
+    return [entry] if compiler_digest() else sorted(entry.parent.glob(f"{entry.stem}*.so"))
+
+
+def _load_or_build(entry: Path, data: bytes, path: str) -> int:
+    for candidate in candidates(entry):
         with contextlib.suppress(OSError, ImportError):
             if (library := disk_cache.read(candidate)) is not None:
-                return _import_copy(library, entry.parent)
+                return load_copy(library, entry.parent, _import)
 
     from gradsmith.compiler.build.user_ops import build_user_ops
 
     library = build_user_ops(data, path, _C.instruction_set())
     disk_cache.write(entry, library)
-    return _import_copy(library, entry.parent)
+    return load_copy(library, entry.parent, _import)
 
 
-def _import_copy(library: bytes, folder: Path) -> int:
+def load_copy(library: bytes, folder: Path, load: Callable[[Path], int]) -> int:
     """A library is mapped, not read. Loading a private copy means that nothing done to the cache can hurt us later."""
 
     def load_from(directory: Path | None) -> int:
         with tempfile.NamedTemporaryFile(dir=directory, prefix=".loading-", suffix=".so") as copy:
             copy.write(library)
             copy.flush()
-            return _import(Path(copy.name))
+            return load(Path(copy.name))
 
     try:
         return load_from(None)
@@ -83,7 +92,7 @@ def _import(library: Path) -> int:
 
 
 @functools.cache
-def _sources_digest() -> str:
+def sources_digest() -> str:
     """Covers all that decides the generated code: the compiler, the built-in entries, the templates and the headers."""
     compiler = Path(compiler_folder())
     headers = Path(package_folder(), "core", "include")
@@ -92,7 +101,7 @@ def _sources_digest() -> str:
     return digest(__version__, platform.libc_ver(), disk_cache.digest_files(files))
 
 
-def _compiler_digest() -> str:
+def compiler_digest() -> str:
     """Tells one C compiler from another without running it. Empty if there is none."""
     try:
         named = shlex.split(os.environ.get("CC", ""))

@@ -6,7 +6,7 @@ Wheels keep recipes, so keys and forms are only ever added. The compiler's `func
 import functools
 import json
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from gradsmith._device import device_of
@@ -14,6 +14,8 @@ from gradsmith._device import device_of
 # GsType, in gradsmith.h. Any other result is kept as an object, as a Generator is.
 _CORE_TYPES = {"Tensor": 0, "Tensor[]": 1, "int": 4, "int[]": 5, "bool": 6, "any": 9}
 _parse = functools.cache(json.loads)
+indexed_ops: dict[str, Callable[[Sequence[Any]], Any]] = {}
+"""Those of every file that has been loaded, by key."""
 
 
 def follow(recipe: Mapping[str, Any], library: Any, values: Sequence[Any], device: Any) -> Any:
@@ -41,6 +43,8 @@ def follow(recipe: Mapping[str, Any], library: Any, values: Sequence[Any], devic
 
 def follow_for_core(text: str, library: Any, values: Sequence[Any], device: int) -> tuple[Any, int]:
     recipe = _parse(text)
+    if recipe["home"] == "indexed":
+        return indexed_ops[recipe["name"]](values), _CORE_TYPES[recipe["gives"]]
     return follow(recipe, library, values, str(device_of(device))), _CORE_TYPES[recipe["gives"]]
 
 

@@ -28,8 +28,8 @@ def test_editing_one_entry_recompiles_only_what_it_changes(run, checkout):
     before, name, rest = entries.read_text().partition("- name: cos(")
     assert name
     entries.write_text(before + name + rest.replace("forward: ", "forward: 2 * ", 1))
-    # The gradients of sin and sinc inline cos, and the module carries every op's docstring.
-    assert rebuild(run, checkout) == {"op_cos.c", "op_sin.c", "op_sinc.c", "module.c"}
+    # The gradients of sin and sinc inline cos, as the windows do, and the module carries every op's docstring.
+    assert rebuild(run, checkout) == {"op_cos.c", "op_sin.c", "op_sinc.c", "op__raised_cosine.c", "module.c"}
 
 
 def test_shifting_every_entry_down_recompiles_no_op(run, checkout):

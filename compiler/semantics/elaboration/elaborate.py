@@ -206,7 +206,7 @@ class Elaborator(Reading):
         if not self.scope.fused and not self.scope.op.built_in and _needs_a_recipe(value, node.slice):
             return Recipes(self).index(node, value)
         if value.type not in (Type.INTS, Type.TENSORS):
-            hint = "a loop sees one element; pass the parts as inputs, or use 'kind: composite'" * self.scope.fused
+            hint = "only an input or a 'let' name takes subscripts, in an entry that names no 'kind'" * self.scope.fused
             raise self.error(node, f"a {value.type.value} cannot be indexed", hint)
         if value.type is Type.INTS:
             self.need_whole_tensors(node, "a list")

@@ -14,6 +14,7 @@ from gradsmith._tensor import Tensor
 DTYPES = {
     getattr(torch, name): _dtypes.BY_NAME[name] for name in ("bool", "uint8", "int32", "int64", "float32", "float64")
 }
+_PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 _usable: dict[torch.device, bool] = {}
 
 
@@ -29,11 +30,18 @@ def can_run_on(device: torch.device) -> bool:
     return _usable[device]
 
 
+def are_plain(tensors: Sequence[torch.Tensor]) -> bool:
+    """Whether they have memory of their own, and nothing is tracing or transforming the call."""
+    if torch._C._len_torch_dispatch_stack() or torch._C._are_functorch_transforms_active() or torch._C._is_tracing():
+        return False
+    return all(type(x) in _PLAIN_TYPES and not x.is_meta and torch._C._has_storage(x) for x in tensors)
+
+
 def device_of(arguments: Sequence[Any]) -> torch.device:
     return next(value.device for value in arguments if isinstance(value, torch.Tensor))
 
 
-def _borrow(value: Any) -> Any:
+def borrow(value: Any) -> Any:
     if not isinstance(value, torch.Tensor):
         return value
     # PyTorch resolves these lazy forms for an operator's tensors, but not for those in a list, as gradients are.
@@ -88,14 +96,14 @@ class _OnCuda(_OnCpu):
         return torch.empty(0, dtype=dtype, device=self.device).set_(storage, tensor.storage_offset(), tensor.shape)
 
 
-def _host_of(arguments: Sequence[Any]) -> _OnCpu:
+def host_of(arguments: Sequence[Any]) -> _OnCpu:
     device = device_of(arguments)
     return (_OnCuda if device.type == "cuda" else _OnCpu)(device)
 
 
 def forward(function: Callable[..., Any], overload: str, arguments: Sequence[Any]) -> Any:
-    host = _host_of(arguments)
-    results = host.call(_C.call_overload, (function, overload, tuple(map(_borrow, arguments)), None))
+    host = host_of(arguments)
+    results = host.call(_C.call_overload, (function, overload, tuple(map(borrow, arguments)), None))
     return host.hand_over(results) if isinstance(results, Tensor) else tuple(map(host.hand_over, results))
 
 
@@ -108,14 +116,14 @@ def backward(
     wanted: Sequence[bool],
 ) -> list[torch.Tensor]:
     """Makes the Node that the forward pass would have made, and calls it."""
-    host = _host_of(arguments)
-    ours, outputs = tuple(map(_borrow, arguments)), tuple(map(_borrow, results))
+    host = host_of(arguments)
+    ours, outputs = tuple(map(borrow, arguments)), tuple(map(borrow, results))
     for argument, want in zip(ours, wanted, strict=True):
         if want:
             argument.requires_grad = True
     _C.call_overload(function, overload, ours, outputs)
     node = next(output.grad_fn for output in outputs if output.grad_fn is not None)
-    gradients = host.call(node, tuple(map(_borrow, grads)))
+    gradients = host.call(node, tuple(map(borrow, grads)))
     return [
         host.hand_over(gradient)
         for gradient in ((gradients,) if isinstance(gradients, Tensor) else gradients)

@@ -39,7 +39,7 @@ class _Overload:
         self.parameters = form["parameters"]
         self.names = [parameter["name"] for parameter in self.parameters]
         self.positional = sum(not parameter["keyword_only"] for parameter in self.parameters)
-        self.by_ops = by_ops = op_by_op(form, backend)
+        by_ops = _indexed(form) if form["kind"] == "indexed" else op_by_op(form, backend)
         fused = (
             register_fused(library, name, form, function, backend) if form["kind"] in ("pointwise", "rowwise") else None
         )
@@ -84,6 +84,13 @@ class _Overload:
         values = _numbers_to_tensors(self.parameters, values)
         results = self.operator(*values) if torch.compiler.is_compiling() else self.decompose(*values)
         return results if self.named is None else self.named(*results)
+
+
+def _indexed(form: Mapping[str, Any]) -> Callable[..., Any]:
+    from gradsmith._op_files.pytorch.indexed import HOST, entries
+
+    entry = entries[form["indexed"]["key"]]
+    return lambda *arguments: HOST.call(entry, arguments)
 
 
 def _default(parameter: Mapping[str, Any]) -> Any:

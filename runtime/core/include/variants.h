@@ -69,6 +69,9 @@
     GS_UNUSED const int64_t rows = tile->rows, columns = tile->columns;                                                \
     GS_UNUSED const uint64_t needs = tile->needs, absent = tile->absent
 
+#define GS_AVX2_TARGET __attribute__((target("avx2,fma")))
+#define GS_AVX512_TARGET __attribute__((target("avx2,fma,avx512f,avx512dq,avx512bw,avx512vl")))
+
 #define GS_VARIANT
 
 #if GS_HAS_ISA(0)
@@ -84,7 +87,7 @@
 #if GS_HAS_ISA(1)
 #define GS_ISA avx2
 #define GS_BYTES 32
-#define GS_TARGET __attribute__((target("avx2,fma")))
+#define GS_TARGET GS_AVX2_TARGET
 #include "variant_types.h"
 #define GS_AVX2(name, type) GS_NAME(name, type, avx2)
 #else
@@ -94,7 +97,7 @@
 #if GS_HAS_ISA(2)
 #define GS_ISA avx512
 #define GS_BYTES 64
-#define GS_TARGET __attribute__((target("avx2,fma,avx512f,avx512dq,avx512bw,avx512vl")))
+#define GS_TARGET GS_AVX512_TARGET
 #include "variant_types.h"
 #define GS_AVX512(name, type) GS_NAME(name, type, avx512)
 #else

@@ -101,7 +101,7 @@ enum { SMALL = 16, COLUMNS_A_TASK = 128 };
 
 #define RUN(name, ...)                                                                                                 \
     ({                                                                                                                 \
-        static __typeof__(&name##_f32_baseline) const variants[2][GS_ISAS] = {GS_FLOAT_VARIANTS(name)};                \
+        static __typeof__(&GS_SOME_VARIANT(name)) const variants[2][GS_ISAS] = {GS_FLOAT_VARIANTS(name)};              \
         variants[size == 8][gs_isa()](__VA_ARGS__);                                                                    \
     })
 

@@ -35,6 +35,13 @@ GsValue gs_follow_recipe(const char *recipe, int count, const GsValue *arguments
 
 PyObject *gs_as_guest(PyObject *module, PyObject *arguments);
 PyObject *gs_call_overload(PyObject *module, PyObject *arguments);
+/* The op that a module's function has under that name, or NULL with an exception. */
+const GsOp *gs_find_overload(PyObject *function, const char *name);
+
+/* Programs of named indices (programs.c) */
+
+PyObject *gs_program_details(PyObject *module, PyObject *address);
+PyObject *gs_launch_program(PyObject *module, PyObject *arguments);
 
 /* Op modules (registry.c) */
 

@@ -19,7 +19,7 @@ PyObject *gs_as_guest(PyObject *Py_UNUSED(module), PyObject *given) {
     return result;
 }
 
-static const GsOp *find_overload(PyObject *callable, const char *name) {
+const GsOp *gs_find_overload(PyObject *callable, const char *name) {
     const GsFunction *function = gs_function_of(callable);
     for (int i = 0; function && i < function->overload_count; i++)
         if (strcmp(function->overloads[i]->name, name) == 0)
@@ -46,7 +46,7 @@ PyObject *gs_call_overload(PyObject *Py_UNUSED(module), PyObject *given) {
     const char *name;
     if (!PyArg_ParseTuple(given, "OsO!O", &callable, &name, &PyTuple_Type, &arguments, &results))
         return NULL;
-    const GsOp *op = find_overload(callable, name);
+    const GsOp *op = gs_find_overload(callable, name);
     if (!op)
         return NULL;
     GsValue values[GS_MAX_PARAMETERS];

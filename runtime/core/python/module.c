@@ -127,6 +127,8 @@ static PyMethodDef functions[] = {
     {"default_device", gs_get_default_device, METH_NOARGS, NULL},
     {"as_guest", gs_as_guest, METH_VARARGS, NULL},
     {"call_overload", gs_call_overload, METH_VARARGS, NULL},
+    {"program_details", gs_program_details, METH_O, NULL},
+    {"launch_program", gs_launch_program, METH_VARARGS, NULL},
     {"load_blas", load_blas, METH_O, NULL},
     {"tensor_from_data", gs_tensor_from_data, METH_VARARGS, NULL},
     {"wrap_memory", gs_wrap_memory, METH_VARARGS, NULL},

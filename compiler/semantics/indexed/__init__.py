@@ -1,0 +1,1 @@
+"""What an entry with named indices means: a program of loop nests, its checks, and its derivatives."""

@@ -1,0 +1,176 @@
+#include "tiling.h"
+
+#include "machine/arithmetic.h"
+
+enum {
+    CACHED_ELEMENTS = 96 << 10, /* with room to spare in the second level */
+    MOST_SCRATCH = 12 << 20,
+    MOST_CARD_SCRATCH = 64 << 20,
+    LEAST_WORK = 1 << 18,
+    ENOUGH_TASKS = 16,
+    UNIT = 16,
+    /* A part's copy of the outputs must cost little beside its work, and all copies little beside the inputs. */
+    WORK_A_COPIED_ELEMENT = 128,
+    MOST_COPIED_ELEMENTS = 4 << 20,
+};
+
+int64_t gs_nest_elements(const GsNestArray *array, const GsNumber *numbers) {
+    int64_t count = 1;
+    bool overflows = false;
+    for (int d = 0; d < array->ndim; d++) {
+        if (gs_nest_size(numbers, array->sizes[d]) == 0)
+            return 0;
+        overflows |= __builtin_mul_overflow(count, gs_nest_size(numbers, array->sizes[d]), &count);
+    }
+    return overflows ? -1 : count;
+}
+
+bool gs_nest_owns(const GsNestProgram *program, const GsNestOutput *output, int axis) {
+    for (int d = 0; d < program->arrays[output->array].ndim; d++)
+        if (output->axes[d] == axis)
+            return true;
+    return false;
+}
+
+static void clip(const GsNestAxis *axis, const GsNestTile *tile, int64_t *start, int64_t *stop) {
+    if (!axis->span)
+        return;
+    int64_t range[] = {*stop, *start};
+    axis->span(tile, range);
+    *start = gs_max(*start, range[0]);
+    *stop = gs_max(*start, gs_min(*stop, range[1]));
+}
+
+/* That of a tile in the middle. */
+static GsNestCost cost_of(const GsNestGroup *group, const GsTiling *tiling, GsNestTile *tile) {
+    for (int a = 0; a < group->axis_count; a++) {
+        tile->start[a] = (tiling->extents[a] - tiling->lengths[a]) / 2;
+        tile->stop[a] = tile->start[a] + tiling->lengths[a];
+        if (group->axes[a].role == GS_NEST_WHOLE)
+            clip(&group->axes[a], tile, &tile->start[a], &tile->stop[a]);
+    }
+    return group->measure(tile);
+}
+
+static int64_t halved(int64_t length) {
+    const int64_t half = (length + 1) / 2;
+    return half <= UNIT ? (length > UNIT ? UNIT : half) : gs_blocks(half, UNIT) * UNIT;
+}
+
+typedef enum { FOR_CACHE, FOR_SCRATCH, FOR_PLACES, FOR_PARTS } Reason;
+
+/* Halves the axis that is longest beside what it prefers, among those that would help. */
+static bool halve_one(const GsNestGroup *group, GsTiling *tiling, GsNestTile *tile, Reason reason) {
+    const GsNestCost before = cost_of(group, tiling, tile);
+    int best = -1;
+    for (int a = 0; a < group->axis_count; a++) {
+        const GsNestAxis *axis = &group->axes[a];
+        const int64_t length = tiling->lengths[a];
+        const int64_t least = reason == FOR_SCRATCH ? 1 : reason == FOR_CACHE ? axis->least : gs_min(axis->least, UNIT);
+        if (axis->role == GS_NEST_WHOLE || length < 2 || halved(length) < least ||
+            (reason == FOR_PLACES && axis->role != GS_NEST_PARALLEL) ||
+            (reason == FOR_PARTS && a != tiling->parted_axis))
+            continue;
+        tiling->lengths[a] = halved(length);
+        const GsNestCost after = cost_of(group, tiling, tile);
+        tiling->lengths[a] = length;
+        const bool helps = reason == FOR_CACHE     ? after.touched < 0.9 * before.touched
+                           : reason == FOR_SCRATCH ? after.scratch < before.scratch
+                                                   : true;
+        if (helps && (best < 0 ||
+                      (double)length * group->axes[best].preferred > (double)tiling->lengths[best] * axis->preferred))
+            best = a;
+    }
+    if (best >= 0)
+        tiling->lengths[best] = halved(tiling->lengths[best]);
+    return best >= 0;
+}
+
+static int64_t tiles_along(const GsTiling *tiling, int axis) {
+    return gs_blocks(tiling->extents[axis], tiling->lengths[axis]);
+}
+
+static int64_t count_places(const GsTiling *tiling) {
+    int64_t places = 1;
+    for (int a = 0; a < tiling->parallel_axes; a++)
+        places *= tiles_along(tiling, a);
+    return places;
+}
+
+static void plan_parts(const GsNestProgram *program, const GsNestGroup *group, GsTiling *tiling, GsNestTile *tile) {
+    double most = 1, fewest_copied = 0;
+    for (int a = tiling->parallel_axes; a < group->axis_count && group->axes[a].role == GS_NEST_SERIAL; a++) {
+        double copied = 1;
+        for (const GsNestOutput *output = group->outputs; output < group->outputs + group->output_count; output++)
+            if (!gs_nest_owns(program, output, a))
+                copied += gs_nest_elements(&program->arrays[output->array], tile->numbers);
+        const double limits[] = {gs_blocks(ENOUGH_TASKS, tiling->places), tiling->work / tiling->places / LEAST_WORK,
+                                 tiling->extents[a] / gs_min(group->axes[a].least, UNIT),
+                                 tiling->work / WORK_A_COPIED_ELEMENT / copied,
+                                 gs_max(2, MOST_COPIED_ELEMENTS / copied)};
+        double parts = ENOUGH_TASKS;
+        for (size_t k = 0; k < sizeof limits / sizeof *limits; k++)
+            while (parts > 1 && parts > limits[k])
+                parts /= 2;
+        if (parts > most || (parts == most && copied < fewest_copied)) {
+            most = parts;
+            fewest_copied = copied;
+            tiling->parted_axis = a;
+        }
+    }
+    while (most > 1 && tiles_along(tiling, tiling->parted_axis) < most && halve_one(group, tiling, tile, FOR_PARTS))
+        ;
+    tiling->parts = most > 1 ? gs_min(most, tiles_along(tiling, tiling->parted_axis)) : 1;
+}
+
+GsTiling gs_plan_tiles(const GsNestProgram *program, const GsNestGroup *group, GsNestTile tile, bool on_card) {
+    GsTiling tiling = {.parted_axis = -1, .parts = 1};
+    bool is_empty = false;
+    for (int a = 0; a < group->axis_count; a++) {
+        tiling.lengths[a] = tiling.extents[a] = gs_nest_size(tile.numbers, group->axes[a].extent);
+        tiling.parallel_axes += group->axes[a].role == GS_NEST_PARALLEL;
+        is_empty |= tiling.extents[a] == 0 && group->axes[a].role != GS_NEST_WHOLE;
+    }
+    GsNestCost cost = cost_of(group, &tiling, &tile);
+    tiling.work = cost.work;
+    while (!is_empty && !on_card && cost.touched > CACHED_ELEMENTS && cost.work > LEAST_WORK &&
+           halve_one(group, &tiling, &tile, FOR_CACHE))
+        cost = cost_of(group, &tiling, &tile);
+    while (!is_empty && cost.scratch > (on_card ? MOST_CARD_SCRATCH : MOST_SCRATCH) &&
+           halve_one(group, &tiling, &tile, FOR_SCRATCH))
+        cost = cost_of(group, &tiling, &tile);
+    while ((tiling.places = count_places(&tiling)) < ENOUGH_TASKS / 2 && !is_empty && !on_card &&
+           tiling.work > 2.0 * LEAST_WORK * tiling.places && halve_one(group, &tiling, &tile, FOR_PLACES))
+        ;
+    if (!is_empty && !on_card && tiling.places < ENOUGH_TASKS / 2)
+        plan_parts(program, group, &tiling, &tile);
+    return tiling;
+}
+
+typedef struct {
+    const GsNestGroup *group;
+    const GsTiling *tiling;
+    const int64_t *from, *to;
+    bool (*visit)(GsNestTile *tile);
+} Walk;
+
+static bool walk_from(const Walk *walk, GsNestTile *tile, int a) {
+    if (a == walk->group->axis_count)
+        return walk->visit(tile);
+    const GsNestAxis *axis = &walk->group->axes[a];
+    int64_t start = walk->from[a], stop = walk->to[a];
+    clip(axis, tile, &start, &stop);
+    /* Some terms may lack a whole axis, so its tile runs even when it is empty. */
+    for (bool must = axis->role == GS_NEST_WHOLE; start < stop || must; start = tile->stop[a], must = false) {
+        tile->start[a] = start;
+        tile->stop[a] = gs_min(start + walk->tiling->lengths[a], stop);
+        if (!walk_from(walk, tile, a + 1))
+            return false;
+    }
+    return true;
+}
+
+bool gs_walk_tiles(const GsNestGroup *group, const GsTiling *tiling, const int64_t *from, const int64_t *to,
+                   GsNestTile *tile, bool (*visit)(GsNestTile *tile)) {
+    return walk_from(&(Walk){group, tiling, from, to, visit}, tile, 0);
+}
