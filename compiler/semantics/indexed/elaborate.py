@@ -2,6 +2,7 @@
 
 import abc
 import ast
+import functools
 import math
 from collections.abc import Mapping, Sequence
 
@@ -105,6 +106,9 @@ class IndexedElaborator(Elaborator):
             return super()._visit_call(node)
         if name in (*FOLDS, "softmax", "log_softmax"):
             return self._fold(node, name)
+        if name in ("min", "max") and len(node.args) > 1 and not node.keywords:
+            values = map(self.numeric, node.args)
+            return functools.reduce(lambda *pair: self._calls.built_in(node, f"{name}imum", pair), values)
         if name == "int" and len(node.args) == 1 and not node.keywords:
             return exposed(typed(self.numeric(node.args[0]), op, as_whole=True))
         if name == "size" or getattr(node.func, "attr", "") == "size":

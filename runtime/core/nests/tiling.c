@@ -2,17 +2,20 @@
 
 #include "machine/arithmetic.h"
 
-enum {
-    CACHED_ELEMENTS = 96 << 10, /* with room to spare in the second level */
-    MOST_SCRATCH = 12 << 20,
-    MOST_CARD_SCRATCH = 64 << 20,
-    LEAST_WORK = 1 << 18,
-    ENOUGH_TASKS = 16,
-    UNIT = 16,
+enum { ENOUGH_TASKS = 16, UNIT = 16 };
+
+typedef struct {
+    int64_t cached_elements; /* with room to spare in the second level */
+    int64_t most_scratch, most_card_scratch, least_work, longest_floor;
     /* A part's copy of the outputs must cost little beside its work, and all copies little beside the inputs. */
-    WORK_A_COPIED_ELEMENT = 128,
-    MOST_COPIED_ELEMENTS = 4 << 20,
-};
+    double work_a_copied_element, most_copied_elements;
+} Limits;
+
+static const Limits usual = {96 << 10, 12 << 20, 64 << 20, 1 << 18, INT32_MAX, 128, 4 << 20};
+static const Limits shrunk = {64, 12 << 20, 2048, 64, 3, 0.01, 4 << 20};
+static const Limits *limits = &usual;
+
+void gs_shrink_tiles(bool on) { limits = on ? &shrunk : &usual; }
 
 int64_t gs_nest_elements(const GsNestArray *array, const GsNumber *numbers) {
     int64_t count = 1;
@@ -57,6 +60,8 @@ static int64_t halved(int64_t length) {
     return half <= UNIT ? (length > UNIT ? UNIT : half) : gs_blocks(half, UNIT) * UNIT;
 }
 
+static int64_t floor_of(const GsNestAxis *axis) { return gs_min(axis->least, limits->longest_floor); }
+
 typedef enum { FOR_CACHE, FOR_SCRATCH, FOR_PLACES, FOR_PARTS } Reason;
 
 /* Halves the axis that is longest beside what it prefers, among those that would help. */
@@ -66,7 +71,9 @@ static bool halve_one(const GsNestGroup *group, GsTiling *tiling, GsNestTile *ti
     for (int a = 0; a < group->axis_count; a++) {
         const GsNestAxis *axis = &group->axes[a];
         const int64_t length = tiling->lengths[a];
-        const int64_t least = reason == FOR_SCRATCH ? 1 : reason == FOR_CACHE ? axis->least : gs_min(axis->least, UNIT);
+        const int64_t least = reason == FOR_SCRATCH ? 1
+                              : reason == FOR_CACHE ? floor_of(axis)
+                                                    : gs_min(floor_of(axis), UNIT);
         if (axis->role == GS_NEST_WHOLE || length < 2 || halved(length) < least ||
             (reason == FOR_PLACES && axis->role != GS_NEST_PARALLEL) ||
             (reason == FOR_PARTS && a != tiling->parted_axis))
@@ -104,13 +111,13 @@ static void plan_parts(const GsNestProgram *program, const GsNestGroup *group, G
         for (const GsNestOutput *output = group->outputs; output < group->outputs + group->output_count; output++)
             if (!gs_nest_owns(program, output, a))
                 copied += gs_nest_elements(&program->arrays[output->array], tile->numbers);
-        const double limits[] = {gs_blocks(ENOUGH_TASKS, tiling->places), tiling->work / tiling->places / LEAST_WORK,
-                                 tiling->extents[a] / gs_min(group->axes[a].least, UNIT),
-                                 tiling->work / WORK_A_COPIED_ELEMENT / copied,
-                                 gs_max(2, MOST_COPIED_ELEMENTS / copied)};
+        const double ceilings[] = {
+            gs_blocks(ENOUGH_TASKS, tiling->places), tiling->work / tiling->places / limits->least_work,
+            tiling->extents[a] / gs_min(floor_of(&group->axes[a]), UNIT),
+            tiling->work / limits->work_a_copied_element / copied, gs_max(2, limits->most_copied_elements / copied)};
         double parts = ENOUGH_TASKS;
-        for (size_t k = 0; k < sizeof limits / sizeof *limits; k++)
-            while (parts > 1 && parts > limits[k])
+        for (size_t k = 0; k < sizeof ceilings / sizeof *ceilings; k++)
+            while (parts > 1 && parts > ceilings[k])
                 parts /= 2;
         if (parts > most || (parts == most && copied < fewest_copied)) {
             most = parts;
@@ -133,14 +140,14 @@ GsTiling gs_plan_tiles(const GsNestProgram *program, const GsNestGroup *group, G
     }
     GsNestCost cost = cost_of(group, &tiling, &tile);
     tiling.work = cost.work;
-    while (!is_empty && !on_card && cost.touched > CACHED_ELEMENTS && cost.work > LEAST_WORK &&
+    while (!is_empty && !on_card && cost.touched > limits->cached_elements && cost.work > limits->least_work &&
            halve_one(group, &tiling, &tile, FOR_CACHE))
         cost = cost_of(group, &tiling, &tile);
-    while (!is_empty && cost.scratch > (on_card ? MOST_CARD_SCRATCH : MOST_SCRATCH) &&
+    while (!is_empty && cost.scratch > (on_card ? limits->most_card_scratch : limits->most_scratch) &&
            halve_one(group, &tiling, &tile, FOR_SCRATCH))
         cost = cost_of(group, &tiling, &tile);
     while ((tiling.places = count_places(&tiling)) < ENOUGH_TASKS / 2 && !is_empty && !on_card &&
-           tiling.work > 2.0 * LEAST_WORK * tiling.places && halve_one(group, &tiling, &tile, FOR_PLACES))
+           tiling.work > 2.0 * limits->least_work * tiling.places && halve_one(group, &tiling, &tile, FOR_PLACES))
         ;
     if (!is_empty && !on_card && tiling.places < ENOUGH_TASKS / 2)
         plan_parts(program, group, &tiling, &tile);

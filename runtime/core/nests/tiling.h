@@ -23,6 +23,9 @@ static inline int64_t gs_nest_size(const GsNumber *numbers, GsNestSize size) {
 int64_t gs_nest_elements(const GsNestArray *array, const GsNumber *numbers);
 bool gs_nest_owns(const GsNestProgram *program, const GsNestOutput *output, int axis);
 
+/* For tests: cuts small calls as finely as large ones are cut. */
+void gs_shrink_tiles(bool on);
+
 /* `tile` has the call's numbers and arrays. On a card, tiles only bound the scratch memory. */
 GsTiling gs_plan_tiles(const GsNestProgram *program, const GsNestGroup *group, GsNestTile tile, bool on_card);
 

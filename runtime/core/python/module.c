@@ -8,6 +8,7 @@
 #include "machine/isa.h"
 #include "machine/resources.h"
 #include "machine/threads.h"
+#include "nests/tiling.h"
 #include "transforms/transforms.h"
 
 static PyObject *join_front_end(PyObject *Py_UNUSED(module), PyObject *arguments) {
@@ -106,6 +107,11 @@ static PyObject *fail_allocation(PyObject *Py_UNUSED(module), PyObject *count) {
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }
 
+static PyObject *shrink_tiles(PyObject *Py_UNUSED(module), PyObject *on) {
+    gs_shrink_tiles(on == Py_True);
+    Py_RETURN_NONE;
+}
+
 #define QUERY(name, expression)                                                                                        \
     static PyObject *name(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) { return expression; }
 QUERY(is_grad_enabled, PyBool_FromLong(!gs_no_grad))
@@ -143,6 +149,7 @@ static PyMethodDef functions[] = {
     {"instruction_set", instruction_set, METH_NOARGS, NULL},
     {"blas_description", blas_description, METH_NOARGS, NULL},
     {"allocated_bytes", allocated_bytes, METH_NOARGS, NULL},
+    {"shrink_tiles", shrink_tiles, METH_O, NULL},
     {"fail_allocation", fail_allocation, METH_O, NULL},
     {"is_grad_enabled", is_grad_enabled, METH_NOARGS, "Whether ops on this thread record the graph."},
     {"is_inference_mode_enabled", is_inference_mode_enabled, METH_NOARGS, "Whether this thread is in inference_mode."},
