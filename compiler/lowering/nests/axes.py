@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from functools import cached_property
 
 from ...ir.expr import Expr
-from ...ir.indices import Array, free, is_tiny, reads_in
+from ...ir.indices import Array, extent_of, free, is_tiny, reads_in
 from ...ir.program import Item, Term, terms_with_sweeps, written_by
 from ...ir.ranges import as_bound
 from .loop_order import late_indices
@@ -42,8 +42,8 @@ class Axes:
         ]
 
     def dim_of(self, array: Array, index: Expr) -> int | None:
-        """The dimension that the index alone subscripts, wherever these terms touch the array."""
-        dims = range(len(array.indices))
+        """The dimension that the index alone subscripts, wherever these terms touch the array, and runs all over."""
+        dims = (dim for dim, extent in enumerate(array.extents) if extent is extent_of(index))
         return next((dim for dim in dims if all(at[dim] is index for at in self._accesses[array])), None)
 
     def dims_left(self, array: Array) -> list[Expr]:

@@ -73,7 +73,7 @@ def plan_kernel(op: Op, forward: Program, path: Sequence[Derivative], keeps: boo
     faults = [array for array in [program.faults] if array and array in written]
     external = [*program.outputs, *left, *faults]
     items = list(pruned(program.items, external, kept if path else ()))
-    groups = _schedule(op, program, items, external, on_cuda)
+    groups = _schedule(op, program, items, external, kept if path else (), on_cuda)
     program = replace(program, faults=faults[0] if faults else None)
     results = tuple(at for at, array in enumerate(program.outputs) if array in kept)
     return Kernel(program, given if kept else (), left, results, tuple(saved), tuple(groups), on_cuda)
@@ -96,9 +96,11 @@ def _worth_keeping(forward: Program, gradient: Program) -> list[Array]:
     return [array for array in candidates if array in read]
 
 
-def _schedule(op: Op, program: Program, items: list[Item], external: Collection[Array], on_cuda: bool) -> list[Steps]:
+def _schedule(
+    op: Op, program: Program, items: list[Item], external: Collection[Array], given: Collection[Array], on_cuda: bool
+) -> list[Steps]:
     choose = order_for_cuda if on_cuda else order_for_cpu
-    made, inputs = written_by(items), set(program.inputs)
+    inputs = set(program.inputs)
 
     def is_large(array: Array) -> bool:
         return array not in external and array not in inputs and not program.is_small(array.indices)
@@ -124,7 +126,8 @@ def _schedule(op: Op, program: Program, items: list[Item], external: Collection[
 
     items = factor_sums(map_terms(items, opened))
     items = items if on_cuda else find_products(items)
-    emptied = [array for array in (*external, *made) if array not in written_by(items)]
+    there = {*inputs, *given, *written_by(items)}
+    emptied = [array for array in (*external, *read_by(items)) if array not in there]
     items = [*(Term(a, a.indices, a.indices, (), a.identity) for a in dict.fromkeys(emptied)), *items]
     items = inline_arrays(unroll_tiny_folds(map_terms(items, steadied)), external, is_large)
     items = share_values(merge_terms(pruned(items, external), is_large), program.is_small)
