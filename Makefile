@@ -61,6 +61,7 @@ bench: $(VENV)/.has-test $(VENV)/.has-bench build
 	$(BIN)/python benchmarks/speed.py --chart docs/speed.svg
 	$(BIN)/python benchmarks/every_op.py
 	$(BIN)/python benchmarks/fused.py
+	$(BIN)/python benchmarks/indexed.py
 	$(BIN)/python benchmarks/graph_memory.py
 	$(BIN)/python benchmarks/training_memory.py
 	$(BIN)/python benchmarks/ranks.py
