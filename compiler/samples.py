@@ -11,8 +11,10 @@ import numpy
 from numpy.typing import NDArray
 
 from .errors import CompileError
+from .ir.indices import extent_of
 from .ir.signature import DTYPES, Parameter, Type
 from .lowering.choices import texts_named
+from .semantics.indexed.entry import IndexedOp
 from .semantics.op import Op
 from .syntax.reader import Mapping, Node, Sequence
 
@@ -21,6 +23,7 @@ _DEFAULT_COUNTS = (1.0, 3.0)
 _MOST_ELEMENTS = 100_000
 _MOST_DIMENSIONS = 8
 _ROWS, _WIDTH = 3, 5
+_EXTENTS = (6, 4, 2, 5, 3)
 _MARKERS = ("indices", "constant", "dense", "definite")
 _PLAIN_TYPES: dict[Type, tuple[type, ...]] = {
     Type.SCALAR: (bool, int, float),
@@ -144,6 +147,8 @@ def _outlines(op: Op, rng: numpy.random.Generator) -> Iterator[dict[str, Any]]:
 
 def _layouts(op: Op) -> list[dict[str, Any]]:
     """Shapes for all the tensors."""
+    if isinstance(op, IndexedOp):
+        return _indexed_layouts(op)
     tensors = [p for p in op.signature.parameters if p.type.holds_tensors]
     full = [_ROWS, _WIDTH]
     pairs = [(full, full), *op.kind.sample_shapes(op, _ROWS, _WIDTH)]
@@ -160,6 +165,20 @@ def _layouts(op: Op) -> list[dict[str, Any]]:
     return layouts
 
 
+def _indexed_layouts(op: IndexedOp) -> list[dict[str, Any]]:
+    """A dimension that no index runs over alone is long at first, so that subscripts stay within it."""
+    survey, layouts = op.survey, []
+    is_run_over = [any(source.index for source in sources) for sources in survey.sources]
+    for sizes, longest, batch in ((_EXTENTS, 24, []), (_EXTENTS[::-1], 4, [2]), ((4,), 4, []), ((2,), 12, [2])):
+        extents = [sizes[at % len(sizes)] if is_own else longest for at, is_own in enumerate(is_run_over)]
+        layout = {
+            name: [extents[extent_of(index).value.position] for index in survey.dimensions_of(name)]
+            for name in survey.inputs
+        }
+        layouts.append(layout | {name: [*batch, *layout[name]] for name in list(layout)[:1]})
+    return layouts
+
+
 def _options(op: Op, parameter: Parameter, rng: numpy.random.Generator) -> list[Any]:
     """Values for a parameter that is not a tensor, the usual one first. None is added elsewhere."""
     kind, default = parameter.type, _default(parameter)
@@ -169,7 +188,7 @@ def _options(op: Op, parameter: Parameter, rng: numpy.random.Generator) -> list[
     if kind is Type.BOOL:
         values = [False, True]
     elif kind is Type.STR:
-        named = [*texts_named(op.forward), "other"] if not op.built_in else [""] * (default is None)
+        named = [*texts_named(op.formulas), "other"] if not op.built_in else [""] * (default is None)
         values = list(op.declaration.choices.get(parameter.name) or named)
     elif kind is Type.DTYPE:
         values = ["float64"]

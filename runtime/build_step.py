@@ -9,18 +9,26 @@ name says which glibc it needs.
 """
 
 import os
+import platform
+import shutil
 from pathlib import Path
 
 from setuptools import Extension
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError as BuildError
 
+from gradsmith._op_files.indexed.kernels import name_of, prebuilt_folder
+from gradsmith._op_files.indexed.steps import wheel_requests
 from gradsmith._op_files.loading import read_op_file
 from gradsmith._op_files.op_cache import prebuilt_path
 from gradsmith.compiler import CompileError
 from gradsmith.compiler.build.atomic import write_if_changed
+from gradsmith.compiler.build.kernels import INSTRUCTION_SETS, build_kernels
 from gradsmith.compiler.build.user_ops import build_user_ops
 from gradsmith.compiler.build.wheel_tag import tag_wheel
+from gradsmith.compiler.emit.generate import Generator
+from gradsmith.compiler.emit.portable import portable_form
+from gradsmith.compiler.semantics.library import Library
 
 __all__ = ["BuildOps", "OpFile"]
 
@@ -51,10 +59,26 @@ class BuildOps(build_ext):
         data, path = read_op_file(extension.op_file)
         installed = Path(self.build_lib, *extension.name.split(".")[:-1], os.path.basename(path))
         try:
-            library = build_user_ops(data, path, instruction_set=None)
-        except CompileError as error:
+            library, kernels = build_user_ops(data, path, instruction_set=None), _general_kernels(data, path)
+        except (CompileError, ValueError) as error:
             raise BuildError(str(error)) from None
         for stale in installed.parent.glob(f"{installed.stem}.*.gradsmith.so"):
             stale.unlink()
+        for stale in installed.parent.glob(f"{installed.stem}.*.gradsmith.kernels"):
+            shutil.rmtree(stale)
         write_if_changed(installed, data)
         write_if_changed(prebuilt_path(installed, data), library)
+        for name, kernel in kernels.items():
+            write_if_changed(prebuilt_folder(installed, data) / name, kernel)
+
+
+def _general_kernels(data: bytes, path: str) -> dict[str, bytes]:
+    generator = Generator(Library(data, path))
+    targets = [*INSTRUCTION_SETS[: None if platform.machine() == "x86_64" else 1], "cuda"]
+    requests = [
+        request
+        for name, op in generator.library.ops.items()
+        if op.kind.name == "indexed"
+        for request in wheel_requests(name, portable_form(generator.plan(op)), targets)
+    ]
+    return dict(zip(map(name_of, requests), build_kernels(generator, requests), strict=True))

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..emit.generate import Generator
+from ..emit.indexed import shape_rule
+from ..semantics.indexed.entry import IndexedOp
 from ..semantics.library import Library
 from .extensions import INCLUDE_DIR
 from .scratch import scratch_folder
@@ -16,6 +18,18 @@ INSTRUCTION_SETS = ("baseline", "avx2", "avx512")
 @functools.lru_cache(maxsize=32)
 def generator_of(text: str, path: str) -> Generator:
     return Generator(Library(text.encode(), path))
+
+
+@functools.lru_cache(maxsize=256)
+def _shape_rule(text: str, path: str, name: str) -> Mapping[str, Any]:
+    op = generator_of(text, path).library.ops[name]
+    assert isinstance(op, IndexedOp)
+    return shape_rule(op)
+
+
+def has_shape_rule(text: str, path: str, name: str, rule: Mapping[str, Any]) -> bool:
+    own = _shape_rule(text, path, name)
+    return all(own[key] == rule[key] for key in ("extents", "sizes", "inputs", "results", "whole_results"))
 
 
 def build_kernels(generator: Generator, requests: Sequence[Mapping[str, Any]]) -> list[bytes]:

@@ -18,6 +18,7 @@ from .indices import (
     minus,
     nonnegative,
     parts,
+    reads_in,
     rewrite,
     whole,
 )
@@ -41,6 +42,12 @@ def conjuncts(conditions: Iterable[Expr]) -> list[Expr]:
 def _pieces(condition: Expr) -> list[Expr]:
     if condition.op == "and":
         return list(condition.args)
+    if condition.op == "or":
+        sides = [conjuncts([side]) for side in condition.args]
+        # What both sides need can bound a loop. One that reads a tensor stays behind what guards it.
+        if shared := [each for each in sides[0] if each in sides[1] and not reads_in([each])]:
+            rests = [algebra.connect("and", [each for each in side if each not in shared]) for side in sides]
+            return [*shared, algebra.connect("or", rests)]
     if condition.op == "not" and (inner := condition.args[0]).op == "or":
         return [algebra.negate(argument) for argument in inner.args]
     if condition.op == "not" and inner.op == "nonnegative":

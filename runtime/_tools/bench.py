@@ -16,6 +16,7 @@ from .subjects import Subjects, as_arguments, tensors_in
 
 _WIDTH = 1000
 _TURNS = 7
+_MOST_WORK_AN_ELEMENT = 200
 
 
 def main(library: Library, elements: int) -> int:
@@ -28,6 +29,9 @@ def main(library: Library, elements: int) -> int:
     width = max((len(name) for name in library.ops), default=2)
     print(f"{'op':{width}}  {'fused':>10}  {'unfused':>10}  {'ratio':>6}")
     for op in library.ops.values():
+        if op.kind.name == "indexed":
+            print(f"{op.full_name:{width}}  {_time_indexed(op, subjects, elements)}", flush=True)
+            continue
         if not op.kind.is_fused:
             print(f"{op.full_name:{width}}  not timed: a {op.kind.name} op has one form only")
             continue
@@ -44,6 +48,28 @@ def main(library: Library, elements: int) -> int:
             flush=True,
         )
     return 0
+
+
+def _time_indexed(op: Op, subjects: Subjects, elements: int) -> str:
+    """It has no unfused form. Every size of a sample grows by one factor, so that they still fit each other."""
+    rng, problem = numpy.random.default_rng(0), None
+    for sample in samples_of(op, rng):
+        arrays = {name: value for name, value in sample.items() if isinstance(value, numpy.ndarray) and value.size}
+        try:
+            arguments, factor = as_arguments(op, sample, gradsmith.float32), 2
+            while factor <= elements and all(v.size * factor**v.ndim <= elements for v in arrays.values()):
+                grown = {name: rng.choice(v.ravel(), [n * factor for n in v.shape]) for name, v in arrays.items()}
+                larger = as_arguments(op, sample | grown, gradsmith.float32)
+                if subjects.work(op, larger) > _MOST_WORK_AN_ELEMENT * elements:
+                    break
+                arguments, factor = larger, factor * 2
+            step = _step(subjects.fused, op, arguments)
+            seconds = statistics.median([_seconds(step) for _ in range(_TURNS + 1)][1:])
+        except (RuntimeError, ValueError, IndexError) as error:
+            problem = error
+        else:
+            return f"{seconds * 1e3:7.3f} ms  on {', '.join(str(list(x.shape)) for x in tensors_in(arguments))}"
+    return f"not timed: {problem}"
 
 
 def _arguments(op: Op, shape: tuple[int, int]) -> list[Any]:

@@ -1,4 +1,4 @@
-"""`gradsmith check`: tests each op's derivatives against finite differences, and its two forms against each other."""
+"""`gradsmith check`: tests each op's derivatives against finite differences, and its forms against each other."""
 
 import sys
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ from ..compiler.errors import CompileError
 from ..compiler.ir.expr import walk
 from ..compiler.ir.signature import Type
 from ..compiler.samples import samples_of
+from ..compiler.semantics.indexed.entry import IndexedOp
 from ..compiler.semantics.library import Library
 from ..compiler.semantics.op import Op
 from .comparisons import Comparisons, Disagreement
@@ -41,21 +42,30 @@ def main(library: Library) -> int:
     return 1 if failures else 0
 
 
-def _surrogates(op: Op) -> list[str]:
-    """The ops, this one included, whose gradient is not the true slope on purpose."""
-    found, pending = {}, [op]
-    for each in pending:
-        found[each] = each.declaration.surrogate
+def _reached(op: Op) -> list[Op]:
+    """The op, and all that it calls."""
+    found = [op]
+    for each in found:
         if not each.built_in:
-            callees = dict.fromkeys(node.value.op for node in walk(each.forward) if node.op == "call")
-            pending += [callee for callee in callees if callee not in pending]
-    return [each.full_name for each, is_surrogate in found.items() if is_surrogate]
+            callees = dict.fromkeys(node.value.op for node in walk(each.formulas) if node.op == "call")
+            found += [callee for callee in callees if callee not in found]
+    return found
+
+
+def _holds_constants(op: Op) -> bool:
+    """Other kinds have a form in which differences can hold a detached value fixed."""
+    return isinstance(op, IndexedOp) and (
+        op.holds_constants
+        or any(node.op == "detach" for each in _reached(op)[1:] if not each.built_in for node in walk(each.forward))
+    )
 
 
 def _check(op: Op, subjects: Subjects) -> str:
     rng = numpy.random.default_rng(0)
-    surrogates = _surrogates(op)
+    surrogates = [each.full_name for each in _reached(op) if each.declaration.surrogate]
     skipped = "it is random" if op.is_random else f"{surrogates[0]} has a surrogate gradient" if surrogates else ""
+    if not skipped and (holders := [each for each in _reached(op) if _holds_constants(each)]):
+        skipped = f"{holders[0].full_name} has a 'detach' inside an indexed op"
     comparisons = Comparisons(op, subjects, rng, differences=not skipped)
     problem: Exception | None = None
     for sample, elementwise in _samples(op, comparisons, rng):
@@ -75,7 +85,9 @@ def _check(op: Op, subjects: Subjects) -> str:
             else "no sample gave a finite value; give its inputs a 'domain'"
         )
         raise CompileError(f"'{op.full_name}' could not be checked: {cause}", op.declaration.location)
-    return ", ".join(comparisons.compared) + (f"; finite differences skipped, because {skipped}" if skipped else "")
+    notes = [f"finite differences skipped, because {skipped}"] * bool(skipped)
+    notes += [f"inside PyTorch it raised: {comparisons.refusal}"] * bool(comparisons.refusal)
+    return "; ".join([", ".join(comparisons.compared), *notes])
 
 
 def _samples(op: Op, comparisons: Comparisons, rng: numpy.random.Generator) -> Iterator[tuple[dict[str, Any], bool]]:

@@ -66,6 +66,8 @@ class Comparisons:
         self.compared: dict[str, None] = {}
         """What has been compared on at least one finite value."""
         self.got_past_forward = False
+        self.refusal = ""
+        """Why PyTorch could not run it. A file need not be meant for both loaders."""
 
     def _call(self, arguments: Sequence[Any], fused: bool = True) -> list[Tensor]:
         if self._op.built_in and self._op.name.endswith("_"):
@@ -101,6 +103,8 @@ class Comparisons:
             for x in tensors_in(value)
         ]
         names, inputs = [name for name, x in named if x.requires_grad], [x for _, x in named if x.requires_grad]
+        if self._subjects.for_pytorch and not self._op.is_random and not elementwise:
+            self._against_pytorch(arguments, results, names, inputs)
         if not any(result.requires_grad for result in results):
             return
 
@@ -112,10 +116,9 @@ class Comparisons:
                 slopes = self._slopes(lambda: self._call(arguments, fused=False), grads, inputs, elementwise)
                 self._against_slopes("first derivatives", "gradient", names, fused, slopes, unit)
         by_ops = _gradients(results, inputs, grads, graph=True)
+        label = "recorded gradients" if self._op.kind.name == "indexed" else "fused and op-by-op gradients"
         for name, ours, theirs in zip(names, fused, by_ops, strict=True):
-            self._compare(
-                "fused and op-by-op gradients", "gradient", name, {"fused": _array(ours), "op by op": _array(theirs)}
-            )
+            self._compare(label, "gradient", name, {"fused": _array(ours), "op by op": _array(theirs)})
         if self._differences:
             seeds = [self._random_like(gradient) for gradient in by_ops]
             slopes = self._slopes(lambda: self._first_derivatives(arguments, inputs, grads), seeds, inputs, elementwise)
@@ -129,6 +132,21 @@ class Comparisons:
             )
         if not (self._op.declaration.tangents and self._op.declaration.surrogate) and not elementwise:
             self._check_tangents(arguments, names, inputs, grads, fused)
+
+    def _against_pytorch(
+        self, arguments: Sequence[Any], results: Sequence[Tensor], names: Sequence[str], inputs: Sequence[Tensor]
+    ) -> None:
+        grads = [self._random_like(result) for result in results]
+        try:
+            values, gradients = self._subjects.in_pytorch(self._op, arguments, grads)
+        except (RuntimeError, ValueError, IndexError, TypeError, AttributeError) as error:
+            self.refusal = str(error).partition("\n")[0]
+            return
+        rows = [("value", "", ours, theirs) for ours, theirs in zip(results, values, strict=False)]
+        own = _gradients(results, inputs, grads, graph=False)
+        rows += [("gradient", *row) for row in zip(names, own, gradients, strict=True)]
+        for what, name, ours, theirs in rows:
+            self._compare("inside PyTorch", what, name, {"load_torch_ops": theirs.astype(float), "load_ops": _array(ours)})
 
     def _random_like(self, tensor: Tensor) -> Tensor:
         return gradsmith.tensor(self._rng.uniform(0.5, 1.5, tensor.shape) * self._rng.choice([-1, 1], tensor.shape))

@@ -1,15 +1,19 @@
-"""A library's ops in the two forms that the tools compare: fused, and one built-in op at a time."""
+"""A library's ops in the forms that the tools compare: fused, one built-in op at a time, and inside PyTorch."""
 
+import importlib.util
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cached_property
+from types import ModuleType
 from typing import Any
 
 import numpy
 
 import gradsmith
 from gradsmith import _C, _ops
+from gradsmith._op_files.indexed.shapes import Sizes, find_extents
 from gradsmith._op_files.interpreter import Backend, Evaluation
-from gradsmith._op_files.loading import module_from, read_op_file
+from gradsmith._op_files.loading import load_torch_ops, module_from, read_op_file
 from gradsmith.compiler.ir.signature import Type
 from gradsmith.compiler.samples import Constant
 from gradsmith.compiler.semantics.library import Library
@@ -43,7 +47,7 @@ class Subjects:
         if not library.built_in:
             self._module, details = module_from(*read_op_file(library.path))
             self._forms = details.portable_forms()
-        self._ops = library.ops
+        self._ops, self._path = library.ops, None if library.built_in else library.path
         self._backend = _HoldingBackend(
             gradsmith, lambda name: lambda arguments: self.unfused(self._ops[name], arguments)
         )
@@ -52,7 +56,44 @@ class Subjects:
         return _C.call_overload(getattr(self._module, op.name), op.full_name, tuple(arguments), None)
 
     def has_unfused_form(self, op: Op) -> bool:
-        return bool(self._forms.get(op.full_name, {}).get("formulas"))
+        form = self._forms.get(op.full_name, {})
+        return bool(form.get("formulas")) and "indexed" not in form
+
+    def work(self, op: Op, arguments: Sequence[Any]) -> int:
+        """The points in an indexed op's largest loop."""
+        form = self._forms[op.full_name]
+        shapes = tuple(tuple(value.shape) if tensors_in(value) else None for value in arguments)
+        return Sizes(form["indexed"], shapes, find_extents(form, self._backend, arguments)).work
+
+    @cached_property
+    def for_pytorch(self) -> ModuleType | None:
+        return load_torch_ops(self._path) if self._path and importlib.util.find_spec("torch") else None
+
+    def in_pytorch(self, op: Op, arguments: Sequence[Any], grads: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+        """The results that `load_torch_ops` gives, and the gradient of each input that requires one, as arrays."""
+        import torch
+
+        def converted(value: Any) -> Any:
+            if isinstance(value, gradsmith.Tensor):
+                return torch.tensor(value.detach().numpy(), requires_grad=value.requires_grad)
+            if isinstance(value, gradsmith.dtype):
+                return getattr(torch, value._name)
+            return list(map(converted, value)) if isinstance(value, list) else value
+
+        def tensors(values: Any) -> list[Any]:
+            if isinstance(values, list | tuple):
+                return [tensor for value in values for tensor in tensors(value)]
+            return [values] * isinstance(values, torch.Tensor)
+
+        given = {p.name: converted(value) for p, value in zip(op.signature.parameters, arguments, strict=True)}
+        results = tensors(getattr(self.for_pytorch, op.name)(**given))
+        inputs = [x for x in tensors(list(given.values())) if x.requires_grad]
+        live = [(result, converted(grad)) for result, grad in zip(results, grads, strict=False) if result.requires_grad]
+        gradients = [torch.zeros_like(x) for x in inputs]
+        if live:
+            roots, seeds = zip(*live, strict=True)
+            gradients = torch.autograd.grad(roots, inputs, seeds, materialize_grads=True)
+        return [x.detach().numpy() for x in results], [x.numpy() for x in gradients]
 
     def unfused(self, op: Op, arguments: Sequence[Any]) -> Any:
         """The forward formula. An op that has no other form is simply called."""

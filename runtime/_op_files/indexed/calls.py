@@ -10,7 +10,7 @@ import gradsmith
 from gradsmith import _C
 from gradsmith._node import Node, adopt
 from gradsmith._op_files.indexed.graph import Application, Host
-from gradsmith._op_files.indexed.kernels import Kernels, archive_path
+from gradsmith._op_files.indexed.kernels import Kernels, prebuilt_folder
 from gradsmith._op_files.indexed.steps import Entry
 from gradsmith._op_files.recipes import indexed_ops
 from gradsmith._op_module import OpDetails
@@ -20,8 +20,8 @@ entries: dict[str, Entry] = {}
 
 
 def register(module: ModuleType, details: OpDetails, data: bytes) -> None:
-    about, archive = details.of("@indexed"), archive_path(Path(details.file), data)
-    kernels = Kernels(about["text"], details.file, archive.absolute() if archive.is_file() else None)
+    about, prebuilt = details.of("@indexed"), prebuilt_folder(Path(details.file), data)
+    kernels = Kernels(about["text"], details.file, prebuilt.absolute() if prebuilt.is_dir() else None)
     for full_name, form in details.portable_forms().items():
         if "indexed" in form and (key := form["indexed"]["key"]) not in entries:
             entries[key] = Entry(key, full_name, form, getattr(module, form["name"]), details, kernels)

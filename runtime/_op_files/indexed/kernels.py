@@ -7,11 +7,9 @@ A request is plain data, and names one kernel:
     keeps: whether the forward leaves some of its arrays for the first gradient
 """
 
-import contextlib
 import ctypes
 import json
 import os
-import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,19 +34,32 @@ def name_of(request: Mapping[str, Any]) -> str:
     return f"{disk_cache.digest(json.dumps(request, sort_keys=True))}.so"
 
 
-def archive_path(op_file: Path, data: bytes) -> Path:
-    """Where a wheel keeps its kernels."""
-    return op_cache.prebuilt_path(op_file, data).with_suffix(".zip")
+def prebuilt_folder(op_file: Path, data: bytes) -> Path:
+    """Where a wheel keeps its kernels. They keep nothing for each other, so any may be followed by a newer one."""
+    return op_cache.prebuilt_path(op_file, data).with_suffix(".kernels")
 
 
 class Kernels:
     """Those of one op file."""
 
-    def __init__(self, text: str, path: str, archive: Path | None) -> None:
-        self.text, self.path, self._archive = text, os.path.basename(path), archive
+    def __init__(self, text: str, path: str, prebuilt: Path | None) -> None:
+        self.text, self.path, self._prebuilt = text, os.path.basename(path), prebuilt
         self._loaded: dict[str, Kernel] = {}
 
-    def is_at_hand(self, request: Mapping[str, Any]) -> bool:
+    @property
+    def is_in_a_wheel(self) -> bool:
+        return self._prebuilt is not None
+
+    def is_prebuilt(self, request: Mapping[str, Any]) -> bool:
+        return self._prebuilt is not None and (self._prebuilt / name_of(request)).is_file()
+
+    def is_at_hand(self, request: Mapping[str, Any], rule: Mapping[str, Any]) -> bool:
+        """Whether it is cached or can be built. A wheel's `rule` must number the extents as this compiler does."""
+        if self._prebuilt and op_cache.compiler_digest():
+            from gradsmith.compiler.build.kernels import has_shape_rule
+
+            with op_cache.loading:
+                return has_shape_rule(self.text, self.path, request["op"], rule)
         return bool(op_cache.compiler_digest()) or name_of(request) in self._loaded or self._stored(request) is not None
 
     def find(self, request: Mapping[str, Any], next_needed: Sequence[Mapping[str, Any]] = ()) -> Kernel:
@@ -64,9 +75,8 @@ class Kernels:
         return Path(cache_folder(), "kernels", f"{content}-{op_cache.compiler_digest()}.so")
 
     def _stored(self, request: Mapping[str, Any]) -> bytes | None:
-        if self._archive:
-            with zipfile.ZipFile(self._archive) as archive, contextlib.suppress(KeyError):
-                return archive.read(name_of(request))
+        if self._prebuilt and self.is_prebuilt(request):
+            return (self._prebuilt / name_of(request)).read_bytes()
         return next(filter(None, map(disk_cache.read, op_cache.candidates(self._entry(request)))), None)
 
     def _build(self, requests: Sequence[Mapping[str, Any]]) -> bytes:

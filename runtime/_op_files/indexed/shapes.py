@@ -107,9 +107,14 @@ class Sizes:
         shape, is_input = self.all_shapes[shape_number] or (), shape_number < len(self.shapes)
         return (*self.batch, *shape[len(self.leading(shape_number)) :]) if is_input else shape
 
+    @property
+    def work(self) -> int:
+        """The points in the largest loop."""
+        each = max((math.prod(self.extents[position] for position in loops) for loops in self.rule["loops"]), default=1)
+        return int(each * math.prod(self.batch))
+
     def is_worth_specialising(self) -> bool:
-        work = max((math.prod(self.extents[position] for position in loops) for loops in self.rule["loops"]), default=1)
-        return bool(work * math.prod(self.batch) >= LEAST_SPECIALISED_WORK)
+        return self.work >= LEAST_SPECIALISED_WORK
 
     def general_variant(self) -> tuple[list[int], list[Any], list[int]]:
         """What is known of each extent, the runs of leading dimensions, and their extents. Every input gets the whole batch."""

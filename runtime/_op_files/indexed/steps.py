@@ -1,6 +1,7 @@
 """One application of an indexed op or of one of its derivatives, and the running of it on gradsmith's tensors."""
 
 import builtins
+import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,13 +11,14 @@ from typing import Any
 from gradsmith import _C, _dtypes, _ops
 from gradsmith._compat.determinism import are_deterministic_algorithms_enabled
 from gradsmith._op_files.indexed.kernels import Kernel, Kernels
-from gradsmith._op_files.indexed.shapes import MOST_EXTENT, Shape, Sizes
+from gradsmith._op_files.indexed.shapes import MOST_EXTENT, Shape, Sizes, general_variant
 from gradsmith._op_module import OpDetails
 from gradsmith._tensor import Tensor
 
 Path = tuple[tuple[tuple[int, ...], tuple[int, ...]], ...]
 _NO_FAULT = -(2**63)
 _MOST_STRIDE = 8
+_MOST_WAYS = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,13 +41,6 @@ class Entry:
     def launch_name(self, order: int) -> bytes:
         """The profiler keeps its address."""
         return self._names.setdefault(order, self.node_name(order).encode())
-
-    def request(
-        self, variant: Sequence[Any], fixed: Mapping[int, Any], bits: int, on_cuda: bool, path: Path, keeps: bool
-    ) -> dict[str, Any]:
-        return request_for(
-            self.full_name, variant, fixed, bits, "cuda" if on_cuda else _C.instruction_set(), path, keeps
-        )
 
 
 def request_for(
@@ -148,33 +143,72 @@ class Step:
         return [output.to(model.device) for output in outputs], [], {**details, "keeps": False}
 
 
+def _choose_kernel(step: Step, on_cuda: bool) -> tuple[Path, bool, list[dict[str, Any]]]:
+    """The derivative that it computes, whether it is the general variant, and its request, with any that will follow.
+
+    Where the forward keeps arrays, it and its gradient must come to the same variant.
+    """
+    entry, sizes, form = step.entry, step.sizes, step.entry.form
+    fixed = {at: value for at, value in step.settings.items() if not isinstance(value, int)}
+    whole, rule = full_path(form, fixed, len(step.path)), form["indexed"]
+
+    def request(variant: Sequence[Any], settings: Mapping[int, Any], path: Path, keeps: bool) -> dict[str, Any]:
+        target = "cuda" if on_cuda else _C.instruction_set()
+        return request_for(entry.full_name, variant, settings, step.bits, target, path, keeps)
+
+    def built(variant: Sequence[Any], settings: Mapping[int, Any]) -> tuple[Path, list[dict[str, Any]]]:
+        path = step.path if entry.kernels.is_at_hand(request(variant, settings, step.path, step.keeps), rule) else whole
+        paths = [path, *[full_path(form, fixed, 1)] * (not path)]
+        return path, [request(variant, settings, each, step.keeps) for each in paths]
+
+    if sizes.is_worth_specialising():
+        strides = {at: step.settings[at] for at in rule["strides"] if at in step.settings}
+        own = fixed | {at: value for at, value in strides.items() if value is None or abs(value) <= _MOST_STRIDE}
+        if entry.kernels.is_at_hand(request(sizes.own_variant(), own, (), step.keeps), rule):
+            path, requests = built(sizes.own_variant(), own)
+            return path, False, requests
+    if entry.kernels.is_prebuilt(prebuilt := request(sizes.general_variant(), fixed, whole, False)):
+        return whole, True, [prebuilt]
+    path, requests = built(sizes.general_variant(), fixed)
+    if entry.kernels.is_in_a_wheel and not entry.kernels.is_at_hand(requests[0], rule):
+        raise RuntimeError(
+            f"{form['name']}: its wheel has no kernel for derivative {len(path)} with these arguments, "
+            "and building one needs a C compiler and a gradsmith that reads the entry as the wheel's did"
+        )
+    return path, True, requests
+
+
+def wheel_requests(full_name: str, form: Mapping[str, Any], targets: Sequence[str]) -> list[dict[str, Any]]:
+    """The general kernels of an op and two orders of its gradients, for each way to give None or a listed text."""
+    ways = [
+        [*([(at, text) for text in p.get("choices", [p.get("default") or ""])] if p["type"] == "str" else [()])]
+        + [(at, None)] * p["optional"]
+        for at, p in enumerate(form["parameters"])
+    ]
+    if math.prod(map(len, ways)) > _MOST_WAYS:
+        raise ValueError(f"a wheel takes at most {_MOST_WAYS} combinations of optional and str arguments for '{full_name}'")
+    return [
+        request_for(full_name, general_variant(form["indexed"]), fixed, bits, target, path, False)
+        for fixed in (dict(filter(None, way)) for way in itertools.product(*ways))
+        for path in (full_path(form, fixed, order) for order in range(3))
+        if all(wanted and present for wanted, present in path)
+        for bits, target in itertools.product((32, 64), targets)
+    ]
+
+
 class _Launcher:
     def __init__(self, step: Step, on_cuda: bool, is_recorded: bool) -> None:
         self._step = step
         entry, sizes, form = step.entry, step.sizes, step.entry.form
         if max([*sizes.extents, math.prod(sizes.batch)]) > MOST_EXTENT:
             raise RuntimeError(f"{form['name']}: an index has more than the limit of 2^40 values")
-        fixed = {at: value for at, value in step.settings.items() if not isinstance(value, int)}
-        self._is_general = not sizes.is_worth_specialising()
-        if not self._is_general:
-            strides = {at: step.settings[at] for at in form["indexed"]["strides"] if at in step.settings}
-            own = fixed | {at: value for at, value in strides.items() if value is None or abs(value) <= _MOST_STRIDE}
-            variant = sizes.own_variant()
-            # A wheel's general kernels serve where there is no compiler. All orders of one call take the same variant.
-            self._is_general = not entry.kernels.is_at_hand(
-                entry.request(variant, own, step.bits, on_cuda, (), step.keeps)
-            )
-            fixed = fixed if self._is_general else own
-        if self._is_general:
-            variant = sizes.general_variant()
-        self._extents = (*sizes.extents, *variant[2])
-        self._path = step.path
-        request = entry.request(variant, fixed, step.bits, on_cuda, step.path, step.keeps)
-        if not entry.kernels.is_at_hand(request):
-            self._path = full_path(form, fixed, len(step.path))
-            request = entry.request(variant, fixed, step.bits, on_cuda, self._path, step.keeps)
-        gradient = entry.request(variant, fixed, step.bits, on_cuda, full_path(form, fixed, 1), step.keeps)
-        self.kernel: Kernel = entry.kernels.find(request, [gradient] * (is_recorded and not step.path))
+        self._path, self._is_general, requests = _choose_kernel(step, on_cuda)
+        self.kernel: Kernel = entry.kernels.find(requests[0], requests[1:] * is_recorded)
+        self._details = self.kernel.details
+        if not requests[0]["keeps"] and not step.path:  # its gradient may come from another compiler
+            everything = range(len(step.inputs) + len(step.outputs) * step.has_echoes)
+            self._details = {**self._details, "keeps": False, "saved": everything}
+        self._extents = (*sizes.extents, *(sizes.general_variant() if self._is_general else sizes.own_variant())[2])
         self._whole = Step(entry, sizes, step.settings, step.bits, step.keeps, self._path)
         self._shapes = [self._stored_shape(number) for number in self._whole.outputs]
         self._dtypes = [_dtypes.BY_NAME[name] for name in self._whole.output_dtypes]
@@ -187,7 +221,7 @@ class _Launcher:
     def run(
         self, numbers: tuple[Any, ...], tensors: Sequence[Tensor | None], given: Sequence[Tensor | None], model: Tensor
     ) -> tuple[list[Tensor], list[Tensor], Mapping[str, Any]]:
-        step, details, numbers = self._step, self.kernel.details, (*numbers, *self._extents)
+        step, details, numbers = self._step, self._details, (*numbers, *self._extents)
         if self._path != step.path:
             tensors = _spread(step, self._whole, tensors)
         inputs = [self._packed(tensors[at], self._whole.inputs[at], model) for at in details["inputs"]]
