@@ -58,6 +58,16 @@ def percentage(output):
     return float(re.search(r"([\d.]+)%", output)[1])
 
 
+def test_the_state_space_model_carries_a_digit_to_its_last_pixel(tmp_path):
+    assert percentage(run_example("state_space.py", "--epochs", "8", folder=tmp_path).stdout) >= 88
+
+
+def test_the_graph_network_learns_more_with_its_edges_than_without(tmp_path):
+    output = run_example("graph_network.py", "--steps", "100", folder=tmp_path).stdout
+    with_edges, without = map(percentage, output.splitlines())
+    assert with_edges >= 87 and with_edges >= without + 5
+
+
 def losses(output):
     return map(float, re.search(r"([\d.]+) before, ([\d.]+) after", output).groups())
 
