@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..ir.expr import Expr, walk
+from ..ir.expr import Expr, local, walk
 from ..ir.indices import DIVISIONS, constant_of, extent_of, free
 from ..ir.notation import print_definitions
 from ..ir.program import pruned, terms_in, written_by
@@ -45,10 +45,12 @@ def shape_rule(op: IndexedOp) -> dict[str, Any]:
         return [extent.value.position for extent in extents if constant_of(extent) is None]
 
     terms = list(terms_in(simplify(meaning.program).items))
+    sized = {local(f"extent {extent.value.position}", Type.INT) for _, extent, _ in op.sizes}
     return {
         "key": op.key,
         "extents": [[[s.parameter, s.dim, s.index, s.text] for s in sources] for sources in survey.sources],
         "sizes": [[name, extent.value.position] for name, extent, _ in op.sizes],
+        "early_requirements": [at for at, (each, _) in enumerate(op.requirements) if sized.isdisjoint(walk([each]))],
         "inputs": [None if array is None else positions(array.extents) for array in meaning.program.inputs],
         "results": [positions(array.extents) for array in meaning.program.outputs],
         "whole_results": [array.is_whole for array in meaning.program.outputs],

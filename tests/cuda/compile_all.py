@@ -14,7 +14,8 @@ from gradsmith.compiler.emit.generate import Generator
 from gradsmith.compiler.semantics.library import load_library
 
 ARCHITECTURES = ("sm_75", "sm_90")
-EXAMPLE_OPS = Path(__file__).resolve().parents[2] / "examples" / "ops.yaml"
+ROOT = Path(__file__).resolve().parents[2]
+OP_FILES = {"built_in": None, "examples": "examples/ops.yaml", "indexed": "tests/indexed/indexed.yaml"}
 # Most of nvcc's time on a small file goes to its own headers, so the ops are compiled in batches.
 BATCH = 24
 
@@ -22,7 +23,8 @@ BATCH = 24
 def units():
     for path in sorted((INCLUDE_DIR.parent / "cuda" / "kernels").glob("*.cu")):
         yield path.stem, path.read_text()
-    for name, library in (("built_in", load_library(None)), ("examples", load_library(str(EXAMPLE_OPS)))):
+    for name, path in OP_FILES.items():
+        library = load_library(path and str(ROOT / path))
         sources = list(filter(None, map(Generator(library).cuda_source, library.ops.values())))
         for start in range(0, len(sources), BATCH):
             yield f"{name}_{start}", "\n".join(sources[start : start + BATCH])

@@ -76,7 +76,7 @@ def build_driver(toolkit):
     for name in ("language.h", "kernel_abi.h"):
         shutil.copy(SOURCE / name, BUILD / "include")
     (BUILD / "include" / "blank").mkdir()  # listing a file's kernels is quicker without the system's headers
-    for name in ("math.h", "stdbool.h", "stddef.h", "stdint.h"):
+    for name in ("math.h", "stdbool.h", "stddef.h", "stdint.h", "string.h"):
         (BUILD / "include" / "blank" / name).touch()
     (BUILD / "include" / "flags").write_text(KERNEL_FLAGS)
     run("g++", *KERNEL_FLAGS.split(), "-w", "-x", "c++-header", BUILD / "include" / "language.h")

@@ -26,6 +26,9 @@ NAMES = [
     "x.shape",
     "x[0]",
     "exp",
+    "i",
+    "size(i)",
+    "result[i - 1]",
 ]
 SYNTAX = [
     *"[](){},:*&!|>'\"#-?=.@%\\\t\0é",
@@ -49,13 +52,14 @@ def entries_of(path):
 
 
 EXAMPLES = entries_of(Path(__file__).parents[2] / "examples" / "ops.yaml")
+INDEXED = entries_of(Path(__file__).parents[1] / "indexed" / "indexed.yaml")
 BUILT_IN = [re.sub(r"  (api|operator|node|alias): .*\n", "", entry) for entry in entries_of(BUILT_IN_FILE)]
 BUILT_IN = [entry for entry in BUILT_IN if not re.search(r"kind: (kernel|view)|\b_\w|: \*", entry)]
 
 
 def damage(rng, tokens):
     at = rng.randrange(len(tokens))
-    other = TOKEN.findall(rng.choice(BUILT_IN))
+    other = TOKEN.findall(rng.choice(rng.choice([BUILT_IN, INDEXED])))
     words = [i for i, token in enumerate(tokens) if token[0].isalnum()] or [at]
     match rng.randrange(8):
         case 0:
@@ -75,7 +79,7 @@ def damage(rng, tokens):
 
 
 def run_case(rng):
-    tokens = TOKEN.findall("".join(rng.sample(rng.choice([EXAMPLES, BUILT_IN]), rng.choice([1, 1, 2]))))
+    tokens = TOKEN.findall("".join(rng.sample(rng.choice([EXAMPLES, BUILT_IN, INDEXED]), rng.choice([1, 1, 2]))))
     for _ in range(rng.choice([1, 1, 2, 4])):
         if tokens:
             damage(rng, tokens)

@@ -39,6 +39,8 @@ class _ThreadNest(Nest):
         self.is_atomic = not all(loop in term.at for loop in self.points)
         super().__init__(frame, term, swept)
         self.store_level = max(self.store_level, 1)
+        if not self.levels:  # the first level is a thread's own, even where one thread does it all
+            self.values.blocks.append([])
 
     @property
     def threads(self) -> str:

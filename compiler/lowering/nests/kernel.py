@@ -86,10 +86,11 @@ def _full_gradient(op: Op, forward: Program) -> Program:
 
 
 def _worth_keeping(forward: Program, gradient: Program) -> list[Array]:
-    writers, recurrent = writers_in(forward.items), recurrent_in(forward.items)
+    items = pruned(forward.items, forward.outputs)  # the rest are written gradients, which must wait for `grad`
+    writers, recurrent = writers_in(items), recurrent_in(items)
     costly = [a for a, terms in writers.items() if a not in recurrent and not all(map(is_elementwise, terms))]
     candidates = [array for array in costly if forward.is_small(array.indices)]
-    for sweep in (item for item in forward.items if isinstance(item, Sweep)):
+    for sweep in (item for item in items if isinstance(item, Sweep)):
         own = written_by([sweep])
         candidates += own if all(forward.is_small(array.indices) for array in own) else ()
     read = read_by(pruned(gradient.items, gradient.roots, candidates))
@@ -126,7 +127,7 @@ def _schedule(
 
     items = factor_sums(map_terms(items, opened))
     items = items if on_cuda else find_products(items)
-    there = {*inputs, *given, *written_by(items)}
+    there = {*inputs, *given, *(program.written.grads if program.written else ()), *written_by(items)}
     emptied = [array for array in (*external, *read_by(items)) if array not in there]
     items = [*(Term(a, a.indices, a.indices, (), a.identity) for a in dict.fromkeys(emptied)), *items]
     items = inline_arrays(unroll_tiny_folds(map_terms(items, steadied)), external, is_large)

@@ -46,14 +46,22 @@ def find_extents(form: Mapping[str, Any], backend: Backend, arguments: Sequence[
 
     evaluation = Evaluation(form, backend, arguments)
     evaluation.names |= {f"extent {position}": size for position, size in enumerate(extents)}
+
+    def require(are_early: bool) -> None:
+        """One that needs no formula under `sizes` may be what guards such a formula."""
+        for number, (exception, message) in enumerate(form["requirements"]):
+            if (number in rule["early_requirements"]) == are_early:
+                error = getattr(builtins, exception)(f"{name}: {message}")
+                backend.require(evaluation.formula(f"requirement {number}"), error)
+
+    require(are_early=True)
     for number, (index, position) in enumerate(rule["sizes"]):
         size = evaluation.formula(f"size {number}")
         if (origin := origins[position]) and size != extents[position]:
             raise _disagreement(name, index, origin, f"{size} by its formula under 'sizes'")
         evaluation.names[f"extent {position}"] = extents[position] = size
         origins[position] = f"{size} by an earlier formula"
-    for number, (exception, message) in enumerate(form["requirements"]):
-        backend.require(evaluation.formula(f"requirement {number}"), getattr(builtins, exception)(f"{name}: {message}"))
+    require(are_early=False)
     for index, position in rule["sizes"]:
         if extents[position] < 0:
             raise RuntimeError(
