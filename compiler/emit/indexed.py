@@ -54,6 +54,11 @@ def shape_rule(op: IndexedOp) -> dict[str, Any]:
         "inputs": [None if array is None else positions(array.extents) for array in meaning.program.inputs],
         "results": [positions(array.extents) for array in meaning.program.outputs],
         "whole_results": [array.is_whole for array in meaning.program.outputs],
+        "summed_results": [
+            any(term.folds and term.target.combine == "sum" for term in terms_in(pruned(meaning.program.items, [array])))
+            and not op.declaration.result_dtype
+            for array in meaning.program.outputs
+        ],
         "loops": sorted({tuple(sorted(positions(tuple(map(extent_of, term.loops))))) for term in terms}),
         "strides": sorted({at for term in terms for at in _strides_in(term.roots)}),
         "has_written_gradients": meaning.program.written is not None,

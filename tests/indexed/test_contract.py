@@ -1,5 +1,6 @@
 """What named indices promise at the edges: errors, empty extents, wild subscripts, and what is left out."""
 
+import itertools
 import math
 
 import numpy as np
@@ -49,6 +50,13 @@ OPS = """
 - name: decay(Tensor a, Tensor x) -> Tensor
   outside: {result: 0}
   forward[t]: a[t] * result[t - 1] + x[t]
+- name: chain(Tensor x) -> Tensor
+  forward[t, i]: x[t, i] + (logsumexp(j, result[t - 1, j] * x[t, j]) if t > 0 else 0)
+- name: blocks(Tensor x, int size) -> Tensor
+  forward[i]: x[i] * sum(j, x[j], where=i // size == j // size)
+- name: strided(Tensor x, Tensor w) -> Tensor
+  sizes: {t: (x.size(-1) - w.size(-1)) // 2 + 1}
+  forward[o, t]: sum(c, sum(k, w[o, c, k] * x[c, 2 * t + k]))
 - name: pairs(Tensor x, Tensor y, Tensor into) -> Tensor
   sizes: {n: 3}
   forward[n]: sum(i, sum(j, sin(x[i] * y[j])), where=into[i] == n)
@@ -135,6 +143,40 @@ def test_an_input_with_one_value_a_row(library, ops):
     result = ops.scale_rows(x, factor)
     assert result.tolist() == [[1, 3], [5, 5]]
     assert library.autograd.grad(result.sum(), factor)[0].tolist() == [1, 1]
+
+
+def agree(library, op, plain, *shapes):
+    arrays = [np.random.default_rng(0).standard_normal(shape) for shape in shapes]
+    found = []
+    for each, function in (library, op), (torch, plain):
+        inputs = [reals(each, array) for array in arrays]
+        result = function(*inputs)
+        found.append([x.tolist() for x in (result, *each.autograd.grad(result.sin().sum(), inputs))])
+    for ours, theirs in zip(*found, strict=True):
+        np.testing.assert_allclose(ours, theirs, 1e-9, 1e-9)
+
+
+def test_a_step_does_not_read_what_its_condition_leaves_out(library, ops):
+    def plain(x):
+        return torch.stack(list(itertools.accumulate(x, lambda before, now: now + (before * now).logsumexp(0))))
+
+    agree(library, ops.chain, plain, (4, 3))
+
+
+@pytest.mark.parametrize("size", [3, -3, 2**63 - 1, -(2**63)])
+def test_blocks_of_any_size(library, ops, size):
+    block = torch.tensor([i // size for i in range(10)])
+    agree(library, lambda x: ops.blocks(x, size), lambda x: x * (x * (block[:, None] == block)).sum(-1), (10,))
+
+
+def test_a_product_that_reads_and_writes_at_a_stride(library, ops):
+    agree(library, ops.strided, lambda x, w: torch.conv1d(x, w, stride=2), (2, 19, 150), (21, 19, 3))
+
+
+def test_a_sum_of_narrow_whole_numbers_is_int64(library, ops):
+    for values, dtype, total in ([True, True], library.bool, 2), ([200, 200], library.uint8, 400):
+        result = ops.dot(library.tensor(values, dtype=dtype), library.ones(2, dtype=dtype))
+        assert (result.dtype, result.item()) == (library.int64, total)
 
 
 def test_forward_mode(library, ops):

@@ -26,6 +26,10 @@ DECAY = """
         ("forward[i]: x[i] * sum(j, x[i, j])", "x[i, j]", "'x' has ", "same number"),
         ("forward[i]: x[i] + result[i - 1] + result[i + 1]", "result[i", "there is no order", "earlier"),
         ("forward[i]: x[i] + result[i]", "result[i]", "there is no order", "earlier"),
+        ("forward: max(j, x[j])", "max", "'max' is no fold", "amax"),
+        ("forward[i, j]: x[i][j]", "j", "takes subscripts", "write 'x[i, j]'"),
+        ("let: {s: 'x[i] * 2'}\n  forward[i]: s", "i", "the index 'i' is out of scope", "key"),
+        ("x: grad\n  forward[i]: x[i]", "x", "'x' has 0 subscript(s) here", "same number"),
         ("forward[i]: x[i] * x[i / 2]", "i / 2", "may have a fraction", "write '//'"),
     ],
 )

@@ -123,7 +123,7 @@ class Nest:
                 f"{name} = {join.format(name, code)};" for name, code in zip(names, codes, strict=True)
             ]
             codes = [Code(name, self.form) for name in names]
-            inner = [loop for loop in self.loops if self.levels[loop] > self.store_level]
+            inner = [loop for loop in self.loops if self.levels.get(loop, 0) > self.store_level]
             is_long = any(
                 typical(loop) >= _LONG // 4 and loop not in self.frame.steps.group.axes.tiled for loop in inner
             )

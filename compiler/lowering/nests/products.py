@@ -113,12 +113,15 @@ def find_products(items: Iterable[Item]) -> list[Item]:
 def _triples(term: Term, swept: Sequence[Expr]) -> Iterator[tuple[Expr, Expr, Expr]]:
     usable = [loop for loop in term.loops if typical(loop) >= SHORT and loop not in swept]
     sides = [
-        term.at[dim]
+        (dim, loop)
         for dim in term.target.dims_in_memory
-        if term.at[dim] in usable and term.at[dim] not in free(*term.at[:dim], *term.at[dim + 1 :])
+        for loop in usable
+        if (isolate(term.at[dim], loop) or (0,))[0] > 0 and loop not in free(*term.at[:dim], *term.at[dim + 1 :])
     ]
     depths = [loop for loop in reversed(term.folds) if loop in usable]
-    return ((*pair, depth) for pair in itertools.combinations(sides, 2) for depth in depths)
+    pairs = [(row, column) for (a, row), (b, column) in itertools.combinations(sides, 2) if a != b]
+    # Of equals the first is taken, and the last dimension makes the best columns.
+    return ((*pair, depth) for pair in reversed(pairs) for depth in depths)
 
 
 def _separates(term: Term, factors: Sequence[_Factor], row: Expr, column: Expr, depth: Expr) -> bool:

@@ -4,13 +4,14 @@ An element that `where` or a conditional leaves out is not read. So what lies be
 gradient, not even 0 * inf, however many `let` names and folds are between.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 
 from ...ir import algebra
 from ...ir.expr import ONE, TRUE, ZERO, Expr
-from ...ir.indices import Array, extent_of, free, whole
-from ...ir.program import Term, covers, in_order
+from ...ir.indices import Array, extent_of, free, reads_in, whole
+from ...ir.program import Item, Term, covers, in_order, map_terms, recurrent_in, terms_in, written_by
 from ...ir.ranges import Known, conjuncts, inside
 
 
@@ -73,3 +74,22 @@ def _can_be_met(condition: Expr, use: Use) -> bool:
         return False
     guesses = [whole(0), *(each for each in use.at if extent_of(each) is extent_of(further[0]))]
     return any(Known((), use.loops).holds(algebra.substitute(condition, {further[0]: guess})) for guess in guesses)
+
+
+def guard_steps(items: Sequence[Item], roots: Collection[Array]) -> list[Item]:
+    """A recurrence is computed in full, except for a part of a step that only some steps use, as under `if t > 0`."""
+    recurrent, terms = recurrent_in(items), list(terms_in(items))
+    written = written_by(items)
+    readers = Counter(read.value for term in terms for read in term.reads)
+    uses: dict[Array, list[Use]] = defaultdict(list)
+    guarded = {}
+    for given in reversed(terms) if recurrent else ():
+        term, own = given, uses[given.target]
+        if term.target in recurrent and term.target not in roots and len(own) == readers[term.target]:
+            if not (demand := demand_of(term.target, own)).terms:
+                term = guarded[given] = replace(term, where=(*conjuncts([demand.at(term.at)]), *term.where))
+        for node, conditions in term.conditions_of_nodes().items():
+            if node.op == "read":
+                ready = [each for each in conjuncts(conditions) if not any(r.value in written for r in reads_in([each]))]
+                uses[node.value].append(Use(node.args, term.loops, tuple(ready)))
+    return map_terms(items, lambda term, _: [guarded.get(term, term)])

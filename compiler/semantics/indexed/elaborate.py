@@ -106,6 +106,10 @@ class IndexedElaborator(Elaborator):
             return super()._visit_call(node)
         if name in (*FOLDS, "softmax", "log_softmax"):
             return self._fold(node, name)
+        first = node.args[0] if len(node.args) == 2 else None
+        if isinstance(first, ast.Name) and self._is_unbound(first) and _is_subscript(first, node.args[1]):
+            hint = f"the folds are {', '.join(FOLDS)}; a running total or a product is a recurrence"
+            raise self.error(node, f"'{name}' is no fold", hint)
         if name in ("min", "max") and len(node.args) > 1 and not node.keywords:
             values = map(self.numeric, node.args)
             return functools.reduce(lambda *pair: self._calls.built_in(node, f"{name}imum", pair), values)
@@ -114,6 +118,9 @@ class IndexedElaborator(Elaborator):
         if name == "size" or getattr(node.func, "attr", "") == "size":
             return exposed(self._extent(node))
         return super()._visit_call(node)
+
+    def _is_unbound(self, node: ast.Name) -> bool:
+        return node.id not in (*self._bound, *self.scope.names) and self._arrays.rank_of(self, node) is None
 
     def _extent(self, node: ast.Call) -> Expr:
         survey = self._arrays.survey
@@ -166,6 +173,11 @@ class IndexedElaborator(Elaborator):
     def _body_and_condition(self, node: ast.Call) -> tuple[Expr, Expr]:
         body = self.numeric(node.args[1])
         return body, as_condition(self.numeric(node.keywords[0].value)) if node.keywords else TRUE
+
+
+def _is_subscript(name: ast.Name, root: ast.expr) -> bool:
+    subscripts = [node.slice for node in ast.walk(root) if isinstance(node, ast.Subscript)]
+    return any(getattr(node, "id", "") == name.id for each in subscripts for node in ast.walk(each))
 
 
 def _real(value: Expr) -> Expr:

@@ -18,6 +18,7 @@ from ..analysis import AnalysedOp
 from ..elaboration.reading import Scope
 from ..inline import inline
 from .arrays import EntryArrays, WiderTypeError
+from .demand import guard_steps
 from .elaborate import ShapeElaborator
 from .faults import Fault, find_checks
 from .order import NoOrderError, arrange
@@ -85,7 +86,7 @@ class IndexedOp(AnalysedOp):
             for name, formula in declaration.gradients.items()
         }
         try:
-            items = arrange(list(arrays.terms.values()))
+            items = guard_steps(arrange(list(arrays.terms.values())), [*outputs, *gradients.values()])
         except NoOrderError as error:
             raise self._no_order(error.terms, error.reads, arrays) from None
         early = find_checks(pruned(items, outputs), outputs, early_breaches)

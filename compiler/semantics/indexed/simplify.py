@@ -11,7 +11,7 @@ from ...ir import indices
 from ...ir.expr import ZERO, Expr
 from ...ir.indices import Array, extent_of, free, fresh
 from ...ir.program import Item, Program, Term, in_order, map_terms, recurrent_in, temporary_layout, writers_in
-from ...ir.ranges import inside, isolate, select, within
+from ...ir.ranges import conjuncts, inside, isolate, select, within
 
 
 def simplify(program: Program) -> Program:
@@ -28,6 +28,19 @@ def definition_at(term: Term, at: Sequence[Expr], taken: Sequence[Expr]) -> Term
     for loop in term.folds:
         values[loop] = fresh(loop, [*taken, *(values[other] for other in term.folds if other in values)])
     return term.substituted(values, [values[loop] for loop in term.folds])
+
+
+def _bands_of(term: Term) -> Iterator[Expr]:
+    """Indices that are in one block, as `i // size == j // size` says, are near each other, and that bounds a loop."""
+    for condition in conjuncts(term.where):
+        factors, constant = indices.parts(condition.args[0]) if condition.op == "zero" else ({}, 0)
+        if sorted(factors.values()) != [-1, 1] or any(getattr(atom.value, "name", "") != "floor_divide" for atom in factors):
+            continue
+        (first, size), (second, other) = (atom.args for atom in factors)
+        if size is other and not constant and not free(size) and indices.is_modest(first) and indices.is_modest(second):
+            longest = indices.apply("abs", indices.apply("maximum", size, indices.whole(-(2**62))))
+            for a, b in (first, second), (second, first):
+                yield indices.compare("lt", indices.minus(a, b), longest)
 
 
 class _Simplifier:
@@ -53,6 +66,8 @@ class _Simplifier:
 
     def _simplified(self, given: Term, swept: tuple[Expr, ...]) -> Iterator[Term | None]:
         term = given.tidied()
+        if term and (bands := list(_bands_of(term))):  # first, or they would be dropped for following from the rest
+            term = replace(term, where=(*bands, *term.where)).tidied()
         while term and (solved := self._solved(term, swept)):
             term = solved.tidied()
         if term:

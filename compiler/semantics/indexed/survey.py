@@ -81,10 +81,16 @@ class Survey:
         self._sources: dict[_Place, Source] = {}
         self._alone: list[Source] = []
         self._loose: list[tuple[_Place, _Place]] = []
+        self._misuses: dict[str, CompileError] = {}
+        """Why a name that stands as a whole subscript gets no extent from that."""
+        bare = {name: formula for name, formula in declaration.gradients.items() if not formula.indices}
         for name, formula in (*self.keys.items(), *declaration.gradients.items()):
-            self._note_key(name, formula)
+            if bare.get(name) is not formula:
+                self._note_key(name, formula)
         for formula, bound in self._formulas():
             self._note_uses(formula, bound)
+        for name, formula in bare.items():
+            self._note_key(name, formula)
         self.extents: list[Expr] = []
         self.sources: list[list[Source]] = []
         self._extents: dict[_Place, Expr] = {}
@@ -180,6 +186,15 @@ class Survey:
             given = getattr(node.value, "id", "")
             tensor = given if given in self.inputs or given in self.keys else self.key_of(node.value)
             subscripts = subscripts_of(node)
+            for each in subscripts:
+                if isinstance(each, ast.Name) and (tensor is None or each.id not in scope):
+                    cause = (
+                        f"the index '{each.id}' is out of scope {self._of}; put it in this formula's key, or fold over it"
+                        if tensor
+                        else f"only an input, a 'let' name or 'result' takes subscripts {self._of}; "
+                        "write 'x[i, j]' for 'x[i][j]', and chain whole ops in an entry of 'kind: composite'"
+                    )
+                    self._misuses.setdefault(each.id, CompileError(cause, formula.locate(*formula.span(each))))
             if tensor is None or any(
                 isinstance(s, ast.Slice) or getattr(s, "value", 0) in (..., None) for s in subscripts
             ):
@@ -279,7 +294,7 @@ class Survey:
                 self.sources.append([])
         for name, error in self.declared.items():
             if self._find((name, None)) not in self._extents:
-                raise error
+                raise self._misuses.get(name, error)
         names = {position: name for name, position in self.inputs.items()}
         for source in dict.fromkeys([*self._alone, *self._sources.values()]):
             self.sources[self._extents[self._find((names[source.parameter], source.dim))].value.position].append(source)

@@ -84,7 +84,11 @@ class Host(Backend, abc.ABC):
     def _plan(self, entry: Entry, arguments: Sequence[Any], keeps: bool) -> _Plan:
         form, library = entry.form, self.library
         promoted = promoted_dtype(form, self, arguments)
-        results = [self.result_dtype(result["rule"], promoted) for result in form["results"]]
+        widened = promoted if promoted.is_floating_point else library.int64  # as `torch.sum` does
+        results = [
+            self.result_dtype(result["rule"], widened if is_summed else promoted)
+            for result, is_summed in zip(form["results"], form["indexed"]["summed_results"], strict=True)
+        ]
         are_floats = promoted.is_floating_point or all(dtype.is_floating_point for dtype in results)
         real = library.float32 if are_floats and library.float64 not in (promoted, *results) else library.float64
         shapes = tuple(tuple(value.shape) if self.is_tensor(value) else None for value in arguments)

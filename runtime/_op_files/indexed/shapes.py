@@ -15,6 +15,7 @@ from gradsmith._op_files.interpreter import Backend, Evaluation
 
 Shape = tuple[Any, ...]
 MOST_EXTENT = 2**40
+_LOOSE = "; the subscript '{} + 0' would leave that dimension free"
 _MOST_UNROLLED, _MOST_SHORT = 8, 64
 # What a schedule is told of an extent that is not compiled in.
 _FEW, _SHORT, _UNKNOWN, _LONG = 4, 32, 64, 1024
@@ -58,7 +59,7 @@ def find_extents(form: Mapping[str, Any], backend: Backend, arguments: Sequence[
     for number, (index, position) in enumerate(rule["sizes"]):
         size = evaluation.formula(f"size {number}")
         if (origin := origins[position]) and size != extents[position]:
-            raise _disagreement(name, index, origin, f"{size} by its formula under 'sizes'")
+            raise _disagreement(name, index, origin, f"{size} by its formula under 'sizes'{_LOOSE.format(index)}")
         evaluation.names[f"extent {position}"] = extents[position] = size
         origins[position] = f"{size} by an earlier formula"
     require(are_early=False)

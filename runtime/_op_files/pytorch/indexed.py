@@ -46,7 +46,7 @@ class _InPyTorch(Host, TorchBackend):
             )
             return _moved(outputs, device), _moved(kept, device), details
         host = kernels.host_of(tensors)
-        ours = [[kernels.borrow(tensor) for tensor in each] for each in (tensors, given)]
+        ours = [kernels.borrow_all(each) for each in (tensors, given)]
         outputs, kept, details = host.call(step.run, (application.numbers, *ours, application.is_recorded))
         return [host.hand_over(x) for x in outputs], [host.hand_over(x) for x in kept], details
 

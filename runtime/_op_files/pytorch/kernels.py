@@ -15,6 +15,9 @@ DTYPES = {
     getattr(torch, name): _dtypes.BY_NAME[name] for name in ("bool", "uint8", "int32", "int64", "float32", "float64")
 }
 _PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
+_TABLE = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
+EXCHANGE = _TABLE and (_TABLE, _PLAIN_TYPES, torch.Tensor.is_neg)
+"""What `_C.borrow_all` needs. Older PyTorch has no such table."""
 _usable: dict[torch.device, bool] = {}
 
 
@@ -53,6 +56,10 @@ def borrow(value: Any) -> Any:
     return _C.wrap_memory(value, value.data_ptr(), dtype, value.shape, value.stride(), True, value.is_cuda)
 
 
+def borrow_all(values: Sequence[Any]) -> tuple[Any, ...]:
+    return (EXCHANGE and _C.borrow_all(EXCHANGE, tuple(values))) or tuple(map(borrow, values))
+
+
 class _OnCpu:
     """Results stay in memory from our caching allocator, which spares PyTorch's page faults."""
 
@@ -66,6 +73,8 @@ class _OnCpu:
         return torch.from_numpy(to_numpy(tensor.view(tensor.shape)))
 
     def hand_over(self, tensor: Tensor) -> torch.Tensor:
+        if _TABLE and (shared := _C.hand_over(_TABLE, tensor)) is not None:
+            return shared
         dtype = getattr(torch, tensor.dtype._name)
         if tensor.numel() == 0:
             return torch.empty(tensor.shape, dtype=dtype, device=self.device)
@@ -96,9 +105,12 @@ class _OnCuda(_OnCpu):
         return torch.empty(0, dtype=dtype, device=self.device).set_(storage, tensor.storage_offset(), tensor.shape)
 
 
+ON_CPU = _OnCpu(torch.device("cpu"))
+
+
 def host_of(arguments: Sequence[Any]) -> _OnCpu:
     device = device_of(arguments)
-    return (_OnCuda if device.type == "cuda" else _OnCpu)(device)
+    return _OnCuda(device) if device.type == "cuda" else ON_CPU
 
 
 def forward(function: Callable[..., Any], overload: str, arguments: Sequence[Any]) -> Any:

@@ -40,11 +40,10 @@ class _Overload:
         self.names = [parameter["name"] for parameter in self.parameters]
         self.positional = sum(not parameter["keyword_only"] for parameter in self.parameters)
         by_ops = _indexed(form) if form["kind"] == "indexed" else op_by_op(form, backend)
-        fused = (
-            register_fused(library, name, form, function, backend) if form["kind"] in ("pointwise", "rowwise") else None
-        )
-
-        defaults = [_default(parameter) for parameter in self.parameters]
+        is_fused = form["kind"] in ("pointwise", "rowwise")
+        fused, self._direct = register_fused(library, name, form, function, backend) if is_fused else (None, None)
+        self._defaults = defaults = tuple(map(_default, self.parameters))
+        self._least = max((at + 1 for at, each in enumerate(self.parameters) if "default" not in each), default=0)
 
         def decompose(*given: Any) -> Any:
             arguments = (*given, *defaults[len(given) :])  # PyTorch leaves out trailing defaults
@@ -79,6 +78,13 @@ class _Overload:
             if value is not None and "choices" in parameter and value not in parameter["choices"]:
                 return f"argument '{parameter['name']}' must be one of {parameter['choices']}"
         return values
+
+    def call_directly(self, args: tuple[Any, ...]) -> Any:
+        """None unless they are plain values for all that has no default."""
+        if self._direct is None or len(args) < self._least or torch.compiler.is_compiling():
+            return None
+        results = self._direct(args + self._defaults[len(args) :])
+        return results if self.named is None or results is None else self.named(*results)
 
     def call(self, values: Sequence[Any]) -> Any:
         values = _numbers_to_tensors(self.parameters, values)
@@ -144,11 +150,15 @@ class TorchOp(torch.library.CustomOpDef):  # type: ignore[misc]
         self.__signature__ = signature
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        problem = ""
+        first, problem = self._overloads[0], ""
+        is_simple = not kwargs and len(args) <= first.positional and len(self._overloads) == 1
+        if is_simple and (results := first.call_directly(args)) is not None:
+            return results
         for overload in self._overloads:
             values = overload.bind(args, kwargs)
             if not isinstance(values, str):
-                return overload.call(values)
+                results = None if is_simple else overload.call_directly(tuple(values))
+                return overload.call(values) if results is None else results
             problem = values
         raise TypeError(f"{self.__name__}() {problem}")
 

@@ -9,6 +9,7 @@ import torch
 from gradsmith._op_files.interpreter import Backend, Evaluation, broadcast_shape, promoted_dtype
 from gradsmith._op_files.pytorch import kernels
 from gradsmith._op_files.pytorch.by_ops import with_tensors, without_tensors
+from gradsmith._op_files.pytorch.direct import direct_call
 from gradsmith._tree import as_tuple
 
 
@@ -53,7 +54,8 @@ def has_kernel(form: Mapping[str, Any], backend: Backend, arguments: Sequence[An
 
 def register_fused(
     library: torch.library.Library, name: str, form: Mapping[str, Any], function: Callable[..., Any], backend: Backend
-) -> Any:
+) -> tuple[Any, Callable[[tuple[Any, ...]], Any] | None]:
+    """The forward operator, and a way round it for plain calls."""
     count, overload = len(form["parameters"]), f"{form['name']}.{form['overload']}".rstrip(".")
     differentiable = [parameter["differentiable"] for parameter in form["parameters"]]
 
@@ -113,11 +115,15 @@ def register_fused(
             *(r for r, about in zip(results, form["results"], strict=True) if not about["differentiable"])
         )
 
-    def differentiate(ctx: Any, *given: Any) -> tuple[Any, ...]:
+    def differentiate_saved(ctx: Any, *grads: Any) -> tuple[Any, ...]:
         values = with_tensors(ctx.template, ctx.saved_tensors)
-        arguments, results = values[:count], values[count:]
+        return differentiate(values[:count], values[count:], grads, ctx.needs_input_grad)
+
+    def differentiate(
+        arguments: Sequence[Any], results: Sequence[Any], given: Sequence[Any], needs: Sequence[bool]
+    ) -> tuple[Any, ...]:
         grads = [grad if about["differentiable"] else None for grad, about in zip(given, form["results"], strict=True)]
-        wanted = [want and can for want, can in zip(ctx.needs_input_grad, differentiable, strict=True)]
+        wanted = [want and can for want, can in zip(needs, differentiable, strict=True)]
         present = [grad for grad in grads if grad is not None]
         if not present or not any(wanted):
             return (None,) * count
@@ -133,8 +139,8 @@ def register_fused(
         gradients = iter(backward_op(*arguments, results, grads, fused) if any(fused) else ())
         return tuple(next(gradients) if want else other for want, other in zip(fused, found, strict=True))
 
-    torch.library.register_autograd(forward_op, differentiate, setup_context=setup_context, lib=library)
-    return forward_op
+    torch.library.register_autograd(forward_op, differentiate_saved, setup_context=setup_context, lib=library)
+    return forward_op, direct_call(form, function, differentiate)
 
 
 def _are_plain(grads: Sequence[torch.Tensor]) -> bool:

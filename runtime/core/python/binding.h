@@ -34,6 +34,8 @@ GsValue gs_follow_recipe(const char *recipe, int count, const GsValue *arguments
 /* Running inside another framework (guest.c) */
 
 PyObject *gs_as_guest(PyObject *module, PyObject *arguments);
+PyObject *gs_borrow_all(PyObject *module, PyObject *arguments);
+PyObject *gs_hand_over(PyObject *module, PyObject *arguments);
 PyObject *gs_call_overload(PyObject *module, PyObject *arguments);
 /* The op that a module's function has under that name, or NULL with an exception. */
 const GsOp *gs_find_overload(PyObject *function, const char *name);

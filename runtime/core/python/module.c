@@ -132,6 +132,8 @@ static PyMethodDef functions[] = {
     {"swap_default_device", gs_swap_default_device, METH_O, NULL},
     {"default_device", gs_get_default_device, METH_NOARGS, NULL},
     {"as_guest", gs_as_guest, METH_VARARGS, NULL},
+    {"borrow_all", gs_borrow_all, METH_VARARGS, NULL},
+    {"hand_over", gs_hand_over, METH_VARARGS, NULL},
     {"call_overload", gs_call_overload, METH_VARARGS, NULL},
     {"program_details", gs_program_details, METH_O, NULL},
     {"launch_program", gs_launch_program, METH_VARARGS, NULL},
