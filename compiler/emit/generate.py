@@ -127,9 +127,10 @@ class Generator:
         if not self.library.built_in:
             forms = {name: portable_form(self.plan(op)) for name, op in self.library.ops.items()}
             lines.append(f"@portable {json.dumps(forms)}\n")
-            if any("indexed" in form for form in forms.values()):
+            if any(op.has_node for op in self.library.ops.values()) or any("indexed" in f for f in forms.values()):
                 text = "\n".join(next(iter(self.library.ops.values())).entry.source.lines)
-                lines.append(f"@indexed {json.dumps({'text': text})}\n")
+                lines.append(f"@text {json.dumps({'text': text})}\n")
+            lines += ["@indexed {}\n"] * any("indexed" in form for form in forms.values())
         return "".join(lines)
 
     def c_files(self) -> dict[str, str]:

@@ -26,10 +26,10 @@ _LONGEST_PART = 400
 
 
 def print_formulas(
-    formulas: Mapping[str, Expr], lets: Mapping[str, Expr], taken: set[str]
+    formulas: Mapping[str, Expr], lets: Mapping[str, Expr], taken: set[str], renamed: Mapping[Expr, str] = {}
 ) -> tuple[dict[str, str], dict[str, str]]:
     """The formulas' texts, and the further `let` names that they use for long parts that would be repeated."""
-    names = {value: name for name, value in reversed([*lets.items()]) if value.args}
+    names = {value: name for name, value in reversed([*lets.items()]) if value.args} | dict(renamed)
     texts: dict[Expr, tuple[str, int]] = {}
     added: dict[str, str] = {}
     fresh = (name for number in range(1, 10**6) if (name := f"t{number}") not in taken and name not in lets)

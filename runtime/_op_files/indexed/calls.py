@@ -20,7 +20,7 @@ entries: dict[str, Entry] = {}
 
 
 def register(module: ModuleType, details: OpDetails, data: bytes) -> None:
-    about, prebuilt = details.of("@indexed"), prebuilt_folder(Path(details.file), data)
+    about, prebuilt = details.of("@text"), prebuilt_folder(Path(details.file), data)
     kernels = Kernels(about["text"], details.file, prebuilt.absolute() if prebuilt.is_dir() else None)
     for full_name, form in details.portable_forms().items():
         if "indexed" in form and (key := form["indexed"]["key"]) not in entries:

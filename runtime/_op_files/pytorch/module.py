@@ -5,6 +5,7 @@ own ops. Transforms, `torch.compile` and `opcheck` all see through that.
 """
 
 import collections
+import functools
 import hashlib
 import inspect
 import numbers
@@ -18,6 +19,7 @@ import torch
 from gradsmith._op_files.interpreter import Backend
 from gradsmith._op_files.pytorch.by_ops import TorchBackend, op_by_op
 from gradsmith._op_files.pytorch.registration import declared_parameter_list, has_kernel, register_fused, result_list
+from gradsmith._op_files.recorded_gradients import recorded_gradients
 from gradsmith._op_module import OpDetails
 from gradsmith._tensor import Tensor
 
@@ -34,6 +36,7 @@ class _Overload:
         form: Mapping[str, Any],
         function: Callable[..., Any],
         backend: Backend,
+        compiled: Callable[..., list[Any] | None],
     ) -> None:
         self.name = form["name"]
         self.parameters = form["parameters"]
@@ -41,7 +44,7 @@ class _Overload:
         self.positional = sum(not parameter["keyword_only"] for parameter in self.parameters)
         by_ops = _indexed(form) if form["kind"] == "indexed" else op_by_op(form, backend)
         is_fused = form["kind"] in ("pointwise", "rowwise")
-        fused, self._direct = register_fused(library, name, form, function, backend) if is_fused else (None, None)
+        fused, self._direct = register_fused(library, name, form, function, backend, compiled) if is_fused else (None, None)
         self._defaults = defaults = tuple(map(_default, self.parameters))
         self._least = max((at + 1 for at, each in enumerate(self.parameters) if "default" not in each), default=0)
 
@@ -189,7 +192,8 @@ def _register(ours: ModuleType, details: OpDetails) -> dict[str, _Overload]:
         backend = TorchBackend(torch, lambda name: overloads[name].call)
         for full_name, form in forms.items():
             name = _operator_name(full_name, len(overloads))
-            overloads[full_name] = _Overload(library, name, form, getattr(ours, form["name"]), backend)
+            compiled = functools.partial(recorded_gradients, details, full_name, load=torch_module)
+            overloads[full_name] = _Overload(library, name, form, getattr(ours, form["name"]), backend, compiled)
         _registered[namespace] = library, overloads
     return _registered[namespace][1]
 

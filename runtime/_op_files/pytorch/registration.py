@@ -1,6 +1,7 @@
 """Registers one fused op with `torch.library`: its forward kernel, its backward kernel, their shapes, and autograd."""
 
 import json
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ from gradsmith._op_files.interpreter import Backend, Evaluation, broadcast_shape
 from gradsmith._op_files.pytorch import kernels
 from gradsmith._op_files.pytorch.by_ops import with_tensors, without_tensors
 from gradsmith._op_files.pytorch.direct import direct_call
+from gradsmith._op_files.recorded_gradients import LEAST_ELEMENTS
 from gradsmith._tree import as_tuple
 
 
@@ -53,7 +55,7 @@ def has_kernel(form: Mapping[str, Any], backend: Backend, arguments: Sequence[An
 
 
 def register_fused(
-    library: torch.library.Library, name: str, form: Mapping[str, Any], function: Callable[..., Any], backend: Backend
+    library: torch.library.Library, name: str, form: Mapping[str, Any], function: Callable[..., Any], backend: Backend, compiled: Callable[..., list[Any] | None]
 ) -> tuple[Any, Callable[[tuple[Any, ...]], Any] | None]:
     """The forward operator, and a way round it for plain calls."""
     count, overload = len(form["parameters"]), f"{form['name']}.{form['overload']}".rstrip(".")
@@ -115,6 +117,20 @@ def register_fused(
             *(r for r, about in zip(results, form["results"], strict=True) if not about["differentiable"])
         )
 
+    def recorded(
+        arguments: Sequence[Any], results: Sequence[Any], grads: Sequence[Any], wanted: Sequence[bool]
+    ) -> list[Any] | None:
+        """PyTorch sums and casts each gradient to fit its input."""
+        tensors = [value for value in (*arguments, *grads) if isinstance(value, torch.Tensor)]
+        is_whole = all(g is not None or not about["differentiable"] for g, about in zip(grads, form["results"], strict=True))
+        if not is_whole or not kernels.are_plain(tensors):
+            return None
+        shape = broadcast_shape([value for value in arguments if isinstance(value, torch.Tensor)])
+        if math.prod(shape) < LEAST_ELEMENTS:
+            return None
+        absent = frozenset(at for at, value in enumerate(arguments) if value is None)
+        return compiled(tuple(at for at, want in enumerate(wanted) if want), absent, (*arguments, *results, *grads), shape)
+
     def differentiate_saved(ctx: Any, *grads: Any) -> tuple[Any, ...]:
         values = with_tensors(ctx.template, ctx.saved_tensors)
         return differentiate(values[:count], values[count:], grads, ctx.needs_input_grad)
@@ -128,15 +144,21 @@ def register_fused(
         if not present or not any(wanted):
             return (None,) * count
         batched = any(map(torch._C._functorch.is_legacy_batchedtensor, present))
-        if torch.is_grad_enabled() or batched or not has_kernel(form, backend, arguments) or not _are_plain(present):
+        if batched or not has_kernel(form, backend, arguments) or not _are_plain(present):
             return tuple(Evaluation(form, backend, arguments).gradients(results, grads, wanted))
         # A gradient that is `grad` itself needs no kernel, and an operator would have to copy it.
         passed = [want and parameter["passes_grad"] for want, parameter in zip(wanted, form["parameters"], strict=True)]
         fused = [want and not passes for want, passes in zip(wanted, passed, strict=True)]
+        computed: Sequence[Any] | None = ()
+        if any(fused):
+            is_recorded = torch.is_grad_enabled()
+            computed = recorded(arguments, results, grads, fused) if is_recorded else backward_op(*arguments, results, grads, fused)
+        if computed is None:
+            return tuple(Evaluation(form, backend, arguments).gradients(results, grads, wanted))
         found = (
             Evaluation(form, backend, arguments).gradients(results, grads, passed) if any(passed) else [None] * count
         )
-        gradients = iter(backward_op(*arguments, results, grads, fused) if any(fused) else ())
+        gradients = iter(computed)
         return tuple(next(gradients) if want else other for want, other in zip(fused, found, strict=True))
 
     torch.library.register_autograd(forward_op, differentiate_saved, setup_context=setup_context, lib=library)

@@ -53,6 +53,48 @@ static bool evaluate_gradient(GsFrame *frame, const GsParameter *parameter, GsTe
     return ok && !gs_failed(gradient);
 }
 
+/* The front end may have a user's fused op's gradients as one more fused op. Then `*done` is set. */
+static bool apply_recorded(GsNode *node, const GsFrame *frame, GsForm result, uint64_t needs, GsTensor **gradients,
+                           bool *done) {
+    enum { LEAST_ELEMENTS = 1 << 16 };
+    const GsOp *op = frame->op;
+    const int count = gs_query_slot(op);
+    if (op->kind == GS_ROWWISE) {
+        result.ndim = frame->slots[count].count;
+        result.sizes = frame->slots[count].integers;
+    }
+    double elements = 1;
+    for (int d = 0; d < result.ndim; d++)
+        elements *= result.sizes[d];
+    for (int i = 0; i < op->result_count; i++)
+        if (node->outputs[i].differentiable && (frame->absent >> (gs_grad_slot(op) + i) & 1))
+            return true;
+    if (elements < LEAST_ELEMENTS || result.device == GS_META)
+        return true;
+    PyObject *values = PyTuple_New(count);
+    for (int i = 0; values && i < count; i++) {
+        GsValue lent = frame->slots[i];
+        lent.owned = false;
+        PyObject *value = gs_to_python(lent);
+        if (!value || PyTuple_SetItem(values, i, value))
+            Py_CLEAR(values);
+    }
+    const unsigned long long absent = frame->absent & (((uint64_t)1 << op->parameter_count) - 1);
+    PyObject *found = values ? PyObject_CallMethod((PyObject *)node, "_recorded_gradients", "KKNN",
+                                                   (unsigned long long)needs, absent, values,
+                                                   gs_ints_to_python(result.sizes, result.ndim))
+                             : NULL;
+    bool ok = found != NULL;
+    *done = ok && found != Py_None;
+    for (int k = 0; *done && needs; needs &= needs - 1, k++) {
+        PyObject *item = ok ? PyList_GetItem(found, k) : NULL;
+        GsTensor *gradient = item ? gs_as_tensor(item) : NULL;
+        gradients[__builtin_ctzll(needs)] = (ok = gradient != NULL) ? gs_retain(gradient) : NULL;
+    }
+    gs_let_go(found);
+    return ok;
+}
+
 static GsForm form_at(GsEdge edge) { return gs_form(&edge.node->outputs[edge.index]); }
 
 static bool apply_op(GsNode *node, GsTensor *const *grads, const bool *wanted, GsTensor **results) {
@@ -60,7 +102,7 @@ static bool apply_op(GsNode *node, GsTensor *const *grads, const bool *wanted, G
     const GsEdge *edges = node->links->edges;
     const uint64_t differentiable = gs_state(op)->differentiable;
     const int list_length = gs_edge_count(node) - __builtin_popcountll(differentiable) + 1;
-    uint64_t needs = 0, fused = 0;
+    uint64_t needs = 0, fused = 0, looped = 0;
     int first_edge[GS_MAX_PARAMETERS], edge = 0;
     GsForm forms[GS_MAX_PARAMETERS];
     GsTensor *gradients[GS_MAX_PARAMETERS];
@@ -69,9 +111,9 @@ static bool apply_op(GsNode *node, GsTensor *const *grads, const bool *wanted, G
         first_edge[i] = edge;
         for (int k = op->parameters[i].type == GS_TYPE_TENSORS ? list_length : 1; k > 0; k--, edge++)
             needs |= (uint64_t)(edges[edge].node && (!wanted || wanted[edge])) << i;
-        if ((needs >> i & 1) && gs_no_grad && !gs_in_forward_mode() && op->fused_backward &&
-            !op->parameters[i].passes_grad) {
-            fused |= (uint64_t)1 << i;
+        if ((needs >> i & 1) && !gs_in_forward_mode() && op->fused_backward && !op->parameters[i].passes_grad) {
+            looped |= (uint64_t)1 << i;
+            fused |= (uint64_t)gs_no_grad << i;
             forms[i] = form_at(edges[first_edge[i]]);
             gradients[i] = NULL;
         }
@@ -85,6 +127,11 @@ static bool apply_op(GsNode *node, GsTensor *const *grads, const bool *wanted, G
     bool ok = load_saved(&frame, node, needs) && load_grads(&frame, node, grads, needs != fused);
     if (ok && fused)
         ok = gs_run_fused_backward(&frame, gs_form(result), fused, forms, gradients);
+    else if (ok && looped && gs_is_fused(op) && gs_state(op)->is_users) {
+        bool done = false;
+        ok = apply_recorded(node, &frame, gs_form(result), looped, gradients, &done);
+        fused = done ? looped : 0;
+    }
     for (uint64_t rest = needs; rest; rest &= rest - 1) {
         const int i = __builtin_ctzll(rest);
         if (fused >> i & 1)

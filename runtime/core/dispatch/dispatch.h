@@ -19,6 +19,7 @@ typedef struct {
     int written;             /* the first parameter that it writes, or -1 */
     const int8_t *layout;    /* the op's, which an older module lacks */
     GsCudaKernel cuda[2];    /* its forward and backward loops */
+    bool is_users;           /* it is not built in */
     int fault_base;          /* 0 until a CUDA loop that tests a requirement has run */
 } GsOpState;
 

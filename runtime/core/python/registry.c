@@ -31,6 +31,7 @@ static bool prepare(GsOp *op, const GsModule *module, PyObject *details) {
         return PyErr_NoMemory();
     state->module = Py_NewRef(details);
     state->written = -1;
+    state->is_users = module != built_in;
     state->layout = module->abi_version >= 2 ? op->layout : NULL;
     state->cuda[0] = (GsCudaKernel){.module = details, .unit = op->name, .name = "forward"};
     state->cuda[1] = (GsCudaKernel){.module = details, .unit = op->name, .name = "backward"};
