@@ -8,10 +8,11 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def fuse(fn: _Function) -> _Function:
-    """Compiles a function of pointwise ops and last-dimension reductions into one op, with one Node.
+    """Compiles a function of tensors into one op. What cannot be fused raises NotImplementedError, by name.
 
-    It is traced on its first call with each kind of arguments. Numbers that are passed in stay arguments, and numbers
-    that it reads from elsewhere are fixed at that point. What cannot be fused raises NotImplementedError, by name.
+    A function of pointwise ops and last-dimension reductions is traced on its first call with each kind of arguments,
+    and numbers that it reads from elsewhere are fixed at that point. One that also slices, joins, gathers, multiplies
+    matrices or reads tensors from elsewhere is traced on every call, and compiled when it does something new.
     """
     from .compiled import Variants
 

@@ -4,9 +4,12 @@ import inspect
 import json
 import keyword
 import re
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+from gradsmith._op_files.loading import module_from
 
 from .tracers import Extent, Recording, Tracer, refusal
 
@@ -21,8 +24,10 @@ class Entry:
     kept: list[bool]
     """For each result, whether the function kept the dimension that the op drops."""
     container: Callable[[list[Any]], Any] | None
-    partial: list[tuple[str, list[int], slice]]
-    """Values that come from only some inputs: what each is, those inputs, and the dimensions that it must fill."""
+    partial: list[tuple[list[int], slice]]
+    """Values that come from only some inputs: those inputs, and the dimensions that each must fill."""
+    pauses_grad: bool
+    """Whether some of it runs under `no_grad` or in an autograd.Function, which the entry's gradient ignores."""
 
 
 def _is_plain_name(name: str) -> bool:
@@ -34,6 +39,21 @@ def _is_plain_name(name: str) -> bool:
         and not keyword.iskeyword(name)
         and not re.fullmatch(reserved, name)
     )
+
+
+def name_of(function: Callable[..., Any]) -> str:
+    name = getattr(function, "__name__", "")
+    return name if _is_plain_name(name) else "fused"
+
+
+def compiled(text: str, name: str, for_pytorch: bool) -> Callable[..., Any]:
+    module, details = module_from(text.encode(), f"<fuse {name}>")
+    if for_pytorch:
+        from gradsmith._op_files.pytorch.module import torch_module
+
+        module = torch_module(module, details)
+    op: Callable[..., Any] = getattr(module, name)
+    return op
 
 
 def _parameter_names(function: Callable[..., Any], places: Sequence[int | str]) -> list[str]:
@@ -63,7 +83,8 @@ def trace(function: Callable[..., Any], places: Sequence[int | str], kinds: Sequ
     dtypes = {index: kind[2] for index, kind in enumerate(kinds) if kind[0] in ("gradsmith", "torch")}
     masks = [index for index, dtype in dtypes.items() if str(dtype).endswith(".bool")]
     others = list({dtype for index, dtype in dtypes.items() if index not in masks})
-    recording = Recording(others[0] if len(others) == 1 and others[0].is_floating_point else None)
+    library = sys.modules["torch" if any(kind[0] == "torch" for kind in kinds) else "gradsmith"]
+    recording = Recording(others[0] if len(others) == 1 and others[0].is_floating_point else None, library)
     names = _parameter_names(function, places)
     given, types = [], {index: "Tensor" if index in dtypes else kind[0] for index, kind in enumerate(kinds)}
     for index, kind in enumerate(kinds):
@@ -72,9 +93,8 @@ def trace(function: Callable[..., Any], places: Sequence[int | str], kinds: Sequ
         else:
             given.append(kind[2] if kind[0] == "constant" else recording.input(index, names[index], Extent.NUMBER, 0))
     count = sum(isinstance(place, int) for place in places)
-    returned = function(
-        *given[:count], **{str(place): value for place, value in zip(places[count:], given[count:], strict=True)}
-    )
+    with library.enable_grad():
+        returned = function(*given[:count], **dict(zip(map(str, places[count:]), given[count:], strict=True)))
 
     results = list(returned) if isinstance(returned, tuple | list) else [returned]
     if not results or not all(isinstance(result, Tracer) and result.extent is not Extent.NUMBER for result in results):
@@ -84,13 +104,10 @@ def trace(function: Callable[..., Any], places: Sequence[int | str], kinds: Sequ
         )
     passed = sorted({index for result in results for index in result.inputs})
     tensors = [index for index in passed if types[index] == "Tensor"]
-    needs = [("a result", result.inputs, slice(None)) for result in results]
-    needs += [
-        (f"'{what}' over a tensor", inputs, slice(-1, None)) for what, inputs in recording.rows if inputs <= set(passed)
-    ]
+    needs = [(result.inputs, slice(None)) for result in results]
+    needs += [(inputs, slice(-1, None)) for _, inputs in recording.rows if inputs <= set(passed)]
 
-    name = getattr(function, "__name__", "")
-    name = name if _is_plain_name(name) else "fused"
+    name = name_of(function)
     returns = "Tensor" if len(results) == 1 else f"({', '.join(['Tensor'] * len(results))})"
     lines = [f"- name: {name}({', '.join(f'{types[index]} {names[index]}' for index in passed)}) -> {returns}"]
     lines += ["  kind: rowwise"] * bool(recording.rows)
@@ -107,12 +124,9 @@ def trace(function: Callable[..., Any], places: Sequence[int | str], kinds: Sequ
         name=name,
         text=with_roles if exact else text,
         passed=passed,
+        pauses_grad=recording.pauses_grad,
         tensors=tensors,
         kept=[result.extent is Extent.KEPT for result in results],
         container=getattr(returned, "_make", type(returned)) if isinstance(returned, tuple | list) else None,
-        partial=[
-            (what, sorted(inputs & set(tensors)), dims)
-            for what, inputs, dims in needs
-            if not inputs.issuperset(tensors)
-        ],
+        partial=[(sorted(inputs & set(tensors)), dims) for inputs, dims in needs if not inputs.issuperset(tensors)],
     )

@@ -5,6 +5,7 @@ import functools
 import json
 import numbers
 import re
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
@@ -12,7 +13,7 @@ _REDUCTIONS = ("sum", "mean", "amax", "amin", "logsumexp", "var", "std")
 _ALONG_ROW = ("softmax", "log_softmax")
 _CONDITIONS = ("lt", "le", "gt", "ge", "eq", "ne", "and", "or", "invert")
 _ON_CONDITIONS = {"add": "{} or {}", "mul": "{} and {}"}
-_SPELLINGS = {"logsigmoid": "log_sigmoid", "special_expit": "sigmoid", "special_erf": "erf"}
+SPELLINGS = {"logsigmoid": "log_sigmoid", "special_expit": "sigmoid", "special_erf": "erf"}
 
 
 class Extent(enum.Enum):
@@ -31,14 +32,18 @@ class NeedsValue(BaseException):
         self.inputs = inputs
 
 
-def refusal(
-    what: str, hint: str = "it takes pointwise ops and reductions over the last dimension"
-) -> NotImplementedError:
+def refusal(what: str, hint: str = "compute it outside, and pass it in") -> NotImplementedError:
     return NotImplementedError(f"fuse cannot fuse {what}; {hint}")
 
 
+def is_in_autograd_function() -> bool:
+    """For `__class__`, which `Function.apply` asks of its arguments. Its forward may run no op that would be seen."""
+    frames = (sys._getframe(2), sys._getframe(2).f_back)
+    return any(frame and frame.f_globals.get("__name__", "").endswith(".autograd.function") for frame in frames)
+
+
 @functools.cache
-def _pointwise_rule(name: str) -> str | None:
+def pointwise_rule(name: str) -> str | None:
     """How the result dtype of a built-in pointwise op follows from its inputs. None if there is no such op."""
     from ..compiler.semantics.library import built_ins
 
@@ -48,7 +53,9 @@ def _pointwise_rule(name: str) -> str | None:
 
 
 class Recording:
-    def __init__(self, dtype: Any) -> None:
+    def __init__(self, dtype: Any, library: Any) -> None:
+        self._library = library
+        self.pauses_grad = False
         self.dtype = dtype
         """That of all the tensor arguments but the masks, if they share one floating dtype."""
         self._lets: dict[str, str] = {}
@@ -64,6 +71,7 @@ class Recording:
         given = [operand for operand in operands if isinstance(operand, Tracer)]
         if any(operand.recording is not self for operand in given):
             raise refusal(f"'{what}' on a value from another call", "do not keep values between calls")
+        self.pauses_grad |= not self._library.is_grad_enabled()
         texts = [_spell(what, operand) for operand in operands]
         extents = {operand.extent for operand in given} - {Extent.NUMBER}
         if Extent.DROPPED in extents and len(extents) > 1:
@@ -74,7 +82,7 @@ class Recording:
         masks = [operand.is_mask if isinstance(operand, Tracer) else isinstance(operand, bool) for operand in operands]
         if what in ("and", "or", "invert") and not all(masks):
             raise refusal(f"the bitwise '{what}' of numbers", "it takes only boolean tensors")
-        is_mask = what in _CONDITIONS or _pointwise_rule(what) == "bool"
+        is_mask = what in _CONDITIONS or pointwise_rule(what) == "bool"
         if what in _ON_CONDITIONS and masks == [True, True]:  # a formula would count them as 0 and 1
             pattern, is_mask = _ON_CONDITIONS[what], True
         is_mask |= all(masks) and what in ("clone", "contiguous", "detach", "where", "amax", "amin")
@@ -141,6 +149,11 @@ class Tracer:
         """Whether another tensor would see a change to this one."""
         self.is_mask = is_mask
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        self.recording.pauses_grad |= is_in_autograd_function()
+        return Tracer
+
     @staticmethod
     def _take_over_op(name: str, built_in: bool, values: list[Any], keywords: tuple[str, ...] | None) -> "Tracer":
         """The core calls this when an op is given a tracer."""
@@ -155,7 +168,7 @@ class Tracer:
     ) -> "Tracer":
         keywords = {key: value for key, value in (kwargs or {}).items() if key != "_stacklevel"}
         name = function.__name__ + "_" * keywords.pop("inplace", False)
-        return _call(_SPELLINGS.get(name, name), args, keywords)
+        return _call(SPELLINGS.get(name, name), args, keywords)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -294,7 +307,7 @@ def _call(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Tracer:
     subject: Tracer | None = next((value for value in (*args, *keywords.values()) if isinstance(value, Tracer)), None)
     if subject is None:
         raise refusal(f"'{name}'")
-    if name.endswith("_") and args[0] is subject and _pointwise_rule(name[:-1]):
+    if name.endswith("_") and args[0] is subject and pointwise_rule(name[:-1]):
         return Tracer._become(subject, name, _call(name[:-1], args, keywords))
     if name in ("unsqueeze", "squeeze"):
         result: Tracer = getattr(subject, name)(*args[1:], **keywords)
@@ -321,7 +334,7 @@ def _call(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Tracer:
         if name in ("contiguous", "detach"):
             subject.is_shared = result.is_shared = True
         return result
-    if not _pointwise_rule(name):
+    if not pointwise_rule(name):
         raise refusal(f"'{name}'", "use amax or amin") if name in ("max", "min") else refusal(f"'{name}'")
     spelled = ["{}"] * len(args) + [f"{key}={{}}" for key in keywords]
     return subject.recording.step(name, f"{name}({', '.join(spelled)})", [*args, *keywords.values()])

@@ -72,28 +72,36 @@ def add_in_place(x):
     return x
 
 
+def add_to_another(x):
+    total = gradsmith.zeros(3, 3)
+    total += x
+    return total
+
+
 @pytest.mark.parametrize(
     ("function", "named"),
     [
-        (lambda x: x @ x, "matmul"),
-        (lambda x: gradsmith.matmul(x, x), "matmul"),
-        (lambda x: gradsmith.cat([x, x]), "cat"),
-        (lambda x: x.reshape(-1), "reshape"),
-        (lambda x: x.sum(), "sum"),
-        (lambda x: x.mean(0), "mean"),
-        (lambda x: x - x.sum(-1), "keepdim"),
-        (lambda x: x[0], "indexing"),
-        (lambda x: x.T, "T"),
+        (lambda x: x.max(0), "'max' along a dimension"),
+        (lambda x: x.cumsum(0), "cumsum"),
+        (lambda x: gradsmith.sort(x), "sort"),
+        (lambda x: x[x > 0], "indexing"),
+        (lambda x: x.norm(3), "norm"),
+        (lambda x: x.to("meta"), "'to' with another device"),
+        (lambda x: x.__setitem__(0, 1), "setitem"),
+        (lambda x: gradsmith.nn.functional.embedding(x.long(), x, scale_grad_by_freq=True), "embedding"),
+        (lambda x: (x * 2)[0].mul_(2), "mul_"),
+        (lambda x: x.long() ** 2 + x[0], "'pow' of integers"),
+        (lambda x: x.grad, "grad"),
         (lambda x: x if x > 0 else -x, "control flow"),
         (lambda x: x * x.item(), "item"),
         (lambda x: math.exp(x), "float"),
-        (lambda x: x + gradsmith.ones(3), "not an argument"),
+        (lambda x: gradsmith.ones(3).add_(x), "add_"),
         (lambda x: x + gradsmith.rand_like(x), "rand_like"),
         (lambda x: x.relu_(), "relu_"),
-        (lambda x: x.double(), "double"),
-        (lambda x: x & (x > 0), "bitwise"),
+        (lambda x: x.double().float() * x, "narrower"),
         (lambda x: (+x).relu_(), "relu_"),
         (add_in_place, r"\+="),
+        (add_to_another, "in-place 'add'"),
         (lambda x: 3, "result"),
     ],
 )
@@ -102,11 +110,33 @@ def test_what_cannot_be_fused_is_refused_by_name(function, named):
         gradsmith.fuse(function)(gradsmith.ones(3, 3))
 
 
-def test_a_broadcast_that_would_change_the_meaning_is_refused():
+def test_a_broadcast_that_would_change_the_meaning_of_a_rowwise_entry_is_not_made():
     fused = gradsmith.fuse(lambda x, w: x * w.sum(-1, keepdim=True))
     assert fused(gradsmith.ones(2, 3), gradsmith.ones(2, 3)).tolist() == [[3] * 3] * 2
-    with pytest.raises(NotImplementedError, match="'sum'"):
-        fused(gradsmith.ones(2, 3), gradsmith.ones(2, 1))
+    assert fused(gradsmith.ones(2, 3), gradsmith.ones(2, 1)).tolist() == [[1] * 3] * 2
+
+
+@pytest.mark.parametrize("library", [gradsmith, torch], ids=["gradsmith", "pytorch"])
+def test_no_grad_inside_is_refused_where_it_would_change_a_gradient(library):
+    @gradsmith.fuse
+    def scaled(x):
+        with library.no_grad():
+            scale = x.abs()
+        return x * scale
+
+    with library.no_grad():
+        assert scaled(library.ones(1)).tolist() == [1]
+    with pytest.raises(NotImplementedError, match="'abs' under no_grad"):
+        scaled(library.ones(1, requires_grad=True))
+
+
+@pytest.mark.parametrize("library", [gradsmith, torch], ids=["gradsmith", "pytorch"])
+def test_the_gradient_of_an_autograd_function_is_never_skipped(library):
+    class Reverse(library.autograd.Function):
+        forward, backward = staticmethod(lambda ctx, x: x), staticmethod(lambda ctx, grad: -grad)
+
+    with pytest.raises(NotImplementedError, match=r"autograd\.Function"):
+        gradsmith.fuse(lambda x: Reverse.apply(x) * 2)(library.ones(1, requires_grad=True))
 
 
 @pytest.mark.parametrize("library", [gradsmith, torch], ids=["gradsmith", "pytorch"])
