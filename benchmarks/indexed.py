@@ -121,11 +121,15 @@ def report_speed(names: Sequence[str], peers: Sequence[str], rounds: int) -> Non
     for name in names:
         times = time_op(name, ops, peers, rounds)
         ratios[name] = ratio(times, "eager", "ours")
-        cells = [f"{ratio(times, peer, 'ours'):.2f}x" if peer in times else "" for peer in ("eager", "torch.compile", "KeOps")]
+        cells = [
+            f"{ratio(times, peer, 'ours'):.2f}x" if peer in times else ""
+            for peer in ("eager", "torch.compile", "KeOps")
+        ]
         print(f"| `{name}` | {format_seconds(statistics.median(times['ours']))} | {' | '.join(cells)} |", flush=True)
     mean = statistics.geometric_mean(ratios.values())
     is_met = mean >= 8 and all(each >= (1.2 if name in PRODUCTS else 2) for name, each in ratios.items())
-    print(f"\nGeometric mean {mean:.2f}x. Target 8x, and 2x for each (1.2x for products): {'met' if is_met else 'MISSED'}.\n")
+    verdict = "met" if is_met else "MISSED"
+    print(f"\nGeometric mean {mean:.2f}x. Target 8x, and 2x for each (1.2x for products): {verdict}.\n")
 
 
 def report_growth(rounds: int) -> None:
@@ -135,7 +139,7 @@ def report_growth(rounds: int) -> None:
     ops = gradsmith.load_torch_ops(FILE)
 
     def graph(n: int) -> list[Any]:
-        return [(n // 10, 32), (n,), (n // 10, (n,)), (n // 10, (n,))]
+        return [(8000, 32), (n,), (8000, (n,)), (8000, (n,))]
 
     def scan(n: int) -> list[Any]:
         return [(n, 256), (n, 256), (256, 16), (n, 16), (n, 16), (256, 16)]
@@ -198,8 +202,12 @@ def report_costs(names: Sequence[str]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("ops", nargs="*", help="the ops to time (default: all)")
-    parser.add_argument("--peers", nargs="*", choices=("compile", "keops", "compiled loops"), default=("compile", "keops"))
-    parser.add_argument("--parts", nargs="+", choices=("speed", "growth", "costs"), default=("speed", "growth", "costs"))
+    parser.add_argument(
+        "--peers", nargs="*", choices=("compile", "keops", "compiled loops"), default=("compile", "keops")
+    )
+    parser.add_argument(
+        "--parts", nargs="+", choices=("speed", "growth", "costs"), default=("speed", "growth", "costs")
+    )
     parser.add_argument("--rounds", type=int, default=5, help="turns that each form takes (default: 5)")
     options = parser.parse_args()
     if unknown := set(options.ops) - set(PLAIN):

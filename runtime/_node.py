@@ -72,11 +72,9 @@ class Node(_C.NodeBase):
 
     def _recorded_gradients(self, needs: int, absent: int, values: tuple[Any, ...], shape: Any) -> list[Any] | None:
         """The core asks, for a large call of a fused op. The numbers have a bit for each parameter."""
-        from ._op_files.recorded_gradients import recorded_gradients
-
         wanted, missing = ([at for at in range(bits.bit_length()) if bits >> at & 1] for bits in (needs, absent))
         assert self._details
-        return recorded_gradients(self._details, self._op, tuple(wanted), frozenset(missing), values, shape)
+        return self._details.recorded_gradients(self._op, tuple(wanted), frozenset(missing), values, shape)
 
     def _edge_names(self) -> list[str]:
         """The input that each of `next_functions` stands for."""

@@ -1,6 +1,7 @@
 """Turns a compiled op module, the built-in one or a user's, into a Python module's functions."""
 
 import functools
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
@@ -13,6 +14,8 @@ class OpDetails:
     def __init__(self, address: int, file: str) -> None:
         self._address = address
         self.file = file
+        self.recorded_gradients: Callable[..., list[Any] | None] = lambda *_, **__: None
+        """A user's module has one that compiles them: `_op_files/recorded_gradients.py`."""
 
     @functools.cached_property
     def _lines(self) -> dict[str, str]:
@@ -40,7 +43,9 @@ class OpDetails:
         return self.of("@portable")
 
 
-def install(address: int, module: ModuleType, file: str) -> None:
-    functions = _C.load_module(address, module.__name__, OpDetails(address, file))
+def install(address: int, module: ModuleType, file: str) -> OpDetails:
+    details = OpDetails(address, file)
+    functions = _C.load_module(address, module.__name__, details)
     vars(module).update({name: function for name, (function, _) in functions.items()})
     vars(module)["__all__"] = [name for name, (_, is_public) in functions.items() if is_public]
+    return details

@@ -29,7 +29,8 @@ def gradient_file(op: Op, wanted: Sequence[int], absent: Collection[int]) -> tup
     name = f"{op.name.strip('_')}_backward"
     parameters = ", ".join(f"{each.type.value} {text}" for each, text in names.items())
     entry = {
-        "name": f"{name}({parameters}) -> " + ("Tensor" if len(wanted) == 1 else f"({', '.join(['Tensor'] * len(wanted))})"),
+        "name": f"{name}({parameters}) -> "
+        + ("Tensor" if len(wanted) == 1 else f"({', '.join(['Tensor'] * len(wanted))})"),
         "kind": op.kind.name,
         "along": names.get(op.row_dim),
         "roles": {names[each]: role for each, role in roles.items() if each in names and role != "promoted"},

@@ -13,7 +13,7 @@ from ..semantics.indexed.simplify import simplify
 
 
 def describe_definitions(op: IndexedOp) -> tuple[dict[str, str], dict[str, str], dict[str, str]]:
-    """The `let` names, the forward and the gradients, each under its key. Derived gradients bring `let`s of their own."""
+    """The `let` names, the forward and the gradients, each under its key. Derived gradients bring more `let`s."""
     declaration, program = op.declaration, op.meaning.program
 
     def keyed(name: str, indices: tuple[str, ...]) -> str:
@@ -55,7 +55,9 @@ def shape_rule(op: IndexedOp) -> dict[str, Any]:
         "results": [positions(array.extents) for array in meaning.program.outputs],
         "whole_results": [array.is_whole for array in meaning.program.outputs],
         "summed_results": [
-            any(term.folds and term.target.combine == "sum" for term in terms_in(pruned(meaning.program.items, [array])))
+            any(
+                term.folds and term.target.combine == "sum" for term in terms_in(pruned(meaning.program.items, [array]))
+            )
             and not op.declaration.result_dtype
             for array in meaning.program.outputs
         ],

@@ -139,7 +139,7 @@ class _GroupPlan:
             self.functions.append(Function(name, [*frame.declarations([item]), *body]))
         self.axes = []
         for position, (index, bounds) in enumerate(axes.ordered.items(), 1):
-            role = "parallel" if index in axes.parallel else "serial" if index in axes.tiled else "whole"
+            role = axes.role_of(index)
             conditions = [Term(term.target, (), (index, *free(*where)), tuple(where), index) for term, where in bounds]
             span = (
                 Function(
@@ -189,8 +189,7 @@ def describe_schedule(kernel: Kernel) -> list[str]:
     for steps in kernel.groups:
         axes = steps.group.axes
         words = [
-            f"{index.value.name} ({'parallel' if index in axes.parallel else 'serial' if index in axes.tiled else 'whole'}"
-            f"{', bounded' * bool(bounds)})"
+            f"{index.value.name} ({axes.role_of(index)}{', bounded' * bool(bounds)})"
             for index, bounds in axes.ordered.items()
         ]
         private = ", ".join(array.name for array in steps.group.private)

@@ -179,7 +179,7 @@ class Known:
             yield from (combined([(atom, sign), (value, -sign)]) for value in args if cannot_wrap(value))
         if name == "remainder" and cannot_wrap(args[1]) and self._prove(combined([(args[1], 1)], -1), facts):
             yield from (({atom: 1}, 0), combined([(args[1], 1), (atom, -1)], -1))
-        if name == "floor_divide" and cannot_wrap(args[0]) and 0 < (divisor := constant_of(args[1]) or 0):
+        if name == "floor_divide" and cannot_wrap(args[0]) and (divisor := constant_of(args[1]) or 0) > 0:
             yield combined([(args[0], 1), (atom, -divisor)])
             yield combined([(args[0], -1), (atom, divisor)], divisor - 1)
         if name == "bitwise_xor" and all(cannot_wrap(value) and self._prove(parts(value), facts) for value in args):

@@ -1,5 +1,6 @@
 """The ways to load an op file."""
 
+import functools
 import os
 import stat
 from collections.abc import Callable
@@ -22,12 +23,13 @@ def read_op_file(path: str | os.PathLike[str]) -> tuple[bytes, str]:
 
 def module_from(data: bytes, path: str) -> tuple[ModuleType, OpDetails]:
     from gradsmith._op_files.op_cache import load_library
+    from gradsmith._op_files.recorded_gradients import recorded_gradients
 
     address = load_library(data, path)
     module = ModuleType(os.path.splitext(os.path.basename(path))[0], f"The ops of {path}.")
     module.__file__ = path
-    install(address, module, path)
-    details = OpDetails(address, path)
+    details = install(address, module, path)
+    details.recorded_gradients = functools.partial(recorded_gradients, module_from, details)
     if details.has("@indexed"):
         from gradsmith._op_files.indexed.calls import register
 

@@ -9,17 +9,22 @@ from types import ModuleType
 from typing import Any
 
 from gradsmith._op_files import op_cache
-from gradsmith._op_files.loading import module_from
 from gradsmith._op_module import OpDetails
 
 LEAST_ELEMENTS = 1 << 16
 """Below it, the intermediates are too small to be worth a compilation. The core has the same number."""
+Builder = Callable[[bytes, str], tuple[ModuleType, OpDetails]]
 Loader = Callable[[ModuleType, OpDetails], ModuleType]
 
 
 @functools.cache
 def _compiled(
-    details: OpDetails, full_name: str, wanted: tuple[int, ...], absent: frozenset[int], load: Loader | None
+    build: Builder,
+    details: OpDetails,
+    full_name: str,
+    wanted: tuple[int, ...],
+    absent: frozenset[int],
+    load: Loader | None,
 ) -> tuple[Callable[..., Any], list[int], dict[str, Any]] | None:
     """None where the formulas must run op by op: with no compiler, or if they use what only a built-in entry may."""
     if not details.has("@text") or not op_cache.compiler_digest():
@@ -32,13 +37,14 @@ def _compiled(
         with op_cache.loading:
             op = generator_of(details.of("@text")["text"], details.file).library.ops[full_name]
             text, name, taken = gradient_file(op, wanted, absent)
-        module, own = module_from(text.encode(), f"<gradients of {op.name}>")
+        module, own = build(text.encode(), f"<gradients of {op.name}>")
     except CompileError:
         return None
     return getattr(load(module, own) if load else module, name), taken, details.portable_forms()[full_name]
 
 
 def recorded_gradients(
+    build: Builder,
     details: OpDetails,
     full_name: str,
     wanted: tuple[int, ...],
@@ -48,7 +54,7 @@ def recorded_gradients(
     load: Loader | None = None,
 ) -> list[Any] | None:
     """`values` are the arguments, the results and their gradients. Each gradient has the call's whole `shape`."""
-    if (found := _compiled(details, full_name, wanted, absent, load)) is None:
+    if (found := _compiled(build, details, full_name, wanted, absent, load)) is None:
         return None
     function, taken, form = found
     count = len(form["parameters"])

@@ -23,7 +23,7 @@ def main(library: Library, elements: int) -> int:
     subjects = Subjects(library)
     shape = (max(1, elements // _WIDTH), min(elements, _WIDTH))
     print(
-        f"forward and backward on float32 {list(shape)}, "
+        f"forward and backward on float32 {list(shape)} or the shapes shown, "
         f"{gradsmith.get_num_threads()} thread(s), median of {_TURNS} turns\n"
     )
     width = max((len(name) for name in library.ops), default=2)

@@ -146,7 +146,9 @@ class Comparisons:
         own = _gradients(results, inputs, grads, graph=False)
         rows += [("gradient", *row) for row in zip(names, own, gradients, strict=True)]
         for what, name, ours, theirs in rows:
-            self._compare("inside PyTorch", what, name, {"load_torch_ops": theirs.astype(float), "load_ops": _array(ours)})
+            self._compare(
+                "inside PyTorch", what, name, {"load_torch_ops": theirs.astype(float), "load_ops": _array(ours)}
+            )
 
     def _random_like(self, tensor: Tensor) -> Tensor:
         return gradsmith.tensor(self._rng.uniform(0.5, 1.5, tensor.shape) * self._rng.choice([-1, 1], tensor.shape))

@@ -182,9 +182,7 @@ def random_case(seed):
     used = set(re.findall(r"\w+", " ".join([forward, *writer.lets.values(), *writer.outside.values(), "z w"])))
     tensors = sorted(used & {*REALS, *WHOLES})
     writer.outside = {name: value for name, value in writer.outside.items() if name in used}
-    lines = [
-        f"- name: op{seed}({', '.join(f'Tensor {name}' for name in tensors)}, int shift, int stride, float scale) -> Tensor"
-    ]
+    lines = [f"- name: op{seed}(Tensor {', Tensor '.join(tensors)}, int shift, int stride, float scale) -> Tensor"]
     lines += [f"  roles: {{{', '.join(f'{name}: index' for name in tensors if name in WHOLES)}}}"]
     lines += ["  outside:", *(f'    {name}: "{value}"' for name, value in writer.outside.items())] * bool(
         writer.outside

@@ -65,7 +65,7 @@ def graph_attention(h, score, source, target):
 
 def selective_scan(x, step, a, b, c, start):
     h, rate, results = start, -a.exp(), []
-    for now, size, into, out in zip(x.unbind(-2), step.unbind(-2), b.unbind(-2), c.unbind(-2)):
+    for now, size, into, out in zip(x.unbind(-2), step.unbind(-2), b.unbind(-2), c.unbind(-2), strict=True):
         h = (size[..., None] * rate).exp() * h + (size * now)[..., None] * into[..., None, :]
         results.append((out[..., None, :] * h).sum(-1))
     return torch.stack(results, -2)

@@ -104,7 +104,8 @@ class Nest:
         start, stop = self.range_of(loop, bounds, level)
         if loop is self.lane:
             self.values.blocks[level].append(f"GS_OPEN_LANES({end} - {name});")
-        return f"for (int64_t {name} = {start}, {end} = {stop}; {name} < {end}; {name}{' += LANES' if loop is self.lane else '++'})"
+        step = " += LANES" if loop is self.lane else "++"
+        return f"for (int64_t {name} = {start}, {end} = {stop}; {name} < {end}; {name}{step})"
 
     def _compute(self) -> dict[int, list[Statement]]:
         """Adds the values to the levels, and returns what ends each."""

@@ -1,7 +1,7 @@
 """Writes the values of a loop nest, each in the outermost loop that it can stand in.
 
 What is the same in every lane is a scalar: a Real, a bool or an int64_t, or a Wide if it comes from arguments alone.
-The rest is a Vec, a Mask or a Whole. A whole number that rises evenly across the lanes stays a scalar, that of the first.
+The rest is a Vec, a Mask or a Whole. A whole number that rises evenly across the lanes stays a scalar: the first's.
 """
 
 from collections.abc import Iterable, Mapping, Sequence

@@ -15,7 +15,7 @@ MOST_AXES = 16
 
 class Axes:
     def __init__(self, items: Sequence[Item], transient: Collection[Array], sees_elements: bool) -> None:
-        """`sees_elements` says whether a tile's range may be worked out from a tensor, which the host of a card cannot."""
+        """`sees_elements` says whether a tile's range may depend on a tensor, which a card's host cannot read."""
         self._sees_elements = sees_elements
         placed = list(terms_with_sweeps(items))
         self.terms = [term for term, _ in placed]
@@ -45,6 +45,9 @@ class Axes:
         """The dimension that the index alone subscripts, wherever these terms touch the array, and runs all over."""
         dims = (dim for dim, extent in enumerate(array.extents) if extent is extent_of(index))
         return next((dim for dim in dims if all(at[dim] is index for at in self._accesses[array])), None)
+
+    def role_of(self, index: Expr) -> str:
+        return "parallel" if index in self.parallel else "serial" if index in self.tiled else "whole"
 
     def dims_left(self, array: Array) -> list[Expr]:
         """Those that one tile has all of."""

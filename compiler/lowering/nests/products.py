@@ -23,7 +23,8 @@ class _Factor:
 
 
 def _factors_of(value: Expr, is_opened: Callable[[Expr], bool]) -> list[_Factor]:
-    found, pending = [], [value]
+    found: list[_Factor] = []
+    pending = [value]
     while pending:
         node = pending.pop()
         if node.op not in ("mul", "div", "neg") or not is_opened(node) or len(found) + len(pending) > _MOST_FACTORS:
@@ -89,7 +90,9 @@ def find_products(items: Iterable[Item]) -> list[Item]:
         ]
         # What neither side needs joins one that is computed anyway, or else the smaller.
         rest = [factor for factor in factors if free(factor.value).isdisjoint((row, column))]
-        min(sides, key=lambda side: (_is_matrix(*side, depth), points(_free_in(side[1]))))[1].extend(rest)
+        min(sides, key=lambda side: (_is_matrix(side[0], side[1], side[2], depth), points(_free_in(side[1]))))[
+            1
+        ].extend(rest)
         operands = []
         for side, own, conditions in sides:
             value = _product_of(own)

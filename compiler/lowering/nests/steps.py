@@ -40,7 +40,8 @@ def plan_steps(group: Group, started: Collection[Array], choose: Chooser) -> Ste
     ordered = map_terms(group.items, lambda term, swept: [replace(term, order=term.order or choose(term, swept))])
     clipped = [index for index, bounds in axes.ordered.items() if bounds]
     items: list[Item] = []
-    assigning, outputs, seen = set(), {}, set(started) - set(group.private)
+    outputs: dict[Array, bool] = {}
+    assigning, seen = set(), set(started) - set(group.private)
     for item in ordered:
         for array in written_by([item]):
             is_private = array in group.private

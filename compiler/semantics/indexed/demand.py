@@ -85,11 +85,13 @@ def guard_steps(items: Sequence[Item], roots: Collection[Array]) -> list[Item]:
     guarded = {}
     for given in reversed(terms) if recurrent else ():
         term, own = given, uses[given.target]
-        if term.target in recurrent and term.target not in roots and len(own) == readers[term.target]:
-            if not (demand := demand_of(term.target, own)).terms:
-                term = guarded[given] = replace(term, where=(*conjuncts([demand.at(term.at)]), *term.where))
+        is_part = term.target in recurrent and term.target not in roots and len(own) == readers[term.target]
+        if is_part and not (demand := demand_of(term.target, own)).terms:
+            term = guarded[given] = replace(term, where=(*conjuncts([demand.at(term.at)]), *term.where))
         for node, conditions in term.conditions_of_nodes().items():
             if node.op == "read":
-                ready = [each for each in conjuncts(conditions) if not any(r.value in written for r in reads_in([each]))]
+                ready = [
+                    each for each in conjuncts(conditions) if not any(r.value in written for r in reads_in([each]))
+                ]
                 uses[node.value].append(Use(node.args, term.loops, tuple(ready)))
     return map_terms(items, lambda term, _: [guarded.get(term, term)])

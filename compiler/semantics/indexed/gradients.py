@@ -108,7 +108,7 @@ class _Reverse:
                 body += self._mirrored(item, recurrent, later)
             elif item.target in self.active:
                 for term in self._terms_of(item):
-                    (body if term.target in recurrent else later).append(term)  # type: ignore[arg-type]
+                    (body if term.target in recurrent else later).append(term)
         return [Sweep(sweep.index, not sweep.is_upward, tuple(body))] if body else []
 
     def _terms_of(self, term: Term) -> Iterator[Term]:

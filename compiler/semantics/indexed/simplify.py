@@ -1,7 +1,7 @@
 """The rewrites that make a program linear in what it touches, before it is differentiated or scheduled.
 
 An equality under `where` is solved, so `target[e] == n` costs a loop over the edges and none over the nodes. An array
-that is too large to store is defined again for each way in which it is read, so that its tiles line up with its readers'.
+too large to store is defined again for each way in which it is read, so that its tiles line up with its readers'.
 """
 
 from collections.abc import Iterator, Sequence
@@ -34,7 +34,9 @@ def _bands_of(term: Term) -> Iterator[Expr]:
     """Indices that are in one block, as `i // size == j // size` says, are near each other, and that bounds a loop."""
     for condition in conjuncts(term.where):
         factors, constant = indices.parts(condition.args[0]) if condition.op == "zero" else ({}, 0)
-        if sorted(factors.values()) != [-1, 1] or any(getattr(atom.value, "name", "") != "floor_divide" for atom in factors):
+        if sorted(factors.values()) != [-1, 1] or any(
+            getattr(atom.value, "name", "") != "floor_divide" for atom in factors
+        ):
             continue
         (first, size), (second, other) = (atom.args for atom in factors)
         if size is other and not constant and not free(size) and indices.is_modest(first) and indices.is_modest(second):

@@ -2,6 +2,7 @@
 tensor takes, which extents are the same, and which inputs hold whole numbers."""
 
 import ast
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -178,7 +179,7 @@ class Survey:
                 self._declare(name.id, CompileError("", formula.locate(*formula.span(name))))
             if isinstance(node, ast.Compare):
                 sides = [self._whole_parts(side, scope, set()) for side in (node.left, *node.comparators)]
-                for pair in zip(sides, sides[1:], strict=False):
+                for pair in itertools.pairwise(sides):
                     for one, other in (pair, pair[::-1]):
                         self.whole_inputs |= other - {""} if one == {""} and other else set()
             if not isinstance(node, ast.Subscript):
@@ -189,7 +190,7 @@ class Survey:
             for each in subscripts:
                 if isinstance(each, ast.Name) and (tensor is None or each.id not in scope):
                     cause = (
-                        f"the index '{each.id}' is out of scope {self._of}; put it in this formula's key, or fold over it"
+                        f"the index '{each.id}' is out of scope {self._of}; put it in the key, or fold over it"
                         if tensor
                         else f"only an input, a 'let' name or 'result' takes subscripts {self._of}; "
                         "write 'x[i, j]' for 'x[i][j]', and chain whole ops in an entry of 'kind: composite'"

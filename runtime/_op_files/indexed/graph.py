@@ -79,7 +79,7 @@ class Host(Backend, abc.ABC):
             if len(entry.plans) >= _MOST_PLANS:
                 entry.plans.clear()
             plan = entry.plans[key] = self._plan(entry, arguments, True)
-        return plan  # type: ignore[no-any-return]
+        return plan
 
     def _plan(self, entry: Entry, arguments: Sequence[Any], keeps: bool) -> _Plan:
         form, library = entry.form, self.library
@@ -131,7 +131,7 @@ class Host(Backend, abc.ABC):
         read = [*(details["kept_results"] if details else ()), *(at - len(tensors) for at in saved)]
         inputs = [tensor if at in saved else None for at, tensor in enumerate(tensors)]
         ctx.save_for_backward(*inputs, *[x if at in read else None for at, x in enumerate(outputs)], *kept)
-        ctx.save_for_forward(*tensors, *outputs * step.has_echoes)  # type: ignore[operator]
+        ctx.save_for_forward(*tensors, *(outputs if step.has_echoes else ()))
         ctx.set_materialize_grads(False)
 
     def backward(self, ctx: Any, grads: Sequence[Any]) -> tuple[Any, ...]:

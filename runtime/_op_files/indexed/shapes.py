@@ -126,7 +126,7 @@ class Sizes:
         return self.work >= LEAST_SPECIALISED_WORK
 
     def general_variant(self) -> tuple[list[int], list[Any], list[int]]:
-        """What is known of each extent, the runs of leading dimensions, and their extents. Every input gets the whole batch."""
+        """What is known of each extent, the runs of leading dimensions, and their extents. All inputs get all runs."""
         return *general_variant(self.rule), [math.prod(self.batch)]
 
     def own_variant(self) -> tuple[list[int], list[Any], list[int]]:

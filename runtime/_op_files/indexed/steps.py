@@ -137,7 +137,7 @@ class Step:
     def _run_on_host(
         self, numbers: tuple[Any, ...], tensors: Sequence[Tensor | None], model: Tensor
     ) -> tuple[list[Tensor], list[Tensor], Mapping[str, Any]]:
-        """The card would add in no fixed order. What the two devices keep may differ in its last bits, so nothing is."""
+        """The card would add in no fixed order. Nothing is kept, as the devices may differ in the last bits."""
         alone = Step(self.entry, self.sizes, self.settings, self.bits, False, self.path)
         outputs, _, details = alone.run(numbers, [None if x is None else x.cpu() for x in tensors], (), False)
         return [output.to(model.device) for output in outputs], [], {**details, "keeps": False}
@@ -186,7 +186,9 @@ def wheel_requests(full_name: str, form: Mapping[str, Any], targets: Sequence[st
         for at, p in enumerate(form["parameters"])
     ]
     if math.prod(map(len, ways)) > _MOST_WAYS:
-        raise ValueError(f"a wheel takes at most {_MOST_WAYS} combinations of optional and str arguments for '{full_name}'")
+        raise ValueError(
+            f"a wheel takes at most {_MOST_WAYS} combinations of optional and str arguments for '{full_name}'"
+        )
     return [
         request_for(full_name, general_variant(form["indexed"]), fixed, bits, target, path, False)
         for fixed in (dict(filter(None, way)) for way in itertools.product(*ways))
@@ -225,7 +227,7 @@ class _Launcher:
         if self._path != step.path:
             tensors = _spread(step, self._whole, tensors)
         inputs = [self._packed(tensors[at], self._whole.inputs[at], model) for at in details["inputs"]]
-        inputs += [given[at] for at in details["given"]]  # type: ignore[misc]
+        inputs += [given[at] for at in details["given"]]
         outputs = [model.new_empty(shape, dtype=dtype) for shape, dtype in zip(self._shapes, self._dtypes, strict=True)]
         kept = [
             model.new_empty(
@@ -269,7 +271,8 @@ class _Launcher:
         for value, (exception, message, extent) in zip(found, self.kernel.details["faults"], strict=True):
             if value != _NO_FAULT:
                 if extent is not None:
-                    message = f"{message} is {value}, which is out of bounds for size {self._extents[extent]}; 'outside' can give such a read a value"
+                    message += f" is {value}, which is out of bounds for size {self._extents[extent]}"
+                    message += "; 'outside' can give such a read a value"
                 raise getattr(builtins, exception)(f"{form['name']}: {message}")
 
 

@@ -65,7 +65,7 @@ def direct_call(
             saved[at] = value
         # A result that the gradients do not read stands in only for its shape and dtype, which its gradient has too.
         values = (*saved, *(() if reads_result else grads), *grads)
-        is_direct = not (_torch.is_grad_enabled() or _is_watched()) and all([grad is not None for grad in grads])
+        is_direct = not (_torch.is_grad_enabled() or _is_watched()) and all(grad is not None for grad in grads)
         if not (ours := is_direct and _C.borrow_all(EXCHANGE, values)):
             return None, *differentiate(saved[:count], saved[count:] or [None] * len(grads), grads, needs[1:])
         found: list[Any] = [None] * (count + 1)
@@ -90,7 +90,7 @@ def direct_call(
         ours = None if _is_watched() else _C.borrow_all(EXCHANGE, arguments)
         if ours is None or type(ours[promoted]) is not Tensor or not ours[promoted].is_floating_point():
             return None
-        if scalars and any([type(ours[at]) is Tensor for at in scalars]):
+        if scalars and any(type(ours[at]) is Tensor for at in scalars):
             return None
         try:
             is_recorded = _torch.is_grad_enabled() and _torch._any_requires_grad(*arguments)

@@ -19,7 +19,6 @@ import torch
 from gradsmith._op_files.interpreter import Backend
 from gradsmith._op_files.pytorch.by_ops import TorchBackend, op_by_op
 from gradsmith._op_files.pytorch.registration import declared_parameter_list, has_kernel, register_fused, result_list
-from gradsmith._op_files.recorded_gradients import recorded_gradients
 from gradsmith._op_module import OpDetails
 from gradsmith._tensor import Tensor
 
@@ -44,7 +43,10 @@ class _Overload:
         self.positional = sum(not parameter["keyword_only"] for parameter in self.parameters)
         by_ops = _indexed(form) if form["kind"] == "indexed" else op_by_op(form, backend)
         is_fused = form["kind"] in ("pointwise", "rowwise")
-        fused, self._direct = register_fused(library, name, form, function, backend, compiled) if is_fused else (None, None)
+        self._direct: Callable[[tuple[Any, ...]], Any] | None
+        fused, self._direct = (
+            register_fused(library, name, form, function, backend, compiled) if is_fused else (None, None)
+        )
         self._defaults = defaults = tuple(map(_default, self.parameters))
         self._least = max((at + 1 for at, each in enumerate(self.parameters) if "default" not in each), default=0)
 
@@ -96,7 +98,8 @@ class _Overload:
 
 
 def _indexed(form: Mapping[str, Any]) -> Callable[..., Any]:
-    from gradsmith._op_files.pytorch.indexed import HOST, entries
+    from gradsmith._op_files.indexed.calls import entries
+    from gradsmith._op_files.pytorch.indexed import HOST
 
     entry = entries[form["indexed"]["key"]]
     return lambda *arguments: HOST.call(entry, arguments)
@@ -192,7 +195,7 @@ def _register(ours: ModuleType, details: OpDetails) -> dict[str, _Overload]:
         backend = TorchBackend(torch, lambda name: overloads[name].call)
         for full_name, form in forms.items():
             name = _operator_name(full_name, len(overloads))
-            compiled = functools.partial(recorded_gradients, details, full_name, load=torch_module)
+            compiled = functools.partial(details.recorded_gradients, full_name, load=torch_module)
             overloads[full_name] = _Overload(library, name, form, getattr(ours, form["name"]), backend, compiled)
         _registered[namespace] = library, overloads
     return _registered[namespace][1]

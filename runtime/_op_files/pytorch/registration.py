@@ -55,7 +55,12 @@ def has_kernel(form: Mapping[str, Any], backend: Backend, arguments: Sequence[An
 
 
 def register_fused(
-    library: torch.library.Library, name: str, form: Mapping[str, Any], function: Callable[..., Any], backend: Backend, compiled: Callable[..., list[Any] | None]
+    library: torch.library.Library,
+    name: str,
+    form: Mapping[str, Any],
+    function: Callable[..., Any],
+    backend: Backend,
+    compiled: Callable[..., list[Any] | None],
 ) -> tuple[Any, Callable[[tuple[Any, ...]], Any] | None]:
     """The forward operator, and a way round it for plain calls."""
     count, overload = len(form["parameters"]), f"{form['name']}.{form['overload']}".rstrip(".")
@@ -122,14 +127,18 @@ def register_fused(
     ) -> list[Any] | None:
         """PyTorch sums and casts each gradient to fit its input."""
         tensors = [value for value in (*arguments, *grads) if isinstance(value, torch.Tensor)]
-        is_whole = all(g is not None or not about["differentiable"] for g, about in zip(grads, form["results"], strict=True))
+        is_whole = all(
+            g is not None or not about["differentiable"] for g, about in zip(grads, form["results"], strict=True)
+        )
         if not is_whole or not kernels.are_plain(tensors):
             return None
         shape = broadcast_shape([value for value in arguments if isinstance(value, torch.Tensor)])
         if math.prod(shape) < LEAST_ELEMENTS:
             return None
         absent = frozenset(at for at, value in enumerate(arguments) if value is None)
-        return compiled(tuple(at for at, want in enumerate(wanted) if want), absent, (*arguments, *results, *grads), shape)
+        return compiled(
+            tuple(at for at, want in enumerate(wanted) if want), absent, (*arguments, *results, *grads), shape
+        )
 
     def differentiate_saved(ctx: Any, *grads: Any) -> tuple[Any, ...]:
         values = with_tensors(ctx.template, ctx.saved_tensors)
@@ -152,7 +161,11 @@ def register_fused(
         computed: Sequence[Any] | None = ()
         if any(fused):
             is_recorded = torch.is_grad_enabled()
-            computed = recorded(arguments, results, grads, fused) if is_recorded else backward_op(*arguments, results, grads, fused)
+            computed = (
+                recorded(arguments, results, grads, fused)
+                if is_recorded
+                else backward_op(*arguments, results, grads, fused)
+            )
         if computed is None:
             return tuple(Evaluation(form, backend, arguments).gradients(results, grads, wanted))
         found = (

@@ -80,10 +80,10 @@ static bool apply_recorded(GsNode *node, const GsFrame *frame, GsForm result, ui
             Py_CLEAR(values);
     }
     const unsigned long long absent = frame->absent & (((uint64_t)1 << op->parameter_count) - 1);
-    PyObject *found = values ? PyObject_CallMethod((PyObject *)node, "_recorded_gradients", "KKNN",
-                                                   (unsigned long long)needs, absent, values,
-                                                   gs_ints_to_python(result.sizes, result.ndim))
-                             : NULL;
+    PyObject *found =
+        values ? PyObject_CallMethod((PyObject *)node, "_recorded_gradients", "KKNN", (unsigned long long)needs, absent,
+                                     values, gs_ints_to_python(result.sizes, result.ndim))
+               : NULL;
     bool ok = found != NULL;
     *done = ok && found != Py_None;
     for (int k = 0; *done && needs; needs &= needs - 1, k++) {

@@ -1,5 +1,7 @@
 #include "tiling.h"
 
+#include <math.h>
+
 #include "machine/arithmetic.h"
 
 enum { ENOUGH_TASKS = 16, UNIT = 16 };
@@ -9,10 +11,11 @@ typedef struct {
     int64_t most_scratch, most_card_scratch, least_work, longest_floor;
     /* A part's copy of the outputs must cost little beside its work, and all copies little beside the inputs. */
     double work_a_copied_element, most_copied_elements;
+    double scratch_an_element; /* of the inputs and results */
 } Limits;
 
-static const Limits usual = {96 << 10, 12 << 20, 64 << 20, 1 << 18, INT32_MAX, 128, 4 << 20};
-static const Limits shrunk = {64, 12 << 20, 2048, 64, 3, 0.01, 4 << 20};
+static const Limits usual = {96 << 10, 12 << 20, 64 << 20, 1 << 18, INT32_MAX, 128, 4 << 20, 16};
+static const Limits shrunk = {64, 12 << 20, 2048, 64, 3, 0.01, 4 << 20, 0};
 static const Limits *limits = &usual;
 
 void gs_shrink_tiles(bool on) { limits = on ? &shrunk : &usual; }
@@ -62,7 +65,7 @@ static int64_t halved(int64_t length) {
 
 static int64_t floor_of(const GsNestAxis *axis) { return gs_min(axis->least, limits->longest_floor); }
 
-typedef enum { FOR_CACHE, FOR_SCRATCH, FOR_PLACES, FOR_PARTS } Reason;
+typedef enum { FOR_CACHE, FOR_SCRATCH, FOR_MEMORY, FOR_PLACES, FOR_PARTS } Reason;
 
 /* Halves the axis that is longest beside what it prefers, among those that would help. */
 static bool halve_one(const GsNestGroup *group, GsTiling *tiling, GsNestTile *tile, Reason reason) {
@@ -71,7 +74,7 @@ static bool halve_one(const GsNestGroup *group, GsTiling *tiling, GsNestTile *ti
     for (int a = 0; a < group->axis_count; a++) {
         const GsNestAxis *axis = &group->axes[a];
         const int64_t length = tiling->lengths[a];
-        const int64_t least = reason == FOR_SCRATCH ? 1
+        const int64_t least = reason == FOR_MEMORY  ? 1
                               : reason == FOR_CACHE ? floor_of(axis)
                                                     : gs_min(floor_of(axis), UNIT);
         if (axis->role == GS_NEST_WHOLE || length < 2 || halved(length) < least ||
@@ -81,9 +84,9 @@ static bool halve_one(const GsNestGroup *group, GsTiling *tiling, GsNestTile *ti
         tiling->lengths[a] = halved(length);
         const GsNestCost after = cost_of(group, tiling, tile);
         tiling->lengths[a] = length;
-        const bool helps = reason == FOR_CACHE     ? after.touched < 0.9 * before.touched
-                           : reason == FOR_SCRATCH ? after.scratch < before.scratch
-                                                   : true;
+        const bool helps = reason == FOR_CACHE                             ? after.touched < 0.9 * before.touched
+                           : reason == FOR_SCRATCH || reason == FOR_MEMORY ? after.scratch < before.scratch
+                                                                           : true;
         if (helps && (best < 0 ||
                       (double)length * group->axes[best].preferred > (double)tiling->lengths[best] * axis->preferred))
             best = a;
@@ -143,8 +146,15 @@ GsTiling gs_plan_tiles(const GsNestProgram *program, const GsNestGroup *group, G
     while (!is_empty && !on_card && cost.touched > limits->cached_elements && cost.work > limits->least_work &&
            halve_one(group, &tiling, &tile, FOR_CACHE))
         cost = cost_of(group, &tiling, &tile);
-    while (!is_empty && cost.scratch > (on_card ? limits->most_card_scratch : limits->most_scratch) &&
-           halve_one(group, &tiling, &tile, FOR_SCRATCH))
+    /* A tile narrower than a vector is slow, so it is the last resort. Its limit grows with the inputs, or a long
+     * recurrence would cost more for each step than a short one. */
+    const double scratch = on_card ? limits->most_card_scratch : limits->most_scratch;
+    double memory = 0;
+    for (int i = 0; i < program->passed_count; i++)
+        memory += limits->scratch_an_element * gs_nest_elements(&program->arrays[i], tile.numbers);
+    memory = fmax(scratch, memory * program->element_size);
+    while (!is_empty && ((cost.scratch > scratch && halve_one(group, &tiling, &tile, FOR_SCRATCH)) ||
+                         (cost.scratch > memory && halve_one(group, &tiling, &tile, FOR_MEMORY))))
         cost = cost_of(group, &tiling, &tile);
     while ((tiling.places = count_places(&tiling)) < ENOUGH_TASKS / 2 && !is_empty && !on_card &&
            tiling.work > 2.0 * limits->least_work * tiling.places && halve_one(group, &tiling, &tile, FOR_PLACES))
