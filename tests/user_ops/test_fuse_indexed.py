@@ -85,6 +85,7 @@ FORMS = {
         lib.nn.functional.layer_norm(x, (3, 4), x[0], x[1]),
         lib.nn.functional.normalize(x, dim=0),
         x.std(),
+        lib.nn.functional.logsigmoid(x[0]),
         x.max(),
     ),
 }

@@ -82,7 +82,7 @@ def _on_meta(name: str, args: Sequence[Any]) -> Callable[..., Any]:
     if name in SIGNS and args and not isinstance(args[0], Value):
         python_name = next(key for key, op in OPERATORS.items() if op == name)
         return getattr(operator, f"__{python_name}__")  # type: ignore[no-any-return]
-    homes = (_ops,) if name == "where" or name[0] == "_" else (Tensor, gradsmith.nn.functional, gradsmith)
+    homes = (_ops,) if name == "where" or name[0] == "_" else (Tensor, gradsmith.nn.functional, gradsmith, _ops)
     return next(getattr(home, name) for home in homes if hasattr(home, name))  # type: ignore[no-any-return]
 
 
