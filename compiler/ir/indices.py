@@ -125,6 +125,8 @@ def free(*roots: Expr) -> frozenset[Expr]:
     def of(node: Expr) -> frozenset[Expr]:
         return frozenset([node]) if node.op == "index" else _free[node]
 
+    if len(roots) == 1 and (roots[0].op == "index" or roots[0] in _free):
+        return of(roots[0])
     for node in walk([root for root in roots if root not in _free], _free.__contains__):
         if node.op != "index" and node not in _free:
             _free[node] = frozenset().union(*map(of, node.args))

@@ -57,6 +57,11 @@ OPS = """
 - name: strided(Tensor x, Tensor w) -> Tensor
   sizes: {t: (x.size(-1) - w.size(-1)) // 2 + 1}
   forward[o, t]: sum(c, sum(k, w[o, c, k] * x[c, 2 * t + k]))
+- name: both_ways(Tensor x, Tensor y) -> Tensor
+  let:
+    a[i, j]: 2 * sum(k, x[i, k] * y[k, j])
+    b[j, i]: sin(sum(k, x[i, k] * y[k, j]))
+  forward[i, j]: a[i, j] * b[j, i]
 - name: pairs(Tensor x, Tensor y, Tensor into) -> Tensor
   sizes: {n: 3}
   forward[n]: sum(i, sum(j, sin(x[i] * y[j])), where=into[i] == n)
@@ -167,6 +172,10 @@ def test_a_step_does_not_read_what_its_condition_leaves_out(library, ops):
 def test_blocks_of_any_size(library, ops, size):
     block = torch.tensor([i // size for i in range(10)])
     agree(library, lambda x: ops.blocks(x, size), lambda x: x * (x * (block[:, None] == block)).sum(-1), (10,))
+
+
+def test_one_fold_under_keys_of_two_orders(library, ops):
+    agree(library, ops.both_ways, lambda x, y: 2 * (x @ y) * (x @ y).sin(), (3, 2), (2, 3))
 
 
 def test_a_product_that_reads_and_writes_at_a_stride(library, ops):

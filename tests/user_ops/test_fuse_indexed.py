@@ -216,3 +216,11 @@ def test_pytorchs_16_bit_floats_are_rounded_once():
     torch.testing.assert_close(gradsmith.fuse(differences)(x), differences(x.float()).bfloat16())
     with pytest.raises(NotImplementedError, match="'to' with a result of dtype float32"):
         gradsmith.fuse(lambda x: x[0].float())(x)
+
+
+@both_libraries
+def test_a_tensor_from_elsewhere_may_be_subscripted_and_lead_a_list(lib):
+    table = lib.tensor([[1.0, 2.0], [3.0, 4.0], [5.0, 6.0]], requires_grad=True)
+    result = gradsmith.fuse(lambda x, ids: lib.cat([table, table[ids + 1] * x]))(lib.tensor(2.0), lib.tensor([1]))
+    assert result.tolist() == [[1, 2], [3, 4], [5, 6], [10, 12]]
+    assert lib.autograd.grad(result.sum(), table)[0].tolist() == [[1, 1], [1, 1], [3, 3]]

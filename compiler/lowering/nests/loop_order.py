@@ -82,6 +82,12 @@ class _Estimate:
             self._add(free(node), self._cost(node))
         step = walk_of(term.target, term.at, lane)
         across = _ACROSS_LANES if lane else 2
+        self._bounds = {loop: [free(each) for each in term.where if as_bound(each, loop)] for loop in self._loops}
+        self._spans = [
+            (free(*at), [(free(at[dim]), is_tiny(array.indices[dim])) for dim in array.dims_in_memory])
+            for array, at in self._accesses
+        ]
+        """For each access, its indices, and those of each dimension in the order of memory."""
         self._add(free(*term.at), across if step == 0 else 3 if step == 1 else _WALK_COSTS[Walk.GATHERED] + 10)
 
     def _add(self, indices: frozenset[Expr], cost: float) -> None:
@@ -120,18 +126,17 @@ class _Estimate:
 
         for level, loop in enumerate(order, 1):
             count = float(min(typical(loop), _LONGEST_RUN))
-            for condition in self._term.where:
-                others = (free(condition) - {loop}).intersection(order)
-                if others and level_of(others) < level and self._lane not in others and as_bound(condition, loop):
+            for involved in self._bounds[loop]:
+                others = (involved - {loop}).intersection(order)
+                if others and level_of(others) < level and self._lane not in others:
                     count = max(1, count / 3)
             trips.append(trips[-1] * (math.ceil(count / LANES) if loop is self._lane else count))
         total = sum(cost * trips[level_of(indices)] for indices, cost in self._costs.items())
         total += _LOOP * sum(trips[:-1]) + trips[-1]
-        for array, at in self._accesses:
+        for indices, dims in self._spans:
             # A step along an outer dimension lands on another line of the cache, and the further the worse.
-            if level := level_of(free(*at)):
-                dims = array.dims_in_memory
-                last = max(place for place, dim in enumerate(dims) if order[level - 1] in free(at[dim]))
-                total += 1.5 * trips[level] * sum(not is_tiny(array.indices[dim]) for dim in dims[last + 1 :])
-        is_one_chain = level_of(free(*self._term.at)) < len(order) and not free(*self._term.at) & set(self._unrolled)
+            if level := level_of(indices):
+                last = max(place for place, (own, _) in enumerate(dims) if order[level - 1] in own)
+                total += 1.5 * trips[level] * sum(not is_short for _, is_short in dims[last + 1 :])
+        is_one_chain = level_of(self._spans[0][0]) < len(order) and self._spans[0][0].isdisjoint(self._unrolled)
         return max(total, _LATENCY * trips[-1]) + 0.01 * total if is_one_chain else total

@@ -137,7 +137,8 @@ class EntryArrays(Arrays):
             self._folds[combine, index, value, *where] = array
             self.terms[array] = self._flattened(Term(array, key, (*key, index), tuple(where), value))
             self.places[array] = reading.formula
-        return _operand(self._folds[combine, index, value, *where].make(key))
+        array = self._folds[combine, index, value, *where]  # an earlier formula may have had another order
+        return _operand(array.make(array.indices))
 
     def store(self, reading: IndexedElaborator, word: str, value: Expr) -> Expr:
         if value not in self._stored:

@@ -119,11 +119,6 @@ class IndexedCalls:
                 )
             tracers = {id(x): x for x in found if type(x) is ShapedTracer}
             values = tuple(map(trace.value_of, tracers.values()))
-        except TypeError as error:
-            if "must be a tuple of Tensors" not in str(error):  # the core looks for a tracer only at a list's start
-                raise
-            what = f"'{str(error).partition('(')[0]}' of a list that starts with a tensor from elsewhere"
-            raise refusal(what, "pass that tensor to the function") from error
         finally:
             trace.is_over = True
         trace.check_unchanged()

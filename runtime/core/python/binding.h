@@ -21,6 +21,8 @@ int gs_parse_ints(PyObject *const *objects, Py_ssize_t count, GsValue *value);
 PyObject *gs_invoke(const GsFunction *function, PyObject *self, PyObject *const *arguments, Py_ssize_t count,
                     PyObject *keywords);
 /* Returns NotImplemented if no overload takes these operands. `right` is NULL for a unary operator. */
+/* What takes over an op for a stand-in of `fuse`, if this is one or a list that has one. NULL is no failure. */
+PyObject *gs_find_tracer(PyObject *object);
 PyObject *gs_invoke_operator(const GsFunction *function, PyObject *left, PyObject *right);
 
 /* Adds the function's name and its operands to the message of the exception that is set. */

@@ -179,6 +179,20 @@ static void close_selection(Selection *selection) {
     gs_let_go(selection->view);
 }
 
+/* Keeps the exception, unless the index has a stand-in of `fuse`. */
+static PyObject *offer_to_tracer(PyObject *self, PyObject *index) {
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    PyObject *handler = gs_find_tracer(index);
+    PyErr_Restore(type, value, traceback);
+    if (!handler)
+        return NULL;
+    PyErr_Clear();
+    PyObject *result = PyObject_CallFunction(handler, "si[OO]O", "__getitem__", true, self, index, Py_None);
+    Py_DECREF(handler);
+    return result;
+}
+
 PyObject *gs_get_item(PyObject *self, PyObject *index) {
     Selection selection;
     GsTensor *result = NULL;
@@ -190,7 +204,7 @@ PyObject *gs_get_item(PyObject *self, PyObject *index) {
                                                         : gs_retain(selection.view);
     }
     close_selection(&selection);
-    return (PyObject *)result;
+    return result ? (PyObject *)result : offer_to_tracer(self, index);
 }
 
 static GsTensor *write_number(Selection *selection, GsValue number) {

@@ -270,20 +270,28 @@ static PyObject *run(const Call *call, const GsOp *op, GsValue *values) {
 }
 
 /* `fuse` traces a function by calling it with tracers in place of tensors, which take over any op. */
+static PyObject *handler_of(PyObject *object) {
+    PyObject *handler = PyObject_GetAttrString((PyObject *)Py_TYPE(object), "_take_over_op");
+    PyErr_Clear();
+    return handler;
+}
+
+PyObject *gs_find_tracer(PyObject *object) {
+    const bool is_list = PyList_Check(object);
+    if (!is_list && !PyTuple_Check(object))
+        return handler_of(object);
+    PyObject *handler = NULL;
+    for (Py_ssize_t i = 0; !handler && i < (is_list ? PyList_Size : PyTuple_Size)(object); i++)
+        handler = handler_of((is_list ? PyList_GetItem : PyTuple_GetItem)(object, i));
+    return handler;
+}
+
 static PyObject *find_tracer(const Call *call) {
     const Py_ssize_t count = call->count + (call->keywords ? PyTuple_Size(call->keywords) : 0);
-    for (Py_ssize_t i = 0; i < count; i++) {
-        PyObject *object = call->arguments[i];
-        if (PyList_Check(object) || PyTuple_Check(object))
-            object = PySequence_Size(object) < 1 ? object
-                     : PyList_Check(object)      ? PyList_GetItem(object, 0)
-                                                 : PyTuple_GetItem(object, 0);
-        PyObject *handler = PyObject_GetAttrString((PyObject *)Py_TYPE(object), "_take_over_op");
-        if (handler)
-            return handler;
-        PyErr_Clear();
-    }
-    return NULL;
+    PyObject *handler = NULL;
+    for (Py_ssize_t i = 0; !handler && i < count; i++)
+        handler = gs_find_tracer(call->arguments[i]);
+    return handler;
 }
 
 static bool is_built_in(const GsFunction *function) {
