@@ -2,6 +2,7 @@
 
 import random
 import re
+import re
 
 import pytest
 
@@ -57,7 +58,7 @@ MISTAKES = [
     (HEAD + "  forward: x * ‸width", "kind: rowwise"),
     (HEAD + "  forward: ‸matmul(x, y)", "kind: composite"),
     (HEAD + "  forward: ‸x.shape[0]", "cannot be fused"),
-    (HEAD + "  forward: ‸x[0]", "cannot be indexed"),
+    (HEAD + "  kind: pointwise\n  forward: ‸x[0]", "cannot be indexed"),
     (HEAD + "  forward: ‸bitwise_and(x, y)", "accepts: integral"),
     (HEAD + "  forward: ‸grad * x", "gradient formula"),
     (HEAD + "  forward: ‸f(x, y)", "cycle"),
@@ -183,7 +184,11 @@ CLEAN = ROWS + "  doc: Café.\n  forward: x * sum(y + eps)\n"
     ids=range(13),
 )
 def test_files_as_people_save_them_read_as_the_clean_one(saved):
-    assert compile_text(saved) == compile_text(CLEAN)
+    def generated(text):
+        """A module also carries the file as it was written."""
+        return {name: re.sub(r"@text .*", "", source) for name, source in compile_text(text).items()}
+
+    assert generated(saved) == generated(CLEAN)
 
 
 def test_text_in_another_encoding_says_so():

@@ -130,7 +130,7 @@ import os, signal, sys, threading, gradsmith
 from gradsmith._op_files import op_cache
 thread = threading.Thread(target=gradsmith.load_ops, args=sys.argv[1:])
 thread.start()
-while thread.is_alive() and not op_cache._loading.locked():
+while thread.is_alive() and not op_cache.loading.locked():
     pass
 if os.fork() == 0:
     signal.alarm(30)
