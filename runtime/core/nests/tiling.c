@@ -65,7 +65,17 @@ static int64_t halved(int64_t length) {
 
 static int64_t floor_of(const GsNestAxis *axis) { return gs_min(axis->least, limits->longest_floor); }
 
-typedef enum { FOR_CACHE, FOR_SCRATCH, FOR_MEMORY, FOR_PLACES, FOR_PARTS } Reason;
+typedef enum { FOR_CACHE, FOR_WARM_SCRATCH, FOR_SCRATCH, FOR_MEMORY, FOR_PLACES, FOR_PARTS } Reason;
+
+static int64_t shortest(const GsNestAxis *axis, Reason reason) {
+    switch (reason) {
+    case FOR_CACHE: return floor_of(axis);
+    /* An axis that fills no vector and is in no product loses little by being short. */
+    case FOR_WARM_SCRATCH: return axis->least <= UNIT ? gs_min(axis->least, UNIT / 4) : INT64_MAX;
+    case FOR_MEMORY: return 1;
+    default: return gs_min(floor_of(axis), UNIT);
+    }
+}
 
 /* Halves the axis that is longest beside what it prefers, among those that would help. */
 static bool halve_one(const GsNestGroup *group, GsTiling *tiling, GsNestTile *tile, Reason reason) {
@@ -74,19 +84,15 @@ static bool halve_one(const GsNestGroup *group, GsTiling *tiling, GsNestTile *ti
     for (int a = 0; a < group->axis_count; a++) {
         const GsNestAxis *axis = &group->axes[a];
         const int64_t length = tiling->lengths[a];
-        const int64_t least = reason == FOR_MEMORY  ? 1
-                              : reason == FOR_CACHE ? floor_of(axis)
-                                                    : gs_min(floor_of(axis), UNIT);
-        if (axis->role == GS_NEST_WHOLE || length < 2 || halved(length) < least ||
+        if (axis->role == GS_NEST_WHOLE || length < 2 || halved(length) < shortest(axis, reason) ||
             (reason == FOR_PLACES && axis->role != GS_NEST_PARALLEL) ||
             (reason == FOR_PARTS && a != tiling->parted_axis))
             continue;
         tiling->lengths[a] = halved(length);
         const GsNestCost after = cost_of(group, tiling, tile);
         tiling->lengths[a] = length;
-        const bool helps = reason == FOR_CACHE                             ? after.touched < 0.9 * before.touched
-                           : reason == FOR_SCRATCH || reason == FOR_MEMORY ? after.scratch < before.scratch
-                                                                           : true;
+        const bool helps = reason == FOR_CACHE ? after.touched < 0.9 * before.touched
+                                               : reason >= FOR_PLACES || after.scratch < before.scratch;
         if (helps && (best < 0 ||
                       (double)length * group->axes[best].preferred > (double)tiling->lengths[best] * axis->preferred))
             best = a;
@@ -145,6 +151,9 @@ GsTiling gs_plan_tiles(const GsNestProgram *program, const GsNestGroup *group, G
     tiling.work = cost.work;
     while (!is_empty && !on_card && cost.touched > limits->cached_elements && cost.work > limits->least_work &&
            halve_one(group, &tiling, &tile, FOR_CACHE))
+        cost = cost_of(group, &tiling, &tile);
+    while (!is_empty && !on_card && cost.scratch > limits->most_scratch / 4 &&
+           halve_one(group, &tiling, &tile, FOR_WARM_SCRATCH))
         cost = cost_of(group, &tiling, &tile);
     /* A tile narrower than a vector is slow, so it is the last resort. Its limit grows with the inputs, or a long
      * recurrence would cost more for each step than a short one. */
