@@ -62,6 +62,14 @@ OPS = """
     a[i, j]: 2 * sum(k, x[i, k] * y[k, j])
     b[j, i]: sin(sum(k, x[i, k] * y[k, j]))
   forward[i, j]: a[i, j] * b[j, i]
+- name: written_decay(Tensor a, Tensor x) -> (Tensor, Tensor)
+  outside: {h: 0, later: 0, a: 0}
+  let:
+    h[t]: a[t] * h[t - 1] + x[t]
+    square[t]: x[t] ** 2
+    later[t]: grads[0][t] + a[t + 1] * later[t + 1]
+  forward: [h, square]
+  x[t]: later[t] + 2 * x[t] * grads[1][t]
 - name: pairs(Tensor x, Tensor y, Tensor into) -> Tensor
   sizes: {n: 3}
   forward[n]: sum(i, sum(j, sin(x[i] * y[j])), where=into[i] == n)
@@ -133,6 +141,11 @@ def test_what_where_leaves_out_reaches_no_value_and_no_gradient(library, ops):
 def test_a_written_gradient_is_the_one_used(library, ops):
     x = reals(library, [1, 2, 3])
     assert library.autograd.grad(ops.doubled_slope(x).sum(), x)[0].tolist() == [6, 4, 2]
+
+
+def test_a_written_gradient_may_be_a_recurrence_beside_a_derived_one(library, ops):
+    inputs = reals(library, [0.5, -0.3, 0.8]), reals(library, [[1, 2, 3], [-1, 0, 2]])
+    assert library.autograd.gradcheck(ops.written_decay, inputs)
 
 
 def test_optional_int_and_str_arguments(library, ops):
