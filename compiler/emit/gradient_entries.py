@@ -4,6 +4,7 @@ import json
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from ..errors import CompileError
 from ..ir import algebra
 from ..ir.expr import Expr, const, walk
 from ..ir.printer import print_formulas
@@ -23,7 +24,10 @@ def gradient_file(op: Op, wanted: Sequence[int], absent: Collection[int]) -> tup
     read.update(grad for at, grad in enumerate(op.grads) if op.is_differentiable(at))  # they give the shape and dtype
     names = {each: f"given_{at}" for at, each in enumerate(symbols) if each in read}
     callees = _callees(op, formulas.values())
-    texts, lets = print_formulas(formulas, {}, {each.name for each in callees}, names)
+    own = [each.name for each in callees]
+    if len(set(own)) < len(own) or not _built_in_names(formulas.values()).isdisjoint(own):
+        raise CompileError(f"the gradients of '{op.full_name}' call two ops of one name, which text cannot tell apart")
+    texts, lets = print_formulas(formulas, {}, set(own), names)
     roles = {each: op.role(at) for at, each in enumerate(op.arguments) if each.type.holds_tensors}
     roles |= {result: "index" for result, is_index in zip(op.results, op.index_results, strict=True) if is_index}
     name = f"{op.name.strip('_')}_backward"
@@ -40,6 +44,13 @@ def gradient_file(op: Op, wanted: Sequence[int], absent: Collection[int]) -> tup
     }
     entries = [*(_plain(each.entry) for each in callees), {key: value for key, value in entry.items() if value}]
     return json.dumps(entries, indent=1, ensure_ascii=False), name, [symbols.index(each) for each in names]
+
+
+def _built_in_names(roots: Collection[Expr]) -> set[object]:
+    """As they are printed."""
+    calls = [node.value.op for node in walk(roots) if node.op == "call"]
+    others = [node.value or node.op for node in walk(roots) if node.op != "call" and node.args]
+    return {*(each.name for each in calls if each.built_in), *others}
 
 
 def _callees(op: Op, roots: Collection[Expr]) -> list[Op]:

@@ -90,8 +90,11 @@ def trace(function: Callable[..., Any], places: Sequence[int | str], kinds: Sequ
     for index, kind in enumerate(kinds):
         if index in dtypes:
             given.append(recording.input(index, names[index], Extent.ELEMENTS, kind[1], index in masks))
+        elif kind[0] == "constant":
+            given.append(kind[2])
         else:
-            given.append(kind[2] if kind[0] == "constant" else recording.input(index, names[index], Extent.NUMBER, 0))
+            given.append(recording.input(index, names[index], Extent.NUMBER, 0))
+            given[-1].shown_as = int if kind[0] == "int" else float
     count = sum(isinstance(place, int) for place in places)
     with library.enable_grad():
         returned = function(*given[:count], **dict(zip(map(str, places[count:]), given[count:], strict=True)))

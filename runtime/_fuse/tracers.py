@@ -54,7 +54,7 @@ def pointwise_rule(name: str) -> str | None:
 
 class Recording:
     def __init__(self, dtype: Any, library: Any) -> None:
-        self._library = library
+        self.library = library
         self.pauses_grad = False
         self.dtype = dtype
         """That of all the tensor arguments but the masks, if they share one floating dtype."""
@@ -71,7 +71,7 @@ class Recording:
         given = [operand for operand in operands if isinstance(operand, Tracer)]
         if any(operand.recording is not self for operand in given):
             raise refusal(f"'{what}' on a value from another call", "do not keep values between calls")
-        self.pauses_grad |= not self._library.is_grad_enabled()
+        self.pauses_grad |= not self.library.is_grad_enabled()
         texts = [_spell(what, operand) for operand in operands]
         extents = {operand.extent for operand in given} - {Extent.NUMBER}
         if Extent.DROPPED in extents and len(extents) > 1:
@@ -125,6 +125,9 @@ class _Shape:
     def __iter__(self) -> NoReturn:
         raise refusal("'shape' as a whole", "only the size of the last dimension is known")
 
+    def __eq__(self, other: object) -> NoReturn:
+        self.__iter__()
+
 
 class Tracer:
     __array_priority__ = 1000
@@ -148,11 +151,13 @@ class Tracer:
         self.is_shared = is_shared
         """Whether another tensor would see a change to this one."""
         self.is_mask = is_mask
+        self.shown_as: type | None = None
+        """What `isinstance` sees, for a number that was passed in."""
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         self.recording.pauses_grad |= is_in_autograd_function()
-        return Tracer
+        return self.shown_as or Tracer
 
     @staticmethod
     def _take_over_op(name: str, built_in: bool, values: list[Any], keywords: tuple[str, ...] | None) -> "Tracer":
@@ -175,7 +180,7 @@ class Tracer:
             raise AttributeError(name)
         if name == "dtype" and not self.is_mask and self.recording.dtype is not None:
             return self.recording.dtype
-        if name in ("T", "mT", "dtype", "device", "data", "grad", "requires_grad", "values", "indices"):
+        if name in ("values", "indices") or not callable(getattr(self.recording.library.Tensor, name, callable)):
             raise refusal(f"'{name}'")
         return lambda *args, **kwargs: _call(name, (self, *args), kwargs)
 

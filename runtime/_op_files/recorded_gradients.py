@@ -26,7 +26,7 @@ def _compiled(
     absent: frozenset[int],
     load: Loader | None,
 ) -> tuple[Callable[..., Any], list[int], dict[str, Any]] | None:
-    """None where the formulas must run op by op: with no compiler, or if they use what only a built-in entry may."""
+    """None where the formulas must run op by op: with no compiler, or if an op file cannot say them."""
     if not details.has("@text") or not op_cache.compiler_digest():
         return None
     from gradsmith.compiler import CompileError

@@ -34,6 +34,7 @@ USES = {
     "two dtypes": lambda f, x, y: f(x, y.double()),
     "strided": lambda f, x, y: f(x.T, y[:, None].expand(3, 2))[::2],
     "lazily negated": lambda f, x, y: f(torch._neg_view(x), y),
+    "a slice of a lazy zero": lambda f, x, y: torch.cat([x, f(x, y)]).sgn() + f(x, y).sum(),
     "empty": lambda f, x, y: f(x[:0], y),
     "changed in place": lambda f, x, y: f(x, y).mul_(y),
     "checkpointed": lambda f, x, y: checkpoint(f, x, y, use_reentrant=False),

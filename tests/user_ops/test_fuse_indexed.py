@@ -224,3 +224,13 @@ def test_a_tensor_from_elsewhere_may_be_subscripted_and_lead_a_list(lib):
     result = gradsmith.fuse(lambda x, ids: lib.cat([table, table[ids + 1] * x]))(lib.tensor(2.0), lib.tensor([1]))
     assert result.tolist() == [[1, 2], [3, 4], [5, 6], [10, 12]]
     assert lib.autograd.grad(result.sum(), table)[0].tolist() == [[1, 1], [1, 1], [3, 3]]
+
+
+@both_libraries
+@pytest.mark.parametrize(
+    "holds",
+    [lambda x, s: x.shape == (x * s).shape, lambda x, s: not x.is_cuda, lambda x, s: isinstance(s, float)],
+    ids=["shape", "property", "type"],
+)
+def test_python_takes_the_branch_that_it_would_unfused(lib, holds):
+    assert gradsmith.fuse(lambda x, s: x * s if holds(x, s) else x + s)(lib.ones(2), 3.0).tolist() == [3, 3]

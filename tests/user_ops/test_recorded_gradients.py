@@ -12,6 +12,10 @@ OPS = """
   surrogate: true
 - name: mixed(Tensor x, Tensor w, Tensor? bias, float power, str how) -> (Tensor, Tensor)
   forward: ["sin(round_through(x) * w) * x if how == 'sine' else x", "abs(x + w) ** power if bias is None else bias"]
+- name: cos(Tensor x) -> Tensor
+  forward: 1 - x * x / 2
+- name: shadowing(Tensor x) -> Tensor
+  forward: sin(x) * cos(x)
 - name: rows(Tensor x, Tensor w, int dim) -> (Tensor, Tensor)
   kind: rowwise
   along: dim
@@ -44,3 +48,10 @@ def test_three_orders_are_those_of_its_parts_taken_one_by_one(library, ops, name
     for (of_x, of_w), a, b in zip(whole, left, right, strict=True):
         np.testing.assert_allclose(of_x, np.hstack([a[0], b[0]]), 1e-7, 1e-7)
         np.testing.assert_allclose(of_w, a[1] + b[1], 1e-7, 1e-7)
+
+
+def test_an_entry_with_a_built_in_ops_name_does_not_take_its_place(library, ops):
+    x = np.linspace(-2, 2, 1 << 16)
+    given = library.tensor(x, requires_grad=True)
+    (found,) = library.autograd.grad(ops.shadowing(given).sum(), given, create_graph=True)
+    np.testing.assert_allclose(found.detach().numpy(), np.cos(x) * (1 - x * x / 2) - x * np.sin(x), 1e-9, 1e-12)

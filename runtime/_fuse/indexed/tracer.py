@@ -86,9 +86,10 @@ class Trace:
         options = dict(zip(keywords, self._traced(tuple(keywords.values()), key), strict=True)) if keywords else {}
         if (found := self._known.get(whole := tuple(key))) is None:
             found = self._known[whole] = apply(name, given, options, self.dtypes)
-        is_shared = name in ALIASING
-        if is_shared and type(args[0]) is ShapedTracer:
-            args[0]._is_shared = True
+        is_view = name == "einsum" and len(args) == 2  # of one operand, it may be
+        is_shared = is_view or name in ALIASING
+        if is_shared and (source := _first_tracer(args[1:] if is_view else args[:1])) is not None:
+            source._is_shared = True
         if isinstance(found, tuple):
             return tuple(ShapedTracer(self, value, is_shared) for value in found)
         return ShapedTracer(self, found, is_shared)
@@ -141,6 +142,8 @@ def _call(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     keywords = {_KEYWORDS.get(key, key): value for key, value in kwargs.items() if value is not None} if kwargs else {}
     name = _NAMES.get(name, name) + "_" * keywords.pop("inplace", False)
     keywords.pop("_stacklevel", None)
+    if name in ("sum", "mean", "var", "std") and kwargs.get("dim", 0) is None:
+        keywords["dim"] = ()
     args = [keywords.pop("input"), *args] if "input" in keywords and not args else list(args)
     subject = _first_tracer([*args, *keywords.values()])
     if subject is None:

@@ -16,7 +16,7 @@ DTYPES = {
 }
 _PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 _TABLE = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
-EXCHANGE = _TABLE and (_TABLE, _PLAIN_TYPES, torch.Tensor.is_neg)
+EXCHANGE = _TABLE and (_TABLE, _PLAIN_TYPES, torch.Tensor.is_neg, torch.Tensor._is_zerotensor)
 """What `_C.borrow_all` needs. Older PyTorch has no such table."""
 _usable: dict[torch.device, bool] = {}
 

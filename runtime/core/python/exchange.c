@@ -59,11 +59,12 @@ static PyObject *borrow(const Table *table, PyObject *given) {
     return (PyObject *)tensor;
 }
 
-/* ((the table, the host's plain tensor types, a function that says if a tensor's values are not those in its memory),
+/* ((the table, the host's plain tensor types, two functions that say if a tensor's values are not those in its memory),
  * values). The values with our tensors for the host's, or None if one is neither such a tensor nor a plain scalar. */
 PyObject *gs_borrow_all(PyObject *Py_UNUSED(module), PyObject *given) {
-    PyObject *capsule, *types, *is_lazy, *values;
-    if (!PyArg_ParseTuple(given, "(OO!O)O!", &capsule, &PyTuple_Type, &types, &is_lazy, &PyTuple_Type, &values))
+    PyObject *capsule, *types, *is_negated, *is_zero, *values;
+    if (!PyArg_ParseTuple(given, "(OO!OO)O!", &capsule, &PyTuple_Type, &types, &is_negated, &is_zero, &PyTuple_Type,
+                          &values))
         return NULL;
     const Table *table = table_in(capsule);
     PyObject *ours = table ? PyTuple_New(PyTuple_Size(values)) : NULL;
@@ -75,7 +76,11 @@ PyObject *gs_borrow_all(PyObject *Py_UNUSED(module), PyObject *given) {
             continue;
         }
         const bool is_plain = PySequence_Contains(types, (PyObject *)Py_TYPE(value)) == 1;
-        PyObject *lazy = is_plain ? PyObject_CallFunctionObjArgs(is_lazy, value, NULL) : Py_NewRef(Py_True);
+        PyObject *lazy = is_plain ? PyObject_CallFunctionObjArgs(is_negated, value, NULL) : Py_NewRef(Py_True);
+        if (lazy == Py_False) {
+            Py_DECREF(lazy);
+            lazy = PyObject_CallFunctionObjArgs(is_zero, value, NULL);
+        }
         PyObject *tensor = !lazy ? NULL : lazy == Py_False ? borrow(table, value) : Py_NewRef(Py_None);
         Py_XDECREF(lazy);
         if (!tensor || tensor == Py_None) {
