@@ -1,5 +1,6 @@
 """Writes a fused op's gradients as an op of their own, so that a recorded backward pass is one loop and one Node."""
 
+import ast
 import json
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -28,6 +29,7 @@ def gradient_file(op: Op, wanted: Sequence[int], absent: Collection[int]) -> tup
     if len(set(own)) < len(own) or not _built_in_names(formulas.values()).isdisjoint(own):
         raise CompileError(f"the gradients of '{op.full_name}' call two ops of one name, which text cannot tell apart")
     texts, lets = print_formulas(formulas, {}, set(own), names)
+    texts, lets = ({key: _as_written(text) for key, text in each.items()} for each in (texts, lets))
     roles = {each: op.role(at) for at, each in enumerate(op.arguments) if each.type.holds_tensors}
     roles |= {result: "index" for result, is_index in zip(op.results, op.index_results, strict=True) if is_index}
     name = f"{op.name.strip('_')}_backward"
@@ -46,11 +48,24 @@ def gradient_file(op: Op, wanted: Sequence[int], absent: Collection[int]) -> tup
     return json.dumps(entries, indent=1, ensure_ascii=False), name, [symbols.index(each) for each in names]
 
 
+def _as_written(text: str) -> str:
+    """A row's softmax is a call of a private op, which also takes the dimension."""
+    tree = ast.parse(text)
+    for node in ast.walk(tree):
+        if (
+            isinstance(node, ast.Call)
+            and isinstance(node.func, ast.Name)
+            and node.func.id in ("_softmax", "_log_softmax")
+        ):
+            node.func.id, node.args = node.func.id[1:], node.args[:1]
+    return ast.unparse(tree)
+
+
 def _built_in_names(roots: Collection[Expr]) -> set[object]:
     """As they are printed."""
     calls = [node.value.op for node in walk(roots) if node.op == "call"]
     others = [node.value or node.op for node in walk(roots) if node.op != "call" and node.args]
-    return {*(each.name for each in calls if each.built_in), *others}
+    return {*(each.name.lstrip("_") for each in calls if each.built_in), *others}
 
 
 def _callees(op: Op, roots: Collection[Expr]) -> list[Op]:

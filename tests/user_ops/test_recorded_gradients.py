@@ -19,7 +19,7 @@ OPS = """
 - name: rows(Tensor x, Tensor w, int dim) -> (Tensor, Tensor)
   kind: rowwise
   along: dim
-  forward: ["exp(x * w - logsumexp(x * w)) * column", "sum(w) * mean(x * x)"]
+  forward: ["softmax(x * w) * log_softmax(x) * column", "sum(w) * mean(x * x)"]
 """
 CALLS = {"mixed": (None, 3.0, "sine"), "rows": (0,)}
 
