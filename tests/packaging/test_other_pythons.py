@@ -14,7 +14,7 @@ ROOT = Path(__file__).resolve().parents[2]
 
 # Each call returns a singleton from C. One that takes no reference drains its count, until 3.11 frees it and aborts.
 COUNT_REFERENCES = """
-import sys
+import gc, sys
 sys.path[:0] = sys.argv[1:]
 import activations, gradsmith
 assert gradsmith.__file__.startswith(sys.argv[1]) and activations.__file__.startswith(sys.argv[2])
@@ -32,6 +32,8 @@ def calls():
 def counts_after(times):
     for _ in range(times):
         calls()
+    # Garbage from the imports holds None, and so does each empty entry of the interpreter's cache of methods.
+    gc.collect(), sys._clear_type_cache()
     return [sys.getrefcount(each) for each in singletons]
 
 before, after = counts_after(10), counts_after(1000)
