@@ -10,7 +10,7 @@ FUZZ_SECONDS ?= 600
 FUZZ_SEED ?= 1000000
 KIT_PYTHON ?= 3.12
 
-.PHONY: demo test test-cpu test-cuda test-packaging test-isas compile-cuda cuda-kit sanitize fuzz lint format bench docs build clean
+.PHONY: demo test test-cpu test-cuda test-packaging test-isas test-deferred compile-cuda cuda-kit sanitize fuzz lint format bench docs build clean
 # The installs share one environment and one build folder.
 .NOTPARALLEL:
 
@@ -38,8 +38,12 @@ test-isas: $(VENV)/.has-test build
 	for isa in baseline avx2; do \
 		[ $$isa != $$widest ] || break; \
 		[ $$isa = avx2 ] && reference='$(REFERENCE_avx2)' || reference='$(REFERENCE_baseline)'; \
-		env $$reference GRADSMITH_ISA=$$isa $(BIN)/python -m pytest -n 2 tests/ops $(PYTEST_ARGS) || exit; \
+		env $$reference GRADSMITH_ISA=$$isa $(BIN)/python -m pytest -n 2 tests/ops tests/compiling/test_random_programs.py tests/compiling/test_fusion.py $(PYTEST_ARGS) || exit; \
 	done
+
+# The same tests with every launch deferred, as under `gradsmith run --compile`.
+test-deferred: $(VENV)/.has-test build
+	GRADSMITH_COMPILE=1 $(BIN)/python -m pytest -n 2 tests/ops tests/autograd tests/nn tests/optim $(PYTEST_ARGS)
 
 compile-cuda: build
 	$(BIN)/python tests/cuda/compile_all.py
@@ -62,6 +66,7 @@ bench: $(VENV)/.has-test $(VENV)/.has-bench build
 	$(BIN)/python benchmarks/every_op.py
 	$(BIN)/python benchmarks/fused.py
 	$(BIN)/python benchmarks/indexed.py
+	$(BIN)/python benchmarks/compiled.py
 	$(BIN)/python benchmarks/graph_memory.py
 	$(BIN)/python benchmarks/training_memory.py
 	$(BIN)/python benchmarks/ranks.py

@@ -24,8 +24,9 @@ import numpy as np
 Step = Callable[[], Sequence[Any]]
 
 OURS, EAGER, COMPILED, JAX = "gradsmith", "PyTorch", "torch.compile", "jax.jit"
+FUSED, CAPTURED = "compile", "capture"
 PAUSE_SECONDS = 0.03  # Long enough for the last contender's idle threads to stop spinning.
-_CHECKED_STEPS = 3
+_CHECKED_STEPS = 5  # so that the last is compiled or replayed
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class Setting:
     torch: Any
     device: str
     compile: Callable[[Any], Any] = lambda function: function
+    """For a model or a forward function, which is what PyTorch's users compile."""
+    whole_step: Callable[[Any], Any] = lambda function: function
 
     def randn(self, *shape: int, grad: bool = False) -> Any:
         return self.torch.randn(shape).to(self.device).requires_grad_(grad)
@@ -63,9 +66,9 @@ class Times(dict[str, float]):
         super().__init__({name: statistics.median(each[name] for each in rounds) for name in rounds[0]})
         self._rounds = rounds
 
-    def ratio(self, peer: str = EAGER) -> float:
+    def ratio(self, peer: str = EAGER, ours: str = OURS) -> float:
         """The median of the peer's time over ours in the same round, which a drift in speed leaves alone."""
-        return statistics.median(each[peer] / each[OURS] for each in self._rounds)
+        return statistics.median(each[peer] / each[ours] for each in self._rounds)
 
 
 class Comparison:
@@ -150,7 +153,7 @@ def _status(field: str) -> int:
 
 
 def _start(contender: str, threads: int, device: str) -> None:
-    library = importlib.import_module("gradsmith" if contender in (OURS, JAX) else "torch")
+    library = importlib.import_module("gradsmith" if contender not in (EAGER, COMPILED) else "torch")
     library.set_num_threads(threads)
     if device != "cpu" and contender in (EAGER, COMPILED):
         library.backends.cudnn.allow_tf32 = False
@@ -160,14 +163,18 @@ def _start(contender: str, threads: int, device: str) -> None:
     library.optim.SGD([library.nn.Parameter(library.zeros(1))], lr=1)
     Worker.contender = contender
     Worker.setting = Setting(library, device, library.compile) if contender == COMPILED else Setting(library, device)
+    if contender in (FUSED, CAPTURED):
+        Worker.setting = Setting(library, device, whole_step=getattr(library, contender))
     Worker.resident_at_start = _status("VmRSS")
 
 
-def _build(workload: Workload) -> Step:
+def build(workload: Workload) -> Step:
     Worker.workload, Worker.step = workload, list  # lets go of the last workload's tensors
     Worker.setting.torch.manual_seed(0)
-    build = workload.in_jax if Worker.contender == JAX and workload.in_jax else workload.build
-    Worker.step = build(Worker.setting)
+    make = workload.in_jax if Worker.contender == JAX and workload.in_jax else workload.build
+    Worker.step = step = make(Worker.setting)
+    if Worker.contender == FUSED and not workload.in_jax:
+        Worker.step = Worker.setting.whole_step(step)
     return Worker.step
 
 
@@ -179,7 +186,7 @@ def _sample(tensor: Any) -> np.ndarray:
 
 def _load(workload: Workload, checked: bool) -> tuple[list[np.ndarray], list[np.ndarray]]:
     """The last step's results, and the first one's gradients."""
-    step = _build(workload)
+    step = build(workload)
     step()
     gradients = [_sample(weight.grad) for weight in getattr(step, "weights", ())]
     for _ in range(_CHECKED_STEPS - 1):
@@ -189,7 +196,7 @@ def _load(workload: Workload, checked: bool) -> tuple[list[np.ndarray], list[np.
 
 def _time_turn(seconds: float, afresh: bool) -> float:
     if afresh and Worker.contender in (OURS, EAGER):
-        _build(Worker.workload)
+        build(Worker.workload)
     _run_for(Worker.step, seconds / 4)
     return _run_for(Worker.step, seconds)
 

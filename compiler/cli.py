@@ -43,8 +43,9 @@ def _parser() -> argparse.ArgumentParser:
 
     run = commands.add_parser("run", help="run a PyTorch script unchanged, with gradsmith as its torch")
     run.add_argument("-m", dest="is_module", action="store_true", help="SCRIPT names a module, as in python -m")
+    run.add_argument("--compile", action="store_true", help="fuse the whole script's ops, as compile does a call's")
     run.add_argument("command", metavar="SCRIPT [ARGS]", nargs=argparse.PARSER)
-    run.set_defaults(run=lambda given: _runtime("_run").run(["-m"] * given.is_module + given.command))
+    run.set_defaults(run=lambda given: _runtime("_run").run(["-m"] * given.is_module + given.command, given.compile))
 
     build = commands.add_parser("build", help="generate and compile ops")
     build.add_argument("file", metavar="FILE", nargs="?")

@@ -1437,6 +1437,16 @@
     - {target: {indices: [4]}, classes: 3, ignore_index: 1}
   domain: {target: [0, 2]}
 
+# What stands for a check in Python, in the replay of a captured call.
+- name: _expect_none(Tensor self) -> Tensor
+  accepts: integral
+  require:
+    - {that: self == 0, else: "ValueError: a tensor's values fail a check that they passed when this call was captured"}
+  forward: self
+  samples:
+    - {self: {indices: [4]}}
+  domain: {self: [0, 0]}
+
 - name: _nll_loss(Tensor self, Tensor target, Tensor? weight, int ignore_index) -> (Tensor, Tensor)
   accepts: floating
   roles: *class_roles

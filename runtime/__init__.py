@@ -12,6 +12,7 @@ if _TYPE_CHECKING:
     from . import accelerator as accelerator
     from . import amp as amp
     from . import backends as backends
+    from . import compiler as compiler
     from . import distributed as distributed
     from . import distributions as distributions
     from . import func as func
@@ -25,6 +26,8 @@ if _TYPE_CHECKING:
     from . import testing as testing
     from . import utils as utils
     from . import version as version
+    from ._deferral.captured import capture as capture
+    from ._deferral.explanation import explain as explain
     from .amp import GradScaler as GradScaler
     from .amp import autocast as autocast
     from .nn.functional import conv1d as conv1d

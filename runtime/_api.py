@@ -10,13 +10,13 @@ from gradsmith._C import (
     set_default_dtype,
     set_num_threads,
 )
-from gradsmith._compat.compile import compile
 from gradsmith._compat.determinism import (
     are_deterministic_algorithms_enabled,
     get_float32_matmul_precision,
     set_float32_matmul_precision,
     use_deterministic_algorithms,
 )
+from gradsmith._deferral.compiled import compile
 from gradsmith._device import device, get_default_device, set_default_device
 from gradsmith._dtypes import bfloat16, dtype, finfo, float16, float32, float64, iinfo, int32, int64, uint8
 from gradsmith._dtypes import boolean as bool

@@ -10,6 +10,7 @@ _LAZY_MODULES = (
     "accelerator",
     "amp",
     "backends",
+    "compiler",
     "distributed",
     "distributions",
     "func",
@@ -25,6 +26,7 @@ _LAZY_MODULES = (
     "version",
 )
 _LAZY_NAMES = {"GradScaler": "amp", "autocast": "amp", "load": "serialization", "save": "serialization"}
+_LAZY_NAMES |= {"capture": "_deferral.captured", "explain": "_deferral.explanation"}
 _FROM_FUNCTIONAL = (
     "conv1d",
     "conv2d",

@@ -49,7 +49,7 @@ class Generator:
     def manual_seed(self, seed: int) -> Self:
         if not -(2**63) <= seed < 2**64:
             raise ValueError(f"Overflow when unpacking the seed {seed}: it must fit in 64 bits")
-        self._state[:] = _C.seeded_state(seed)
+        self._restore(_C.seeded_state(seed))
         return self
 
     def seed(self) -> int:
@@ -70,6 +70,8 @@ class Generator:
         return self
 
     def _restore(self, state: bytearray) -> None:
+        if witness := _C.recording_witness():
+            witness.refuse("sets the state of a random generator")
         if _C.seed_of_state(state) is None:
             raise RuntimeError("this is not the state of a gradsmith generator, or of PyTorch's CPU generator")
         self._state[:] = state

@@ -19,6 +19,7 @@ LAYERS = [
     "tensor",
     "cuda",
     "dispatch",
+    "deferral",
     "autograd",
     "transforms",
     "kernels",

@@ -91,11 +91,12 @@ class Toolchain:
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def link(self, objects: Sequence[Path], library: Path) -> None:
+    def link(self, objects: Sequence[Path], library: Path, unloadable: bool = False) -> None:
         """Replaces `library` by rename, so that a process that has the old one loaded is not disturbed."""
         has_libmvec = os.path.isabs(self._run(["-print-file-name=libmvec.so"], "run the C compiler"))
-        # Worker threads and Nodes keep pointers into a library's code, so it must never be unloaded.
-        libraries = ["-Wl,--as-needed,-z,nodelete", *(["-lmvec"] if has_libmvec else []), "-lm", "-ldl", "-pthread"]
+        # Worker threads and Nodes keep pointers into a library's code, so as a rule it must never be unloaded.
+        kept = "" if unloadable else ",-z,nodelete"
+        libraries = [f"-Wl,--as-needed{kept}", *(["-lmvec"] if has_libmvec else []), "-lm", "-ldl", "-pthread"]
         with scratch_folder() as scratch:
             linked = scratch / library.name
             arguments = ["-shared", *map(str, objects), "-o", str(linked), *self._last_flags(*self.ldflags), *libraries]

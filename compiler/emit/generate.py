@@ -127,7 +127,7 @@ class Generator:
         if not self.library.built_in:
             forms = {name: portable_form(self.plan(op)) for name, op in self.library.ops.items()}
             lines.append(f"@portable {json.dumps(forms)}\n")
-            if any(op.has_node for op in self.library.ops.values()) or any("indexed" in f for f in forms.values()):
+            if forms:
                 text = "\n".join(next(iter(self.library.ops.values())).entry.source.lines)
                 lines.append(f"@text {json.dumps({'text': text})}\n")
             lines += ["@indexed {}\n"] * any("indexed" in form for form in forms.values())

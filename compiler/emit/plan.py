@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from functools import cached_property
 
-from ..ir.expr import default_of
+from ..ir import algebra
+from ..ir.expr import FALSE, INTEGRAL, TRUE, default_of
 from ..ir.signature import Type
 from ..lowering import c_text
 from ..lowering.kinds import lower
@@ -48,6 +49,11 @@ class OpPlan:
 
     def requirement_name(self, position: int) -> str | None:
         return None if is_checked_in_loop(self.op.requirements[position][0]) else f"requirement_{position}"
+
+    @property
+    def floats_pass(self) -> bool:
+        tested = [condition for condition, _ in self.requirements if is_checked_in_loop(condition)]
+        return all(algebra.substitute(condition, {INTEGRAL: FALSE}) is TRUE for condition in tested)
 
     def gradient_name(self, index: int) -> str:
         return f"gradient_{index}_{c_text.identifier(self.op.signature.parameters[index].name)}"

@@ -14,7 +14,7 @@ from ..semantics import wholes
 from ..semantics.inline import inline, inline_each
 from ..semantics.op import Op
 from . import c_text
-from .targets import Access, Target
+from .targets import CPU, Access, Target
 from .vector_code import Code, Sink, Statement, Writer
 
 _CHEAP_PRIMITIVES = ("abs", "maximum", "minimum", "floor", "ceil", "round", "trunc")
@@ -266,6 +266,22 @@ def _plan_passes(
             known[node] = Code(writer.name_of(node), _access(target, node.category is Category.EXACT).form)
         passes.append(step)
     return passes, list(kept.values())
+
+
+def plan_element(
+    context: Context, root: Expr, given: Sequence[Expr]
+) -> tuple[Expr, list[Expr], tuple[tuple[str, str], ...], list[Statement]]:
+    """A formula as a function of one vector of elements: the inlined formula, the symbols that the function takes,
+    which begin with `given`, their C types and names, and its body."""
+    planner = _Planner(context, [root])
+    counts = [node for node in planner.order if node.op == "symbol" and node.value == COUNT.value]
+    symbols = list(dict.fromkeys([*given, *planner.tensors, *planner.numbers, *counts]))
+    for each in symbols:
+        form = "Vec" if each.type is Type.TENSOR else "int64_t" if each.category is Category.EXACT else "Wide"
+        planner.known[each] = Code(planner.writer.name_of(each), form)
+    body = planner.prologue(CPU, [])
+    body += planner.writer.deliver([Sink(planner.roots[0], _statement("return {};"))], planner.known, {})
+    return planner.roots[0], symbols, tuple((planner.known[s].form, planner.known[s].text) for s in symbols), body
 
 
 @dataclass(frozen=True)

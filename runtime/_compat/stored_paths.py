@@ -6,7 +6,7 @@ from gradsmith import _ops
 
 _MOVED = {
     "_call_forms": "_tensor.out_argument",
-    "_compile": "_compat.compile",
+    "_compile": "_deferral.compiled",
     "_creation": "_tensor.creation",
     "_determinism": "_compat.determinism",
     "_dlpack": "_interop.dlpack",

@@ -38,5 +38,14 @@ def write(entry: Path, content: bytes) -> None:
         write_if_changed(entry, content + _checksum(entry, content))
 
 
+def trim(folder: Path, most_bytes: int) -> None:
+    """Removes the entries that were used longest ago."""
+    with contextlib.suppress(OSError):
+        entries = sorted(((entry.stat(), entry) for entry in folder.glob("*.so")), key=lambda pair: -pair[0].st_mtime)
+        for status, entry in entries:
+            if (most_bytes := most_bytes - status.st_size) < 0:
+                entry.unlink(missing_ok=True)
+
+
 def _checksum(entry: Path, content: bytes) -> bytes:
     return hashlib.sha256(entry.name.encode() + content).digest()

@@ -20,7 +20,8 @@ def _ranks() -> dict[str, str]:
     }
 
 
-def run(arguments: Sequence[str]) -> NoReturn:
+def run(arguments: Sequence[str], compiles: bool = False) -> NoReturn:
     """Becomes `python ARGUMENTS`, so that the script's `__main__`, signals and exit status are the usual ones."""
     search_path = os.pathsep.join(filter(None, [os.path.dirname(__file__), os.environ.get("PYTHONPATH")]))
-    os.execve(sys.executable, [sys.executable, *arguments], _ranks() | os.environ | {"PYTHONPATH": search_path})
+    settings = {"PYTHONPATH": search_path} | ({"GRADSMITH_COMPILE": "1"} if compiles else {})
+    os.execve(sys.executable, [sys.executable, *arguments], _ranks() | os.environ | settings)

@@ -4,13 +4,20 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from gradsmith import _C, _ops
+
 if TYPE_CHECKING:
     from gradsmith._tensor import Tensor
 
 
 def any_is_found(condition: Tensor) -> bool:
-    """For a check on values, which a meta tensor passes."""
-    return not condition.is_meta and bool(condition.any())
+    """For a check on values, which a meta tensor passes. A captured call makes it again in each replay."""
+    if not _C.recording_witness():
+        return not condition.is_meta and bool(condition.any())
+    if _C.call_suspended(any_is_found, (condition,), {}):
+        return True
+    _ops._expect_none(condition.bool())
+    return False
 
 
 def count_or(count: Tensor, otherwise: int) -> int:

@@ -6,9 +6,11 @@ import copy
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from types import FunctionType
 from typing import Any, TypeAlias
 
 from gradsmith._compat.absences import mark_absences
+from gradsmith._deferral.witness import stays_python
 from gradsmith._tensor import Tensor
 
 __all__ = ["Optimizer", "ParamsT"]
@@ -38,6 +40,11 @@ class Optimizer:
             raise ValueError("the optimizer got an empty parameter list")
         for group in entries if isinstance(entries[0], dict) else [{"params": entries}]:
             self.add_param_group(group)
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if isinstance(step := vars(cls).get("step"), FunctionType):
+            cls.step = stays_python(step)  # type: ignore[method-assign]
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update every parameter that has a gradient. A `closure` recomputes the loss first, and it is returned."""

@@ -132,17 +132,6 @@ def test_a_buffer_registers_itself():
     assert_agree(program)
 
 
-def test_compile_returns_the_model_and_warns_once():
-    program = """
-import warnings, gradsmith as torch
-model = torch.nn.ReLU()
-with warnings.catch_warnings(record=True, action="always") as seen:
-    assert torch.compile(model) is torch.compile(mode="max-autotune")(model) is model
-print([("eagerly" in str(warning.message)) for warning in seen])
-"""
-    assert run_python(program) == "[True]\n"
-
-
 def test_autocast_is_off_or_raises():
     with gradsmith.autocast("cpu", enabled=False), gradsmith.amp.autocast("cpu", gradsmith.float32):
         pass

@@ -6,6 +6,7 @@
 #include "autograd/watch.h"
 
 #include "autograd/tangents.h"
+#include "deferral/deferral.h"
 
 typedef struct {
     GsNode *node;
@@ -27,6 +28,7 @@ typedef struct {
     int32_t grad_count, most_edges;
     GsTensor **grads, **results;
     bool *wanted;
+    bool defers; /* it began the deferral, at a Node that a compiled call made */
 } Pass;
 
 static int32_t *table_entry(const Pass *pass, const GsNode *node) {
@@ -193,6 +195,8 @@ static bool run_task(Pass *pass, const Task *task) {
     const GsEdge *edges = node->links->edges;
     const int count = gs_edge_count(node);
     GsTensor **grads = pass->grads + task->grads;
+    if (node->is_compiled && !gs_is_deferring)
+        pass->defers = gs_begin_deferral();
     if (!complete_gradients(pass, task, grads))
         return false;
     if (!task->runs)
@@ -253,10 +257,11 @@ bool gs_backward(const GsBackward *request) {
     Pass pass = {.request = request};
     const bool was_off = gs_no_grad;
     gs_no_grad = !request->create_graph;
-    const bool ok = run_pass(&pass);
+    bool ok = run_pass(&pass);
     gs_no_grad = was_off;
     for (int32_t i = 0; pass.grads && i < pass.grad_count; i++)
         gs_let_go(pass.grads[i]);
+    ok = (!pass.defers || gs_end_deferral()) && ok;
     PyMem_Free(pass.grads);
     PyMem_Free(pass.tasks);
     PyMem_Free(pass.order);

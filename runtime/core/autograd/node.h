@@ -42,8 +42,9 @@ struct GsNode {
     GsTensor *variable; /* only in an AccumulateGrad */
     uint64_t sequence;
     uint32_t absent; /* the arguments that were None */
-    int32_t output_count : 31;
+    int32_t output_count : 30;
     bool is_function : 1;
+    bool is_compiled : 1; /* it was made while launches were deferred, so a pass that meets it defers too */
     GsLinks *links;
     GsOutput *outputs;
     GsOutput only_output;

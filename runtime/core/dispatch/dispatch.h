@@ -20,6 +20,7 @@ typedef struct {
     const int8_t *layout;    /* the op's, which an older module lacks */
     GsCudaKernel cuda[2];    /* its forward and backward loops */
     bool is_users;           /* it is not built in */
+    bool floats_pass;        /* as in the op, whose module may be too old to say */
     int fault_base;          /* 0 until a CUDA loop that tests a requirement has run */
 } GsOpState;
 

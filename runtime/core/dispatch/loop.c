@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "machine/isa.h"
-#include "tensor/launch.h"
 
 enum { MOST_INPUTS = GS_MAX_PARAMETERS + 2 * GS_MAX_RESULTS };
 _Static_assert(MOST_INPUTS + GS_MAX_PARAMETERS <= GS_MAX_OPERANDS, "a backward loop's operands must fit");
@@ -159,7 +158,11 @@ static int iterate(const GsLoopCall *loop, const GsNumber *numbers) {
 }
 
 static bool run(GsLaunch *launch) {
-    const GsLoopCall *loop = launch->context;
+    GsLoopCall *loop = launch->context;
+    if (launch->outputs != loop->outputs) { /* it has been kept */
+        loop->slots = launch->inputs;
+        memcpy(loop->outputs, launch->outputs, launch->output_count * sizeof *loop->outputs);
+    }
     GsNumber numbers[GS_MAX_PARAMETERS];
     gs_read_numbers(loop->kernel, loop->slots, numbers);
     int status;
@@ -180,8 +183,18 @@ bool gs_loop_launch(GsLoopCall *loop) {
                        .inputs = loop->slots,
                        .outputs = loop->outputs,
                        .run = run,
-                       .context = loop};
+                       .context = loop,
+                       .kind = GS_LAUNCH_LOOP,
+                       .context_bytes = sizeof *loop};
     return gs_launch(&launch);
+}
+
+bool gs_checks_elements(const GsLaunch *launch) {
+    const GsLoopCall *loop = launch->context;
+    bool checks = false;
+    for (int i = 0; !loop->backward && i < loop->op->requirement_count; i++)
+        checks |= !loop->op->requirements[i].holds;
+    return checks && !(gs_state(loop->op)->floats_pass && gs_is_floating(loop->compute));
 }
 
 bool gs_loop_settle(GsLoopCall *loop) {

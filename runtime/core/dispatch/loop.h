@@ -3,6 +3,7 @@
 #define GS_DISPATCH_LOOP_H
 
 #include "dispatch/dispatch.h"
+#include "tensor/launch.h"
 
 typedef struct {
     const GsOp *op;
@@ -42,6 +43,9 @@ static inline void gs_loop_start(GsLoopCall *loop, const GsOp *op, const GsValue
 /* These two raise when they return false. */
 bool gs_loop_settle(GsLoopCall *loop);
 bool gs_loop_launch(GsLoopCall *loop);
+
+/* Whether a loop's launch tests a requirement, and so may raise. */
+bool gs_checks_elements(const GsLaunch *launch);
 
 /* A new reference to a tensor of the whole shape, laid out as the inputs are unless `out=` gave another. */
 GsTensor *gs_loop_new_output(const GsLoopCall *loop, GsDtype dtype);

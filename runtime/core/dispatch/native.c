@@ -49,8 +49,9 @@ static GsValue run_to_find_sizes(const GsOp *op, const GsValue *arguments) {
         return gs_fail(PyExc_NotImplementedError,
                        "the size of the result depends on the elements' values, and a meta tensor has none");
     GsValue result = gs_failure();
-    GsLaunch launch = {op->name,           op,     gs_current_device(), op->parameter_count, 0, arguments, NULL,
-                       answer_from_values, &result};
+    GsLaunch launch = {
+        op->name,       op, gs_current_device(), op->parameter_count, 0, arguments, NULL, answer_from_values, &result,
+        GS_LAUNCH_READ, 0};
     if (gs_launch(&launch))
         return result;
     gs_drop(result);
@@ -75,7 +76,8 @@ GsValue gs_run_native(const GsOp *op, const GsValue *arguments) {
                            .output_count = results.count,
                            .inputs = arguments,
                            .outputs = results.tensors,
-                           .run = device == GS_CUDA && needs_host(op) ? run_through_host : run_here};
+                           .run = device == GS_CUDA && needs_host(op) ? run_through_host : run_here,
+                           .kind = GS_LAUNCH_NATIVE};
         ok = gs_check_dtype(subject->dtype, native->dtypes) && gs_launch(&launch);
     }
     return gs_gather_results(ok, results.count, results.tensors);

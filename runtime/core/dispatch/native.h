@@ -22,6 +22,11 @@ struct GsNative {
     /* In place of all those: gives the owned result in one step. It touches no element, unless the op's entry says
      * that its sizes depend on values. */
     GsValue (*answer)(const GsValue *arguments);
+    /* It may run later: `run` draws no random numbers, and fails only for want of memory or where `passes` says. */
+    bool is_pure;
+    /* If it is there, says on the CPU whether `run` will accept the elements of the argument at `checked`. */
+    bool (*passes)(const GsValue *arguments);
+    int checked;
 };
 
 /* Set while a CUDA op runs on copies on the host. */

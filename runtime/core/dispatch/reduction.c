@@ -1,16 +1,9 @@
 /* Reductions: the dtype and shape of a call, and the launch of its generated loop. */
-#include "dispatch/dispatch.h"
+#include "dispatch/reduction.h"
 
 #include "cuda/tensors.h"
 #include "machine/isa.h"
 #include "tensor/launch.h"
-
-typedef struct {
-    GsReduction plan;
-    GsDtype promoted;
-    bool keepdim;
-    int64_t count; /* of the elements that go into each of the result's */
-} Job;
 
 static bool reduce_on_host(const GsReduction *reduction, int64_t elements) {
     PyThreadState *state = gs_unlock(elements);
@@ -21,7 +14,7 @@ static bool reduce_on_host(const GsReduction *reduction, int64_t elements) {
 
 static bool run(GsLaunch *launch) {
     const GsOp *op = launch->op;
-    Job *job = launch->context;
+    GsReductionCall *job = launch->context;
     GsReduction *plan = &job->plan;
     GsTensor *input = launch->inputs[0].tensor, *result = launch->outputs[0];
     /* The loops convert to the type that they compute in, so only a narrower one needs a pass of its own. */
@@ -49,7 +42,7 @@ static bool run(GsLaunch *launch) {
 }
 
 /* The shape rule. Returns a new reference. */
-static GsTensor *declare_result(const GsOp *op, const GsValue *arguments, Job *job) {
+static GsTensor *declare_result(const GsOp *op, const GsValue *arguments, GsReductionCall *job) {
     const GsTensor *input = arguments[0].tensor;
     const GsValue dims = op->dim < 0 ? gs_none() : arguments[op->dim];
     const bool chosen = op->dtype >= 0 && arguments[op->dtype].kind == GS_DTYPE, *reduced = job->plan.reduced;
@@ -77,8 +70,9 @@ static GsTensor *declare_result(const GsOp *op, const GsValue *arguments, Job *j
 }
 
 GsValue gs_run_reduction(const GsOp *op, const GsValue *arguments) {
-    Job job;
+    GsReductionCall job;
     GsTensor *result = declare_result(op, arguments, &job);
-    GsLaunch launch = {op->name, op, gs_current_device(), op->parameter_count, 1, arguments, &result, run, &job};
+    GsLaunch launch = {op->name, op,   gs_current_device(), op->parameter_count, 1, arguments, &result,
+                       run,      &job, GS_LAUNCH_REDUCTION, sizeof job};
     return gs_gather_results(result && gs_launch(&launch), 1, &result);
 }

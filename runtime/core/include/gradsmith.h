@@ -195,6 +195,7 @@ struct GsOp {
     /* Since version 2 */
     const int8_t *layout;   /* the parameters whose order in memory a pointwise result takes, then -1; NULL means all */
     bool sizes_from_values; /* it has no shape rule */
+    bool floats_pass;       /* no floating-point element can break a requirement */
 };
 
 enum { GS_API_FUNCTION = 1, GS_API_IN_PLACE = 2, GS_API_FACTORY = 4 };

@@ -103,8 +103,10 @@ static bool attend(const GsValue *arguments, GsTensor *const *made, GsTensor *gr
 
 GS_SHAPE(attention_shape) { return declare(arguments, results, NULL); }
 GS_RUN(attention) { return attend(arguments, results, NULL); }
-GS_KERNEL(attention, attention_shape, attention, GS_C_REALS);
+static bool has_no_dropout(const GsValue *arguments) { return arguments[STREAMS].kind != GS_TENSOR; }
+GS_CHECKED_KERNEL(attention, attention_shape, attention, GS_C_REALS, STREAMS, has_no_dropout);
 
 GS_SHAPE(gradients_shape) { return declare(arguments + 1, results, arguments[0].tensor); }
 GS_RUN(gradients) { return attend(arguments + 1, results, arguments[0].tensor); }
-GS_KERNEL(attention_gradients, gradients_shape, gradients, GS_C_REALS);
+static bool had_no_dropout(const GsValue *arguments) { return has_no_dropout(arguments + 1); }
+GS_CHECKED_KERNEL(attention_gradients, gradients_shape, gradients, GS_C_REALS, 1 + STREAMS, had_no_dropout);

@@ -177,7 +177,7 @@ static bool convolve(GsTensor *result, const GsValue *given, int made, const GsV
 #define CONVOLUTION(name, made, ...)                                                                                   \
     GS_SHAPE(name##_shape) { return declare(results, (GsValue[]){__VA_ARGS__}, made, arguments + 3); }                 \
     GS_RUN(name) { return convolve(results[0], (GsValue[]){__VA_ARGS__}, made, arguments + 3); }                       \
-    GS_KERNEL(name, name##_shape, name, GS_C_REALS)
+    GS_PURE_KERNEL(name, name##_shape, name, GS_C_REALS)
 
 CONVOLUTION(convolution, OUTPUT, arguments[0], arguments[1], gs_none(), arguments[2]);
 CONVOLUTION(convolution_input, INPUT, arguments[2], arguments[1], arguments[0], gs_none());

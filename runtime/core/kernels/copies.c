@@ -6,13 +6,13 @@ GS_ANSWER(detach) { return gs_own(gs_detach(arguments[0].tensor)); }
 GS_RUN(copy_first) { return gs_copy(results[0], arguments[0].tensor); }
 
 GS_SHAPE(clone_shape) { return gs_declare_like(results, arguments[0].tensor, arguments[0].tensor->dtype); }
-GS_KERNEL(clone, clone_shape, copy_first, GS_ANY_DTYPE);
+GS_PURE_KERNEL(clone, clone_shape, copy_first, GS_ANY_DTYPE);
 
 GS_SHAPE(pack_shape) {
     const GsTensor *self = arguments[0].tensor;
     return gs_declare(results, self->dtype, self->ndim, self->sizes);
 }
-GS_KERNEL(pack, pack_shape, copy_first, GS_ANY_DTYPE);
+GS_PURE_KERNEL(pack, pack_shape, copy_first, GS_ANY_DTYPE);
 
 GS_SHAPE(to_copy_shape) {
     const GsTensor *self = arguments[0].tensor;
@@ -22,7 +22,7 @@ GS_SHAPE(to_copy_shape) {
     results->device = device;
     return gs_check_movable(self, device) && gs_declare_like(results, self, arguments[1].integer);
 }
-GS_KERNEL(to_copy, to_copy_shape, copy_first, GS_ANY_DTYPE);
+GS_PURE_KERNEL(to_copy, to_copy_shape, copy_first, GS_ANY_DTYPE);
 
 static bool check_source(const GsTensor *target, const GsTensor *source) {
     return gs_expands_to(source->ndim, source->sizes, target->ndim, target->sizes) ||
@@ -36,13 +36,13 @@ GS_SHAPE(copy_shape) {
            gs_declare_written(results, self);
 }
 GS_RUN(copy) { return gs_copy(results[0], arguments[1].tensor); }
-GS_KERNEL(copy, copy_shape, copy, GS_ANY_DTYPE);
+GS_PURE_KERNEL(copy, copy_shape, copy, GS_ANY_DTYPE);
 
 GS_SHAPE(fill_shape) {
     return gs_check_fits(arguments[1], arguments[0].tensor->dtype) && gs_declare_written(results, arguments[0].tensor);
 }
 GS_RUN(fill) { return gs_fill(results[0], arguments[1]); }
-GS_KERNEL(fill, fill_shape, fill, GS_ANY_DTYPE);
+GS_PURE_KERNEL(fill, fill_shape, fill, GS_ANY_DTYPE);
 
 /* The slice of the result that the input goes to. Returns a new reference. */
 static GsTensor *place_in(const GsTensor *result, const GsValue *arguments) {
@@ -63,7 +63,7 @@ GS_RUN(unslice) {
     gs_let_go(place);
     return ok;
 }
-GS_KERNEL(unslice, unslice_shape, unslice, GS_ANY_DTYPE);
+GS_PURE_KERNEL(unslice, unslice_shape, unslice, GS_ANY_DTYPE);
 
 /* PyTorch lets a tensor of shape [0] join any others. */
 static bool is_placeholder(const GsTensor *tensor) { return tensor->ndim == 1 && tensor->numel == 0; }
@@ -138,11 +138,11 @@ static bool join(const GsValue *arguments, const GsTensor *result, bool stack) {
 
 GS_SHAPE(cat_shape) { return declare_join(arguments, results, false); }
 GS_RUN(cat) { return join(arguments, results[0], false); }
-GS_KERNEL(cat, cat_shape, cat, GS_ANY_DTYPE);
+GS_PURE_KERNEL(cat, cat_shape, cat, GS_ANY_DTYPE);
 
 GS_SHAPE(stack_shape) { return declare_join(arguments, results, true); }
 GS_RUN(stack) { return join(arguments, results[0], true); }
-GS_KERNEL(stack, stack_shape, stack, GS_ANY_DTYPE);
+GS_PURE_KERNEL(stack, stack_shape, stack, GS_ANY_DTYPE);
 
 GS_SHAPE(reverse_shape) {
     int64_t dim = arguments[1].integer;
@@ -165,4 +165,4 @@ GS_RUN(reverse) {
     gs_plan_copy(&copy, result->data, result->dtype, last, self->dtype);
     return gs_run(&copy) == 0;
 }
-GS_KERNEL(reverse, reverse_shape, reverse, GS_ANY_DTYPE);
+GS_PURE_KERNEL(reverse, reverse_shape, reverse, GS_ANY_DTYPE);

@@ -133,7 +133,7 @@ static bool find(const GsValue *arguments, GsTensor *const *results, bool larges
 }
 
 GS_RUN(find_largest) { return find(arguments, results, true); }
-GS_KERNEL(max_along, search_shape, find_largest, GS_C_TYPES);
+GS_PURE_KERNEL(max_along, search_shape, find_largest, GS_C_TYPES);
 
 GS_RUN(find_smallest) { return find(arguments, results, false); }
-GS_KERNEL(min_along, search_shape, find_smallest, GS_C_TYPES);
+GS_PURE_KERNEL(min_along, search_shape, find_smallest, GS_C_TYPES);

@@ -8,19 +8,19 @@
 GS_SHAPE(empty_shape) {
     return gs_declare(results, gs_dtype_or(arguments[1], gs_default_dtype), arguments[0].count, arguments[0].integers);
 }
-GS_KERNEL(empty, empty_shape, NULL, GS_ANY_DTYPE);
+GS_PURE_KERNEL(empty, empty_shape, NULL, GS_ANY_DTYPE);
 
 GS_SHAPE(empty_like_shape) {
     return gs_declare_like(results, arguments[0].tensor, gs_dtype_or(arguments[1], arguments[0].tensor->dtype));
 }
-GS_KERNEL(empty_like, empty_like_shape, NULL, GS_ANY_DTYPE);
+GS_PURE_KERNEL(empty_like, empty_like_shape, NULL, GS_ANY_DTYPE);
 
 GS_SHAPE(full_shape) {
     const GsDtype dtype = gs_dtype_or(arguments[2], gs_result_type(&arguments[1], 1));
     return gs_check_fits(arguments[1], dtype) && gs_declare(results, dtype, arguments[0].count, arguments[0].integers);
 }
 GS_RUN(full) { return gs_fill(results[0], arguments[1]); }
-GS_KERNEL(full, full_shape, full, GS_ANY_DTYPE);
+GS_PURE_KERNEL(full, full_shape, full, GS_ANY_DTYPE);
 
 /* Returns -1 if there are more than an int64 can count. */
 static int64_t count_steps(GsValue start, GsValue end, GsValue step, bool whole) {
@@ -99,7 +99,7 @@ GS_RUN(arange) {
     return write_progression(result, 0, result->numel, bound_for(result->dtype, arguments[0]),
                              bound_for(result->dtype, arguments[2]), 0);
 }
-GS_KERNEL(arange, arange_shape, arange, GS_NOT_BOOL);
+GS_PURE_KERNEL(arange, arange_shape, arange, GS_NOT_BOOL);
 
 GS_SHAPE(linspace_shape) {
     const GsDtype dtype = gs_dtype_or(arguments[3], gs_default_dtype);
@@ -115,7 +115,7 @@ GS_RUN(linspace) {
     return write_progression(result, 0, half, start, step, 0) &&
            write_progression(result, half, count - half, end, step, half + 1 - count);
 }
-GS_KERNEL(linspace, linspace_shape, linspace, GS_NOT_BOOL);
+GS_PURE_KERNEL(linspace, linspace_shape, linspace, GS_NOT_BOOL);
 
 GS_SHAPE(eye_shape) {
     const int64_t sizes[] = {arguments[0].integer, arguments[arguments[1].kind == GS_INT].integer};
@@ -128,4 +128,4 @@ GS_RUN(eye) {
     gs_let_go(diagonal);
     return ok;
 }
-GS_KERNEL(eye, eye_shape, eye, GS_ANY_DTYPE);
+GS_PURE_KERNEL(eye, eye_shape, eye, GS_ANY_DTYPE);

@@ -188,6 +188,38 @@ static bool check(const GsTensor *table, int64_t dim, const GsTensor *index) {
     return !index->numel || check_covers(table, index, dim, "the input");
 }
 
+static bool is_within(const GsTensor *tensor, const char *data, int dim, int64_t low, uint64_t range) {
+    while (dim < tensor->ndim && (tensor->sizes[dim] == 1 || !tensor->strides[dim]))
+        dim++;
+    int inner = dim + 1;
+    while (inner < tensor->ndim && (tensor->sizes[inner] == 1 || !tensor->strides[inner]))
+        inner++;
+    const int64_t size = dim < tensor->ndim ? tensor->sizes[dim] : 1;
+    const int64_t stride = dim < tensor->ndim ? tensor->strides[dim] : 0;
+    bool strays = false;
+    if (inner < tensor->ndim)
+        for (int64_t i = 0; i < size; i++)
+            strays |= !is_within(tensor, data + i * stride * gs_itemsize(tensor->dtype), inner, low, range);
+    else if (tensor->dtype == GS_INT64)
+        for (int64_t i = 0; i < size; i++)
+            strays |= (uint64_t)((const int64_t *)data)[i * stride] - low >= range;
+    else
+        for (int64_t i = 0; i < size; i++)
+            strays |= (uint64_t)((const int32_t *)data)[i * stride] - low >= range;
+    return !strays;
+}
+
+bool gs_lies_within(const GsTensor *tensor, int64_t low, int64_t high) {
+    return tensor->numel && (tensor->dtype == GS_INT64 || tensor->dtype == GS_INT32) &&
+           is_within(tensor, tensor->data, 0, low, high - low);
+}
+
+static bool stays_in_table(const GsValue *arguments) {
+    const GsTensor *table = arguments[0].tensor;
+    return gs_lies_within(arguments[2].tensor, 0,
+                          table->ndim ? table->sizes[gs_checked_dim(arguments[1], table->ndim)] : 1);
+}
+
 GS_SHAPE(gather_shape) {
     const GsTensor *table = arguments[0].tensor, *index = arguments[2].tensor;
     return check(table, arguments[1].integer, index) && gs_declare(results, table->dtype, index->ndim, index->sizes);
@@ -196,7 +228,7 @@ GS_RUN(gather) {
     GsTensor *t[] = {arguments[0].tensor, arguments[2].tensor, results[0]};
     return transfer(t, gs_checked_dim(arguments[1], t[TABLE]->ndim), READ, arguments[3].integer);
 }
-GS_KERNEL(gather, gather_shape, gather, GS_C_TYPES);
+GS_CHECKED_KERNEL(gather, gather_shape, gather, GS_C_TYPES, 2, stays_in_table);
 
 static GsTensor *apart_from(const GsTensor *target, GsTensor *source) {
     return source->data == target->data || gs_clobbers(target, source) ? gs_clone(source, source->dtype)
@@ -221,4 +253,4 @@ GS_RUN(scatter) {
     gs_let_go(t[VALUES]);
     return ok;
 }
-GS_KERNEL(scatter, scatter_shape, scatter, GS_C_TYPES);
+GS_CHECKED_KERNEL(scatter, scatter_shape, scatter, GS_C_TYPES, 2, stays_in_table);

@@ -179,6 +179,14 @@ static bool pick(Picking *picking, const GsTensor *self, GsValue indices, GsTens
     return ok;
 }
 
+static bool stays_inside(const GsValue *arguments) {
+    const int64_t *sizes = arguments[0].tensor->sizes;
+    for (int d = 0; d < arguments[1].count; d++)
+        if (arguments[1].tensors[d] && !gs_lies_within(arguments[1].tensors[d], -sizes[d], sizes[d]))
+            return false;
+    return true;
+}
+
 GS_SHAPE(index_shape) {
     Picking picking;
     return plan(&picking, arguments[0].tensor, arguments[1]) &&
@@ -189,7 +197,7 @@ GS_RUN(read_picks) {
     return plan(&picking, arguments[0].tensor, arguments[1]) &&
            pick(&picking, arguments[0].tensor, arguments[1], results[0], GS_PICK_READ);
 }
-GS_KERNEL(index, index_shape, read_picks, GS_C_TYPES);
+GS_CHECKED_KERNEL(index, index_shape, read_picks, GS_C_TYPES, 1, stays_inside);
 
 GS_SHAPE(index_put_shape) {
     GsTensor *self = arguments[0].tensor, *values = arguments[2].tensor;
@@ -215,7 +223,7 @@ GS_RUN(write_picks) {
     gs_let_go(packed);
     return ok;
 }
-GS_KERNEL(index_put, index_put_shape, write_picks, GS_C_TYPES);
+GS_CHECKED_KERNEL(index_put, index_put_shape, write_picks, GS_C_TYPES, 1, stays_inside);
 
 static GsTensor *list_positions(const GsTensor *mask) {
     int64_t sizes[] = {0, mask->ndim}, position[GS_MAX_DIMS] = {0};

@@ -9,6 +9,18 @@
 #define GS_KERNEL(name, shape_rule, runner, dtype_set)                                                                 \
     const GsNative gs_kernel_##name = {.shape = shape_rule, .run = runner, .dtypes = dtype_set}
 
+/* The same, for one whose launch may be deferred. */
+#define GS_PURE_KERNEL(name, shape_rule, runner, dtype_set)                                                            \
+    const GsNative gs_kernel_##name = {.shape = shape_rule, .run = runner, .dtypes = dtype_set, .is_pure = true}
+/* And for one that may be deferred if the elements of one argument pass a check. */
+#define GS_CHECKED_KERNEL(name, shape_rule, runner, dtype_set, argument, check)                                        \
+    const GsNative gs_kernel_##name = {.shape = shape_rule,                                                            \
+                                       .run = runner,                                                                  \
+                                       .dtypes = dtype_set,                                                            \
+                                       .is_pure = true,                                                                \
+                                       .passes = check,                                                                \
+                                       .checked = argument}
+
 /* An op that answers in one step: a view, a fact about a tensor, or one whose sizes depend on values. */
 #define GS_ANSWER(name)                                                                                                \
     static GsValue answer_##name(const GsValue *arguments);                                                            \
@@ -55,6 +67,9 @@ static inline GsLanes gs_lanes(const GsTensor *tensor, int dim) {
 bool gs_infer_shape(GsShape *shape, int64_t numel, GsValue sizes);
 /* Whether the tensor can be given this shape without a copy, and if so with which strides. */
 bool gs_view_strides(int64_t *strides, const GsShape *shape, const GsTensor *tensor);
+
+/* Whether the tensor holds int32 or int64 on the CPU, all at least `low` and below `high`. */
+bool gs_lies_within(const GsTensor *tensor, int64_t low, int64_t high);
 
 /* The offset of each element in turn, in row-major order, counted as the strides are. Free it with PyMem_Free. */
 int64_t *gs_list_offsets(int ndim, const int64_t *sizes, const int64_t *strides);

@@ -80,13 +80,13 @@ static bool multiply(GsTensor *result, GsTensor *a, GsTensor *b, const GsTensor 
 GS_RUN(product) { return multiply(results[0], arguments[0].tensor, arguments[1].tensor, NULL); }
 
 GS_SHAPE(mm_shape) { return declare_product(results, arguments[0].tensor, arguments[1].tensor, NULL, 2); }
-GS_KERNEL(mm, mm_shape, product, GS_C_NUMBERS);
+GS_PURE_KERNEL(mm, mm_shape, product, GS_C_NUMBERS);
 
 GS_SHAPE(bmm_shape) { return declare_product(results, arguments[0].tensor, arguments[1].tensor, NULL, 3); }
-GS_KERNEL(bmm, bmm_shape, product, GS_C_NUMBERS);
+GS_PURE_KERNEL(bmm, bmm_shape, product, GS_C_NUMBERS);
 
 GS_SHAPE(add_product_shape) {
     return declare_product(results, arguments[1].tensor, arguments[2].tensor, arguments[0].tensor, 2);
 }
 GS_RUN(add_product) { return multiply(results[0], arguments[1].tensor, arguments[2].tensor, arguments[0].tensor); }
-GS_KERNEL(add_product, add_product_shape, add_product, GS_C_NUMBERS);
+GS_PURE_KERNEL(add_product, add_product_shape, add_product, GS_C_NUMBERS);

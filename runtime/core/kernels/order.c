@@ -172,4 +172,4 @@ GS_RUN(order) {
     gs_let_go(self);
     return !sorting.out_of_memory || !gs_failed(gs_out_of_memory());
 }
-GS_KERNEL(order, order_shape, order, GS_C_TYPES);
+GS_PURE_KERNEL(order, order_shape, order, GS_C_TYPES);

@@ -63,4 +63,4 @@ GS_RUN(pad) {
     gs_let_go(to);
     return copied;
 }
-GS_KERNEL(pad, pad_shape, pad, GS_ANY_DTYPE);
+GS_PURE_KERNEL(pad, pad_shape, pad, GS_ANY_DTYPE);

@@ -81,7 +81,7 @@ GS_SHAPE(recur_shape) {
            declare(arguments, results, 3, gs_kept_count(cell));
 }
 GS_RUN(recur) { return walk(arguments, results, FORWARD_COUNT); }
-GS_KERNEL(recur, recur_shape, recur, GS_C_REALS);
+GS_PURE_KERNEL(recur, recur_shape, recur, GS_C_REALS);
 
 GS_SHAPE(recur_back_shape) {
     const GsCell cell = arguments[MODE].count;
@@ -96,4 +96,4 @@ GS_SHAPE(recur_back_shape) {
            declare(arguments, results, 2, has_cells);
 }
 GS_RUN(recur_back) { return walk(arguments, results, BACK_COUNT); }
-GS_KERNEL(recur_back, recur_back_shape, recur_back, GS_C_REALS);
+GS_PURE_KERNEL(recur_back, recur_back_shape, recur_back, GS_C_REALS);

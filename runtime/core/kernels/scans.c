@@ -92,14 +92,14 @@ static bool scan(const GsValue *arguments, GsTensor *result, Scan plan) {
 GS_SHAPE(scan_shape) { return declare(arguments, results, arguments[0].tensor->dtype); }
 
 GS_RUN(cumsum) { return scan(arguments, results[0], (Scan){SUM, .backwards = arguments[2].integer}); }
-GS_KERNEL(cumsum, scan_shape, cumsum, GS_C_NUMBERS);
+GS_PURE_KERNEL(cumsum, scan_shape, cumsum, GS_C_NUMBERS);
 
 GS_RUN(cumprod) { return scan(arguments, results[0], (Scan){.rule = PRODUCT}); }
-GS_KERNEL(cumprod, scan_shape, cumprod, GS_C_NUMBERS);
+GS_PURE_KERNEL(cumprod, scan_shape, cumprod, GS_C_NUMBERS);
 
 GS_SHAPE(records_shape) { return declare(arguments, results, GS_INT64); }
 GS_RUN(records) { return scan(arguments, results[0], (Scan){.rule = arguments[2].integer ? LARGEST : SMALLEST}); }
-GS_KERNEL(records, records_shape, records, GS_C_TYPES);
+GS_PURE_KERNEL(records, records_shape, records, GS_C_TYPES);
 
 GS_SHAPE(carry_shape) {
     const GsTensor *self = arguments[0].tensor, *factors = arguments[3].tensor, *joined = gs_tensor_of(arguments[4]);
@@ -118,4 +118,4 @@ GS_RUN(carry) {
     gs_let_go(joined);
     return ok;
 }
-GS_KERNEL(carry, carry_shape, carry, GS_C_REALS);
+GS_PURE_KERNEL(carry, carry_shape, carry, GS_C_REALS);

@@ -80,4 +80,4 @@ GS_RUN(search) {
     gs_let_go(values);
     return ok;
 }
-GS_KERNEL(search, search_shape, search, GS_C_TYPES);
+GS_PURE_KERNEL(search, search_shape, search, GS_C_TYPES);

@@ -113,6 +113,9 @@ GS_RUN(window_maxima) {
     gs_let_go(table);
     return ok;
 }
-GS_KERNEL(window_maxima, window_maxima_shape, window_maxima, GS_C_REALS);
+static bool stays_in_plane(const GsValue *arguments) {
+    return gs_lies_within(arguments[1].tensor, 0, arguments[0].tensor->sizes[1]);
+}
+GS_CHECKED_KERNEL(window_maxima, window_maxima_shape, window_maxima, GS_C_REALS, 1, stays_in_plane);
 
 #endif

@@ -194,6 +194,8 @@ static atomic_long until_failure = -1;
 
 void gs_fail_allocation(long count) { until_failure = count; }
 
+bool gs_could_allocate(size_t bytes) { return bytes <= largest_block; }
+
 void *gs_allocate(size_t bytes) {
     if (bytes > largest_block || (until_failure >= 0 && until_failure-- == 0))
         return NULL;

@@ -2,11 +2,14 @@
 #ifndef GS_MACHINE_ALLOCATOR_H
 #define GS_MACHINE_ALLOCATOR_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 /* An uninitialised, 64-byte aligned block, which the caller owns and gives to gs_release. Zero bytes give a block
  * too: NULL always means that the memory cannot be had. */
 void *gs_allocate(size_t bytes);
+/* False if the machine has less memory than that. */
+bool gs_could_allocate(size_t bytes);
 
 /* `bytes` is what was asked of gs_allocate. A NULL block is ignored. */
 void gs_release(void *block, size_t bytes);

@@ -188,7 +188,8 @@ PyObject *gs_tensor_from_data(PyObject *Py_UNUSED(module), PyObject *arguments) 
         GS_REPLACE(tensor, NULL);
     if (tensor && reader.dtype >= 0 && reader.dtype != tensor->dtype)
         GS_REPLACE(tensor, gs_empty_on(GS_CPU, reader.dtype, reader.shape.ndim, reader.shape.sizes, NULL));
-    if (tensor && !gs_launch(&(GsLaunch){"tensor", NULL, GS_CPU, 0, 1, NULL, &tensor, read_data, data}))
+    if (tensor &&
+        !gs_launch(&(GsLaunch){"tensor", NULL, GS_CPU, 0, 1, NULL, &tensor, read_data, data, GS_LAUNCH_DATA, 0}))
         GS_REPLACE(tensor, NULL);
     return (PyObject *)tensor;
 }
@@ -247,7 +248,8 @@ PyObject *gs_tensor_to_list(PyObject *self, PyObject *Py_UNUSED(unused)) {
     const GsValue held =
         gs_own(gs_device_of(tensor) == GS_CPU ? gs_detach(tensor) : gs_clone_to(GS_CPU, tensor, tensor->dtype));
     PyObject *list = NULL;
-    if (gs_failed(held) || !gs_launch(&(GsLaunch){"tolist", NULL, GS_CPU, 1, 0, &held, NULL, write_lists, &list}))
+    if (gs_failed(held) ||
+        !gs_launch(&(GsLaunch){"tolist", NULL, GS_CPU, 1, 0, &held, NULL, write_lists, &list, GS_LAUNCH_READ, 0}))
         Py_CLEAR(list);
     gs_drop(held);
     return list;

@@ -4,6 +4,8 @@
 
 #include <stdlib.h>
 
+#include "deferral/deferral.h"
+
 enum { ON_CPU = 1, SIGNED = 0, UNSIGNED = 1, FLOATING = 2, TRUTH = 6 };
 
 typedef struct {
@@ -109,7 +111,7 @@ PyObject *gs_hand_over(PyObject *Py_UNUSED(module), PyObject *given) {
         return NULL;
     const Table *table = table_in(capsule);
     const GsTensor *tensor = table ? gs_as_tensor(object) : NULL;
-    if (!tensor)
+    if (!tensor || !gs_settle(tensor, true))
         return NULL;
     if (table->major != 1 || gs_device_of(tensor) != GS_CPU || !tensor->numel || !tensor->contiguous ||
         tensor->storage->read_only)

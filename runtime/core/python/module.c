@@ -175,6 +175,8 @@ static bool start(PyObject *module) {
            PyModule_AddFunctions(module, gs_graph_functions) == 0 &&
            PyModule_AddFunctions(module, gs_sharing_functions) == 0 &&
            PyModule_AddFunctions(module, gs_profiler_functions) == 0 &&
+           PyModule_AddFunctions(module, gs_deferral_functions) == 0 &&
+           PyModule_AddFunctions(module, gs_capture_functions) == 0 &&
            PyModule_AddFunctions(module, gs_cuda_functions) == 0;
 }
 

@@ -33,7 +33,7 @@ static void settle(GsResultPlan *plan, int index, const GsTensor *rehearsed) {
     offer->as_it_is = plan->launches == 1 && plan->results == 1 && !rehearsed->base;
     /* Only a loop that takes the memory as it is can put up with another layout. */
     offer->is_read |= !gs_same_layout(rehearsed, offer->memory);
-    offer->serial = rehearsed->storage->serial;
+    offer->serial = gs_device_of(rehearsed) == GS_META ? rehearsed->storage->serial : 0;
 }
 
 /* (function, targets, prepare). Calls the function, which returns a tensor or a tuple of them, and returns what it

@@ -17,7 +17,21 @@ PyObject *gs_program_details(PyObject *Py_UNUSED(module), PyObject *address) {
     return program ? PyUnicode_FromString(program->details) : NULL;
 }
 
-static bool run(GsLaunch *launch) { return gs_run_program(launch->context, launch->device); }
+/* A launch's context, in one piece so that it can be kept. */
+typedef struct {
+    const GsNestProgram *program;
+    void *const *kernels; /* no launch on the card is kept */
+    GsNumber numbers[];
+} Context;
+
+static bool run(GsLaunch *launch) {
+    const Context *context = launch->context;
+    GsTensor *tensors[context->program->passed_count];
+    for (int i = 0; i < context->program->passed_count; i++)
+        tensors[i] = i < launch->input_count ? launch->inputs[i].tensor : launch->outputs[i - launch->input_count];
+    return gs_run_program(&(GsProgramCall){context->program, context->numbers, tensors, context->kernels},
+                          launch->device);
+}
 
 /* (address, the op's function, its overload, the launch's name as bytes that last, inputs, outputs, numbers, kernels)
  */
@@ -38,7 +52,10 @@ PyObject *gs_launch_program(PyObject *Py_UNUSED(module), PyObject *given) {
 
     GsTensor *tensors[program->passed_count];
     GsValue values[program->passed_count];
-    GsNumber parsed[program->number_count];
+    GsNumber room[1 + program->number_count];
+    _Static_assert(sizeof(Context) == sizeof(GsNumber), "the context's head takes the room of one number");
+    Context *context = (Context *)room;
+    GsNumber *parsed = context->numbers;
     void *functions[PyTuple_Size(kernels) + 1];
     for (int i = 0; i < program->passed_count; i++) {
         PyObject *item = i < input_count ? PyList_GetItem(inputs, i) : PyList_GetItem(outputs, i - input_count);
@@ -56,9 +73,18 @@ PyObject *gs_launch_program(PyObject *Py_UNUSED(module), PyObject *given) {
         functions[i] = PyLong_AsVoidPtr(PyTuple_GetItem(kernels, i));
     if (PyErr_Occurred())
         return NULL;
-    GsProgramCall call = {program, parsed, tensors, functions};
-    GsLaunch launch = {
-        name, op,   gs_device_of(tensors[input_count]), input_count, output_count, values, tensors + input_count,
-        run,  &call};
+    context->program = program;
+    context->kernels = PyTuple_Size(kernels) ? functions : NULL;
+    GsLaunch launch = {name,
+                       op,
+                       gs_device_of(tensors[input_count]),
+                       input_count,
+                       output_count,
+                       values,
+                       tensors + input_count,
+                       run,
+                       context,
+                       GS_LAUNCH_PROGRAM,
+                       sizeof room};
     return gs_launch(&launch) ? Py_NewRef(Py_None) : NULL;
 }

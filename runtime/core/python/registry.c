@@ -33,6 +33,7 @@ static bool prepare(GsOp *op, const GsModule *module, PyObject *details) {
     state->written = -1;
     state->is_users = module != built_in;
     state->layout = module->abi_version >= 2 ? op->layout : NULL;
+    state->floats_pass = module->abi_version >= 2 && op->floats_pass;
     state->cuda[0] = (GsCudaKernel){.module = details, .unit = op->name, .name = "forward"};
     state->cuda[1] = (GsCudaKernel){.module = details, .unit = op->name, .name = "backward"};
     for (int i = op->parameter_count - 1; i >= 0; i--) {

@@ -3,6 +3,9 @@
 
 #include <string.h>
 
+#include "deferral/deferral.h"
+#include "deferral/recording.h"
+
 /* A list of the tensors that are on this one's memory, itself included. One that is being freed is left out. */
 static PyObject *aliases_of(PyObject *Py_UNUSED(module), PyObject *object) {
     const GsTensor *tensor = gs_as_tensor(object);
@@ -39,7 +42,7 @@ static PyObject *move_storage(PyObject *Py_UNUSED(module), PyObject *arguments) 
     for (Py_ssize_t i = 0; i < PyTuple_Size(tensors); i++)
         if (!gs_as_tensor(PyTuple_GetItem(tensors, i)))
             return NULL;
-    if (!gs_await_ops())
+    if (!gs_check_not_recording("moves a tensor to shared memory") || !gs_settle(source, true) || !gs_await_ops())
         return NULL;
     GsStorage *root = gs_storage_root(source->storage), *home = gs_storage_root(target->storage);
     if (home == root || home->bytes < root->bytes || home->read_only || home->device != GS_CPU ||

@@ -2,6 +2,8 @@
 #include "python/binding.h"
 
 #include "autograd/watch.h"
+#include "deferral/deferral.h"
+#include "deferral/recording.h"
 
 static int traverse(PyObject *self, visitproc visit, void *arg) {
     const GsTensor *tensor = (GsTensor *)self;
@@ -154,9 +156,11 @@ QUERY(dim, PyLong_FromLong(tensor->ndim))
 QUERY(numel, PyLong_FromLongLong(tensor->numel))
 QUERY(is_contiguous, PyBool_FromLong(tensor->contiguous))
 QUERY(storage_offset, PyLong_FromLongLong(gs_storage_offset(tensor)))
-QUERY(address, PyLong_FromVoidPtr(tensor->data))
+QUERY(address, gs_settle(tensor, false) ? PyLong_FromVoidPtr(tensor->data) : NULL)
 QUERY(data_ptr, gs_device_of(tensor) == GS_META ? PyLong_FromLongLong(tensor->data - tensor->storage->data)
-                                                : PyLong_FromVoidPtr(tensor->data))
+                : gs_check_not_recording("takes a tensor's memory") && gs_settle(tensor, true)
+                    ? PyLong_FromVoidPtr(tensor->data)
+                    : NULL)
 QUERY(is_read_only, PyBool_FromLong(tensor->storage->read_only))
 
 /* All of a tensor's storage, as one dimension of its dtype. */

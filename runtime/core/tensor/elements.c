@@ -73,7 +73,8 @@ bool gs_copy(GsTensor *target, const GsTensor *source) {
         return true;
     const GsValue input = gs_lend(source);
     return gs_check_movable(source, gs_device_of(target)) &&
-           gs_launch(&(GsLaunch){"copy_", NULL, gs_device_of(target), 1, 1, &input, &target, copy_elements, NULL});
+           gs_launch(&(GsLaunch){"copy_", NULL, gs_device_of(target), 1, 1, &input, &target, copy_elements, NULL,
+                                 GS_LAUNCH_COPY, 0});
 }
 
 /* Consumes `blank`, which may be NULL. */
@@ -117,7 +118,8 @@ static bool fill_elements(GsLaunch *launch) {
 }
 
 bool gs_fill(GsTensor *tensor, GsValue number) {
-    return gs_launch(&(GsLaunch){"fill_", NULL, gs_device_of(tensor), 1, 1, &number, &tensor, fill_elements, NULL});
+    return gs_launch(&(GsLaunch){"fill_", NULL, gs_device_of(tensor), 1, 1, &number, &tensor, fill_elements, NULL,
+                                 GS_LAUNCH_FILL, 0});
 }
 
 static bool read_first(GsLaunch *launch) {
@@ -134,7 +136,7 @@ GsValue gs_read_first(const GsTensor *tensor) {
         return gs_fail(PyExc_RuntimeError, "Tensor.item() cannot be called on meta tensors, which have no values");
     const GsValue input = gs_lend(tensor);
     GsValue number;
-    GsLaunch launch = {"item", NULL, gs_device_of(tensor), 1, 0, &input, NULL, read_first, &number};
+    GsLaunch launch = {"item", NULL, gs_device_of(tensor), 1, 0, &input, NULL, read_first, &number, GS_LAUNCH_READ, 0};
     return gs_launch(&launch) ? number : gs_failure();
 }
 
@@ -171,12 +173,20 @@ bool gs_check_fits(GsValue number, GsDtype dtype) {
                              gs_dtypes[dtype].name);
 }
 
+/* That is a launch only while launches are being kept. */
+static bool set_number(GsTensor *scalar, GsValue number) {
+    if (gs_keeper)
+        return gs_fill(scalar, number);
+    gs_write_number(scalar->data, scalar->dtype, number);
+    return true;
+}
+
 GsTensor *gs_wrap_number(GsValue number) {
     const GsDtype dtype = number.kind == GS_FLOAT ? GS_FLOAT64 : number.kind == GS_INT ? GS_INT64 : GS_BOOL;
     GsTensor *tensor = gs_empty_on(GS_CPU, dtype, 0, NULL, NULL);
-    if (tensor) {
-        gs_write_number(tensor->data, tensor->dtype, number);
+    if (tensor && !set_number(tensor, number))
+        GS_REPLACE(tensor, NULL);
+    if (tensor)
         tensor->is_number = true;
-    }
     return tensor;
 }

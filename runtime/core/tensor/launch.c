@@ -4,7 +4,19 @@
 
 bool (*gs_launch_observer)(GsLaunch *launch);
 
+const GsKeeper *gs_keeper;
+
+void gs_set_keeper(const GsKeeper *keeper) {
+    gs_detours += (keeper != NULL) - (gs_keeper != NULL);
+    gs_keeper = keeper;
+    gs_storage_maker = keeper ? keeper->make_storage : NULL;
+}
+
 bool gs_launch_by_detour(GsLaunch *launch) {
+    return gs_keeper && launch->device != GS_META ? gs_keeper->launch(launch) : gs_launch_now(launch);
+}
+
+bool gs_launch_now(GsLaunch *launch) {
     static _Thread_local bool inside;
     if (gs_is_rehearsing())
         gs_result_plan->launches++;

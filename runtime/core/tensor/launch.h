@@ -5,6 +5,19 @@
 
 #include "tensor/value.h"
 
+/* What a launch's context is, and so whether it can be kept for later. `_deferral/words.py` has the same list. */
+typedef enum {
+    GS_LAUNCH_READ, /* it gives Python some values, or sizes that follow from them */
+    GS_LAUNCH_DATA, /* it takes its values from Python */
+    GS_LAUNCH_LOOP,
+    GS_LAUNCH_REDUCTION,
+    GS_LAUNCH_NATIVE,
+    GS_LAUNCH_COPY,
+    GS_LAUNCH_FILL,
+    GS_LAUNCH_PROGRAM,
+    GS_LAUNCH_HOST, /* a captured step's dealings with Python */
+} GsLaunchKind;
+
 /* Everything in it is borrowed. */
 typedef struct GsLaunch {
     const char *name; /* the op's, its Node's in a fused backward, or that of one of the core's own moves */
@@ -15,6 +28,8 @@ typedef struct GsLaunch {
     GsTensor *const *outputs;             /* any may be NULL */
     bool (*run)(struct GsLaunch *launch); /* returns false with an exception set */
     void *context;
+    GsLaunchKind kind;
+    int32_t context_bytes; /* a copy of which serves as well, with other `inputs` and `outputs` */
 } GsLaunch;
 
 /* If it is set, it is given each launch that no other launch made, and calls gs_carry_out. It counts as a detour. */
@@ -22,6 +37,19 @@ extern bool (*gs_launch_observer)(GsLaunch *launch);
 
 /* On the meta device there is nothing to do. */
 static inline bool gs_carry_out(GsLaunch *launch) { return launch->device == GS_META || launch->run(launch); }
+
+/* What keeps launches for later, or records them. It is given every launch and new storage, on every thread. */
+typedef struct {
+    bool (*launch)(GsLaunch *launch);
+    GsStorage *(*make_storage)(int64_t bytes);
+} GsKeeper;
+
+extern const GsKeeper *gs_keeper;
+/* One that is set counts as a detour. */
+void gs_set_keeper(const GsKeeper *keeper);
+
+/* For a keeper: shows the launch to the observer, and carries it out. */
+bool gs_launch_now(GsLaunch *launch);
 
 bool gs_launch_by_detour(GsLaunch *launch);
 static inline bool gs_launch(GsLaunch *launch) {

@@ -30,7 +30,7 @@ GsTensor *gs_planned_result(GsDevice device, GsDtype dtype, int ndim, const int6
     const int32_t serial = ++plan->results;
     for (int i = 0; i < plan->offer_count; i++) {
         const GsOffer offer = plan->offers[i];
-        if (offer.serial != serial || gs_device_of(offer.memory) != device)
+        if (offer.serial != serial || gs_storage_maker || gs_device_of(offer.memory) != device)
             continue;
         if (offer.as_it_is && flexible && gs_has_shape(offer.memory, ndim, sizes))
             return on_memory_of(offer.memory, ndim, sizes, offer.memory->strides);
@@ -38,7 +38,7 @@ GsTensor *gs_planned_result(GsDevice device, GsDtype dtype, int ndim, const int6
             return on_memory_of(offer.memory, ndim, sizes, strides);
     }
     GsTensor *result = gs_empty_on(device, dtype, ndim, sizes, strides);
-    if (result && plan->rehearsing)
+    if (result && plan->rehearsing && device == GS_META)
         result->storage->serial = serial;
     return result;
 }

@@ -1,7 +1,8 @@
 /* Owns where ops' results get their memory. A shape rule only describes a result, and this is what makes it.
  *
  * Usually that is a new tensor. For `out=`, the call is first rehearsed on the meta device, which shows which of the
- * results along the way is returned in the end. That one is then made on the caller's memory. */
+ * results along the way is returned in the end. That one is then made on the caller's memory, unless
+ * launches are being kept for later: those must not see one memory as two storages. */
 #ifndef GS_RESULTS_H
 #define GS_RESULTS_H
 

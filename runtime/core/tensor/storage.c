@@ -45,31 +45,58 @@ static GsStorage *new_on_cuda(int64_t bytes) {
     return NULL;
 }
 
-/* The addresses tell storages apart as real ones do, and lie where no process has memory. */
-static GsStorage *new_on_meta(int64_t bytes) {
+/* These tell storages apart as real addresses do, and lie where no process has memory. */
+static char *empty_address(int64_t bytes) {
     static uint64_t used;
+    const uint64_t address = UINT64_C(1) << 61 | used % (UINT64_C(1) << 60);
+    used += gs_whole_vectors(bytes + 1);
+    return (char *)(uintptr_t)address;
+}
+
+static GsStorage *new_on_meta(int64_t bytes) {
     GsStorage *storage = new_header(0);
     if (!storage)
         return NULL;
-    const uint64_t address = UINT64_C(1) << 61 | used % (UINT64_C(1) << 60);
-    *storage = (GsStorage){.references = 1, .data = (char *)(uintptr_t)address, .bytes = bytes, .device = GS_META};
-    used += gs_whole_vectors(bytes + 1);
+    *storage = (GsStorage){.references = 1, .data = empty_address(bytes), .bytes = bytes, .device = GS_META};
     gs_detours++;
     return storage;
+}
+
+GsStorage *(*gs_storage_maker)(int64_t bytes);
+
+char *gs_storage_allocate(int64_t bytes) {
+    char *data = gs_allocate(bytes);
+    return data ? data
+                : GS_FAIL_NULL(PyExc_RuntimeError, "can't allocate memory: the tensor needs %lld bytes",
+                               (long long)bytes);
+}
+
+GsStorage *gs_storage_on_host(int64_t bytes, bool backed) {
+    GsStorage *storage = new_header(inline_bytes(bytes));
+    if (!storage)
+        return NULL;
+    storage->bytes = bytes;
+    if (bytes <= MOST_INLINE_BYTES)
+        return storage;
+    storage->is_unbacked = !backed && gs_could_allocate(bytes);
+    if ((storage->data = storage->is_unbacked ? empty_address(bytes) : gs_storage_allocate(bytes)))
+        return storage;
+    gs_release(storage, HEADER_BYTES);
+    return NULL;
 }
 
 GsStorage *gs_storage_new(GsDevice device, int64_t bytes) {
     if (device != GS_CPU)
         return device == GS_CUDA ? new_on_cuda(bytes) : new_on_meta(bytes);
-    GsStorage *storage = new_header(inline_bytes(bytes));
-    if (!storage)
-        return NULL;
-    storage->bytes = bytes;
-    if (bytes > MOST_INLINE_BYTES && !(storage->data = gs_allocate(bytes))) {
-        gs_release(storage, HEADER_BYTES);
-        return GS_FAIL_NULL(PyExc_RuntimeError, "can't allocate memory: the tensor needs %lld bytes", (long long)bytes);
-    }
-    return storage;
+    return gs_storage_maker ? gs_storage_maker(bytes) : gs_storage_on_host(bytes, true);
+}
+
+void gs_storage_unback(GsStorage *root) {
+    if (root->is_unbacked || root->source != GS_ALLOCATED || root->bytes <= MOST_INLINE_BYTES)
+        return;
+    gs_release(root->data, root->bytes);
+    root->data = empty_address(root->bytes);
+    root->is_unbacked = true;
 }
 
 GsStorage *gs_storage_foreign(GsDevice device, char *data, int64_t bytes, PyObject *owner) {
@@ -100,6 +127,8 @@ GsStorage *gs_storage_share(GsStorage *original) {
 
 void gs_storage_free(GsStorage *storage) {
     int64_t extra = 0;
+    if (storage->slot && storage->device == GS_CPU)
+        return;
     if (storage->source == GS_SHARED)
         gs_storage_release(storage->parent);
     else if (storage->source == GS_FOREIGN)
@@ -109,7 +138,7 @@ void gs_storage_free(GsStorage *storage) {
     else if (storage->device == GS_CUDA && storage->bytes)
         gs_cuda_release(storage->data, storage->bytes);
     else if (storage->bytes > MOST_INLINE_BYTES)
-        gs_release(storage->data, storage->bytes);
+        gs_release(storage->is_unbacked ? NULL : storage->data, storage->bytes);
     else
         extra = storage->bytes;
     gs_release(storage, HEADER_BYTES + extra);

@@ -18,11 +18,16 @@ typedef struct GsStorage {
     };
     struct GsTensor *tensors; /* in a root, the list of all the tensors on its memory */
     uint8_t source;
-    bool read_only;
+    bool read_only : 1;
+    bool is_exposed : 1;  /* in a root: its address has been given out, so no launch on it may wait */
+    bool is_unbacked : 1; /* in a root: it has no memory yet, and nothing can be read from `data` */
     /* On CUDA, `data` is an address on the card, or NULL if there are no bytes. On meta, it is an address that nothing
      * can be read from. */
     uint8_t device;
-    int32_t serial; /* which of a rehearsal's results it was made for, or 0 */
+    union {
+        int32_t serial; /* on meta: which of a rehearsal's results it was made for, or 0 */
+        int32_t slot;   /* on the CPU: its place, from 1, in the open list of launches, which then frees it; or 0 */
+    };
 } GsStorage;
 
 /* The storage that owns the memory. It is borrowed. */
@@ -32,10 +37,20 @@ static inline GsStorage *gs_storage_root(GsStorage *storage) {
 
 /* Each returns a new reference, or NULL with an exception. */
 GsStorage *gs_storage_new(GsDevice device, int64_t bytes);
+/* Unless it is `backed`, a large one gets no memory yet. */
+GsStorage *gs_storage_on_host(int64_t bytes, bool backed);
 /* Memory that `owner` keeps alive. */
 GsStorage *gs_storage_foreign(GsDevice device, char *data, int64_t bytes, PyObject *owner);
 /* The same memory under a version counter of its own. */
 GsStorage *gs_storage_share(GsStorage *storage);
+
+/* A large storage's memory, or NULL with an exception. */
+char *gs_storage_allocate(int64_t bytes);
+/* Takes the memory from a root that no tensor is on. */
+void gs_storage_unback(GsStorage *root);
+
+/* While it is set, it makes the storages on the CPU. */
+extern GsStorage *(*gs_storage_maker)(int64_t bytes);
 
 /* Releases the storage that was taken from a tensor after gs_await_ops. */
 void gs_storage_retire(GsStorage *storage);

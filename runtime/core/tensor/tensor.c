@@ -102,6 +102,19 @@ GsTensor *gs_detach(const GsTensor *tensor) {
     return gs_restride(tensor, tensor->ndim, tensor->sizes, tensor->strides, 0);
 }
 
+bool gs_move_into_memory(GsStorage *root) {
+    char *const old = root->data, *const data = gs_storage_allocate(root->bytes);
+    if (!data)
+        return false;
+    for (GsTensor *tensor = root->tensors; tensor; tensor = tensor->next_alias) {
+        tensor->data = data + (tensor->data - old);
+        tensor->storage->data = data;
+    }
+    root->data = data;
+    root->is_unbacked = false;
+    return true;
+}
+
 bool gs_is_exclusive(const GsTensor *tensor) {
     const GsTensor *base = tensor->base;
     if (Py_REFCNT((PyObject *)tensor) != 1 || tensor->storage->source != GS_ALLOCATED || tensor->grad_fn ||

@@ -84,6 +84,10 @@ static inline GsStorage *gs_exchange_storage(GsTensor *tensor, GsStorage *storag
     return old;
 }
 
+/* Gives a root its memory if it has none, and moves its tensors there. Returns false with an exception set. */
+bool gs_move_into_memory(GsStorage *root);
+static inline bool gs_storage_back(GsStorage *root) { return !root->is_unbacked || gs_move_into_memory(root); }
+
 static inline GsDevice gs_device_of(const GsTensor *tensor) { return tensor->storage->device; }
 static inline bool gs_on_cuda(const GsTensor *tensor) { return gs_device_of(tensor) == GS_CUDA; }
 

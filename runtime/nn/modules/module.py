@@ -152,7 +152,7 @@ class Module(Stateful):
         return [name for name in {*super().__dir__(), *members} if not name[0].isdigit()]
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self).copy()
+        return {name: value for name, value in vars(self).items() if name != "_call_impl"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -162,7 +162,7 @@ class Module(Stateful):
         """A copy with no parameters, whose buffers and children can be replaced without changing this module."""
         replica = type(self).__new__(type(self))
         tables = {table: vars(self)[table].copy() for table in ("_buffers", "_modules")}
-        vars(replica).update(vars(self), **tables, _parameters={}, _is_replica=True)
+        vars(replica).update(Module.__getstate__(self), **tables, _parameters={}, _is_replica=True)
         return replica
 
     # Walking the tree
@@ -351,8 +351,8 @@ class Module(Stateful):
         return self._apply(lambda tensor: tensor.share_memory_())
 
     def compile(self, **options: Any) -> None:
-        """See `gradsmith.compile`: the module goes on running eagerly."""
-        gradsmith.compile(self, **options)
+        """Compiles this module's calls in place; see `gradsmith.compile`. A copy is not compiled."""
+        vars(self)["_call_impl"] = gradsmith.compile(type(self)._call_impl.__get__(self), **options)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         upgrade(self)

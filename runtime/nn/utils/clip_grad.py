@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import TypeAlias
 
 import gradsmith
+from gradsmith import _C
 from gradsmith._tensor import Tensor
 from gradsmith.autograd.grad_mode import no_grad
 
@@ -37,7 +38,8 @@ def clip_grads_with_norm_(
     """The second half of `clip_grad_norm_`, for a norm that is already known."""
     with no_grad():
         factor = (float(max_norm) / (total_norm + 1e-6)).clamp(max=1.0)
-        if factor.is_cpu and factor == 1:  # on a GPU, asking would wait for it
+        # Asking would wait for a GPU, cut a compiled step in two, and could not be captured.
+        if factor.is_cpu and not _C.is_deferring() and not _C.recording_witness() and factor == 1:
             return
         for gradient in _gradients(parameters):
             gradient.mul_(factor.to(gradient.device))

@@ -5,8 +5,10 @@ from __future__ import annotations
 import contextlib
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from types import FunctionType
 from typing import Any
 
+from gradsmith._deferral.witness import stays_python
 from gradsmith._tensor import Tensor
 from gradsmith.optim.optimizer import Optimizer
 
@@ -32,6 +34,11 @@ class LRScheduler:
         self.last_epoch = last_epoch
         self._initial_step()
 
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if isinstance(step := vars(cls).get("step"), FunctionType):
+            cls.step = stays_python(step)  # type: ignore[method-assign]
+
     def _initial_step(self) -> None:
         self._step_count, self._is_initial = 0, True
         try:
@@ -47,10 +54,11 @@ class LRScheduler:
         """Each group's rate, as the latest step left it."""
         return self._last_lr
 
+    @stays_python
     def step(self, epoch: int | None = None) -> None:
         """Go on to the next epoch, and set the groups' rates."""
         if epoch is not None:
-            warnings.warn("passing an epoch to step() is deprecated; call step() once an epoch", stacklevel=2)
+            warnings.warn("passing an epoch to step() is deprecated; call step() once an epoch", stacklevel=3)
         self._go_to(epoch)
 
     def _go_to(self, epoch: int | None) -> None:

@@ -76,7 +76,7 @@ class ReduceLROnPlateau(LRScheduler):
         """Take in this epoch's metric, and cut the rates if it is time."""
         current = float(metrics)
         if epoch is not None:
-            warnings.warn("passing an epoch to step() is deprecated; call step() once an epoch", stacklevel=2)
+            warnings.warn("passing an epoch to step() is deprecated; call step() once an epoch", stacklevel=3)
         self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
         if self._is_better(current, self.best):
             self.best, self.num_bad_epochs = current, 0

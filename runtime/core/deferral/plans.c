@@ -1,0 +1,94 @@
+#include "deferral/plans.h"
+
+#include "machine/allocator.h"
+#include "machine/threads.h"
+#include "step_kernels.h"
+
+static bool run_step(GsSteps *list, GsProgress *progress, int64_t index) {
+    GsStep *step = list->steps.items[progress->step = index];
+    for (GsPlace *place = step->places; place < step->places + step->place_count; place++) {
+        const GsSlot *slot = &list->slots.items[place->slot];
+        if (!gs_storage_back(slot->storage))
+            return false;
+        place->tensor.storage = slot->storage;
+        place->tensor.data = slot->storage->data + slot->base + place->offset;
+    }
+    return step->launch.run(&step->launch);
+}
+
+static bool run_one_by_one(GsSteps *list, GsProgress *progress) {
+    for (; progress->position < list->steps.count; progress->position++) {
+        const GsStep *step = list->steps.items[progress->position];
+        if (!run_step(list, progress, progress->position))
+            return false;
+        for (int i = 0; i < step->place_count; i++) {
+            const GsSlot *slot = &list->slots.items[step->places[i].slot];
+            if (!slot->is_live && slot->last_step == progress->position)
+                gs_storage_unback(slot->storage);
+        }
+    }
+    return true;
+}
+
+/* A plan is a series of these. Each is followed by a slot and an offset for each array, the positions of its numbers,
+ * and the slots that it uses last. */
+typedef struct {
+    int64_t step; /* -1 for a kernel */
+    int64_t kernel, array_count, number_count, done_count;
+} Instruction;
+
+typedef struct {
+    const GsStepPhase *phase;
+    GsStepTask task;
+} Job;
+
+static void run_task(void *context, int64_t number) {
+    const Job *job = context;
+    job->phase->run(&job->task, number);
+}
+
+static bool run_kernel(GsSteps *list, const Instruction *instruction) {
+    const GsStepKernel *kernel = (const GsStepKernel *)(intptr_t)instruction->kernel;
+    const int64_t *words = (const int64_t *)(instruction + 1);
+    char *arrays[instruction->array_count + 1];
+    double numbers[instruction->number_count + 1];
+    for (int i = 0; i < instruction->array_count; i++, words += 2) {
+        const GsSlot *slot = &list->slots.items[words[0]];
+        if (!gs_storage_back(slot->storage))
+            return false;
+        arrays[i] = slot->storage->data + slot->base + words[1];
+    }
+    for (int i = 0; i < instruction->number_count; i++)
+        numbers[i] = list->numbers.items[words[i]];
+    Job job = {kernel->phases, {arrays, numbers, NULL}};
+    if (kernel->scratch_bytes && !(job.task.scratch = gs_allocate(kernel->scratch_bytes)))
+        return !gs_failed(gs_out_of_memory());
+    for (; job.phase->tasks; job.phase++) {
+        if (job.phase->tasks == 1) {
+            run_task(&job, 0);
+            continue;
+        }
+        PyThreadState *state = gs_unlock(INT64_MAX);
+        gs_parallel_for(job.phase->tasks, run_task, &job);
+        gs_relock(state);
+    }
+    gs_release(job.task.scratch, kernel->scratch_bytes);
+    return true;
+}
+
+bool gs_run_steps(GsSteps *list, GsProgress *progress) {
+    if (!progress->plan)
+        return run_one_by_one(list, progress);
+    const int64_t *words = (const int64_t *)PyBytes_AsString(progress->plan);
+    for (const int64_t count = PyBytes_Size(progress->plan) / sizeof *words; progress->position < count;) {
+        const Instruction *instruction = (const Instruction *)(words + progress->position);
+        if (!(instruction->step >= 0 ? run_step(list, progress, instruction->step) : run_kernel(list, instruction)))
+            return false;
+        const int64_t *done =
+            (const int64_t *)(instruction + 1) + 2 * instruction->array_count + instruction->number_count;
+        for (int i = 0; i < instruction->done_count; i++)
+            gs_storage_unback(list->slots.items[done[i]].storage);
+        progress->position = done + instruction->done_count - words;
+    }
+    return true;
+}

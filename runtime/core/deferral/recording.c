@@ -1,0 +1,119 @@
+#include "deferral/recording.h"
+
+#include "deferral/deferral.h"
+#include "dispatch/loop.h"
+#include "dispatch/native.h"
+
+_Thread_local GsRecording *gs_recording;
+
+static bool is_recording(void) { return gs_recording && !gs_deferral_is_suspended() && !gs_is_rehearsing(); }
+
+static bool tell_witness(const char *refused) {
+    gs_pause_op();
+    gs_suspend_deferral();
+    PyObject *answer = PyObject_CallFunction(gs_recording->witness, "z", refused);
+    gs_resume_deferral();
+    gs_resume_op();
+    gs_let_go(answer);
+    return answer != NULL;
+}
+
+bool gs_check_not_recording(const char *what) { return !is_recording() || tell_witness(what); }
+
+/* One that checks its indices is not sure, because a replay will bring other ones. */
+static bool is_sure(const GsLaunch *launch) {
+    if (launch->kind == GS_LAUNCH_NATIVE)
+        return launch->op->native->is_pure && !launch->op->native->passes;
+    return launch->kind == GS_LAUNCH_LOOP ? !gs_checks_elements(launch)
+                                          : launch->kind != GS_LAUNCH_PROGRAM && launch->kind != GS_LAUNCH_HOST;
+}
+
+bool gs_record_step(const GsLaunch *launch) {
+    for (int i = 0; i < launch->input_count; i++)
+        if (launch->inputs[i].kind == GS_OBJECT && PyList_Append(gs_recording->objects, launch->inputs[i].object) < 0)
+            return false;
+    return (gs_add_step(&gs_recording->list, launch, is_sure(launch)) || PyErr_NoMemory()) && tell_witness(NULL);
+}
+
+static bool write_constant(GsLaunch *launch) {
+    if (launch->context_bytes)
+        memcpy(launch->outputs[0]->data, launch->context, launch->context_bytes);
+    return true;
+}
+
+/* Python runs in the middle of it, and what that reads is refused as anywhere else. */
+static bool record_data(GsLaunch *launch) {
+    const GsTensor *tensor = launch->outputs[0];
+    GsLaunch constant = *launch;
+    constant.run = write_constant;
+    constant.context = tensor->data;
+    constant.context_bytes = gs_min(tensor->storage->bytes, INT32_MAX);
+    return (tensor->storage->bytes < INT32_MAX || tell_witness("makes a tensor of 2 GB from a list")) &&
+           gs_launch_now(launch) && gs_record_step(&constant);
+}
+
+static bool record_launch(GsLaunch *launch) {
+    if (!is_recording())
+        return gs_launch_now(launch);
+    GS_EACH_TENSOR(launch, tensor, {
+        (void)is_output;
+        if (gs_device_of(tensor) != GS_CPU)
+            return tell_witness("uses a tensor that is not on the CPU");
+    })
+    if (launch->kind == GS_LAUNCH_READ)
+        return tell_witness(launch->op ? "makes a tensor whose size depends on values" : "reads a tensor's value");
+    if (launch->kind == GS_LAUNCH_DATA)
+        return record_data(launch);
+    /* It is listed first, so that a launch which fails, and is caught, fails in each replay too. */
+    if (!gs_record_step(launch))
+        return false;
+    gs_suspend_deferral();
+    const bool ok = gs_launch_now(launch);
+    gs_resume_deferral();
+    return ok;
+}
+
+static GsStorage *make_storage(int64_t bytes) {
+    GsStorage *storage = gs_storage_on_host(bytes, true);
+    if (!storage || !is_recording())
+        return storage;
+    const int slot = gs_slot_for(&gs_recording->list, storage, 0);
+    if (slot < 0) {
+        gs_storage_release(storage);
+        return (GsStorage *)PyErr_NoMemory();
+    }
+    gs_recording->list.slots.items[slot].is_new = true;
+    return storage;
+}
+
+bool gs_open_recording(GsRecording *recording) {
+    static const GsKeeper keeper = {record_launch, make_storage};
+    if (gs_keeper || gs_launch_observer || gs_deferral_is_suspended() || gs_levels.open)
+        return false;
+    gs_set_keeper(&keeper);
+    gs_recording = recording;
+    recording->no_grad = gs_no_grad;
+    recording->default_dtype = gs_default_dtype;
+    return true;
+}
+
+void gs_close_recording(void) {
+    GsSteps *list = &gs_recording->list;
+    for (int64_t i = 0; i < list->slots.count; i++)
+        list->slots.items[i].storage->references++;
+    gs_vacate_slots(list);
+    gs_recording = NULL;
+    gs_set_keeper(NULL);
+}
+
+void gs_free_recording(GsRecording *recording) {
+    for (int64_t i = 0; i < recording->list.slots.count; i++)
+        if (recording->list.slots.items[i].storage)
+            gs_storage_release(recording->list.slots.items[i].storage);
+    gs_free_steps(&recording->list);
+    PyObject *objects[] = {recording->witness,  recording->objects, recording->plan,   recording->roles,
+                           recording->bindings, recording->guards,  recording->rebuild};
+    for (size_t i = 0; i < sizeof objects / sizeof *objects; i++)
+        gs_let_go(objects[i]);
+    free(recording->sizes);
+}
