@@ -41,9 +41,9 @@ test-isas: $(VENV)/.has-test build
 		env $$reference GRADSMITH_ISA=$$isa $(BIN)/python -m pytest -n 2 tests/ops tests/compiling/test_random_programs.py tests/compiling/test_fusion.py $(PYTEST_ARGS) || exit; \
 	done
 
-# The same tests with every launch deferred, as under `gradsmith run --compile`.
+# The same tests with every launch deferred, however small.
 test-deferred: $(VENV)/.has-test build
-	GRADSMITH_COMPILE=1 $(BIN)/python -m pytest -n 2 tests/ops tests/autograd tests/nn tests/optim $(PYTEST_ARGS)
+	GRADSMITH_COMPILE=all $(BIN)/python -m pytest -n 2 tests/ops tests/autograd tests/nn tests/optim $(PYTEST_ARGS)
 
 compile-cuda: build
 	$(BIN)/python tests/cuda/compile_all.py

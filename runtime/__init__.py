@@ -60,5 +60,5 @@ except Exception as _error:
         def __getattr__(name: str) -> object:
             if name.startswith("_") or name in ("compiler", "templates"):
                 raise AttributeError(name)
-            advice = "" if "GRADSMITH_ISA" in str(_cause) else " In a checkout, run `gradsmith build`."
+            advice = "" if "GRADSMITH_" in str(_cause) else " In a checkout, run `gradsmith build`."
             raise ImportError(f"gradsmith did not load: {_cause}.{advice}") from _cause

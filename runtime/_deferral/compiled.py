@@ -15,9 +15,13 @@ _Model = TypeVar("_Model", bound=Callable[..., Any])
 _OPTIONS = {"backend", "dynamic", "fullgraph", "isolate_recompiles", "mode", "name", "options", "recompile_limit"}
 _PREFIX = "_orig_mod."
 
-compiles_everything = os.environ.get("GRADSMITH_COMPILE", "0") not in ("", "0")
-if compiles_everything:
+_SETTING = os.environ.get("GRADSMITH_COMPILE") or "0"
+if _SETTING not in ("0", "1", "all"):
+    raise ImportError(f"GRADSMITH_COMPILE must be 0, 1 or all, not {_SETTING!r}")
+if compiles_everything := _SETTING != "0":
     _C.defer_from_now_on()
+if _SETTING == "all":
+    _C.set_least_deferred(2)
 
 
 @overload

@@ -10,6 +10,7 @@ from gradsmith._deferral import planner
 from gradsmith._deferral.lines import current_line
 
 _RETURNED = "the call returned"
+_TOO_SMALL = "  Ops this small are faster one by one, so compile runs them that way. capture fuses them."
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,8 @@ class Flush:
     reason: str
     launches: int
     kernels: tuple[Kernel, ...]
+    is_small: bool
+    """Whether `compile` would have run each of them at once. `explain` fuses them all the same."""
     source: str = field(repr=False)
     """The C of the fused kernels."""
 
@@ -46,7 +49,8 @@ class Flush:
             f"{_counted(self.launches, 'launch')} ran as {_counted(len(self.kernels), 'kernel')}, because {self.reason}"
         )
         width = len(str(len(self.kernels)))
-        return "\n".join([heading, *(f"  {at:>{width}}. {kernel}" for at, kernel in enumerate(self.kernels, 1))])
+        lines = [f"  {at:>{width}}. {kernel}" for at, kernel in enumerate(self.kernels, 1)]
+        return "\n".join([heading, *lines, *[_TOO_SMALL] * self.is_small])
 
 
 @dataclass(frozen=True, repr=False)
@@ -82,8 +86,11 @@ def _flush(structure: bytes, plan: Any, reason: str) -> Flush:
     if " " not in reason:
         reason = f"{reason} could not wait"
     reason += "" if reason == _RETURNED else f", at {current_line()}"
+    is_small = all(step.elements < planner.LEAST_DEFERRED for step in steps)
     if plan is None:
-        return Flush(reason, len(steps), tuple(Kernel((s.name,), False, (), len(s.outputs)) for s in steps), "")
+        return Flush(
+            reason, len(steps), tuple(Kernel((s.name,), False, (), len(s.outputs)) for s in steps), is_small, ""
+        )
     kernels = (
         Kernel(
             tuple(steps[at].name for at in each["steps"]),
@@ -93,7 +100,7 @@ def _flush(structure: bytes, plan: Any, reason: str) -> Flush:
         )
         for each in plan.data["instructions"]
     )
-    return Flush(reason, len(steps), tuple(kernels), "\n".join(plan.data["sources"]))
+    return Flush(reason, len(steps), tuple(kernels), is_small, "\n".join(plan.data["sources"]))
 
 
 def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:
@@ -101,9 +108,11 @@ def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation
     flushes: list[Flush] = []
     _C.flush("explain was called")
     outer, planner.watching.listener = planner.watching.listener, lambda *told: flushes.append(_flush(*told))
+    least = _C.set_least_deferred(2)
     try:
         result = _C.call_deferred(fn, args, kwargs)
         _C.flush(_RETURNED)
     finally:
         planner.watching.listener = outer
+        _C.set_least_deferred(least)
     return Explanation(tuple(flushes), result)

@@ -5,6 +5,7 @@ Nothing in the result depends on this process, so it also names a plan on disk.
 
 import functools
 import itertools
+import math
 import os
 import struct
 from collections.abc import Iterator
@@ -27,6 +28,12 @@ class Step(NamedTuple):
     facts: tuple[Any, ...]
     inputs: tuple[Any, ...]
     outputs: tuple[Any, ...]
+
+    @property
+    def elements(self) -> int:
+        """Those of the largest tensor that it is given outside a list."""
+        tensors = [each for each in (*self.inputs, *self.outputs) if isinstance(each, tuple) and each[0] == "tensor"]
+        return max((math.prod(tensor[4]) for tensor in tensors), default=0)
 
 
 class Structure(NamedTuple):

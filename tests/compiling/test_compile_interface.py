@@ -107,7 +107,7 @@ def test_disable_runs_its_ops_at_once():
 
 def test_a_plan_is_built_when_its_structure_comes_again_whatever_the_numbers(built):
     function = torch.compile(lambda x, rate: x * rate + 7)
-    counts = [(function(torch.ones(9), rate)[0].item() - rate, len(built)) for rate in (0.25, 0.75, 8.0, 9.0)]
+    counts = [(function(torch.ones(5000), rate)[0].item() - rate, len(built)) for rate in (0.25, 0.75, 8.0, 9.0)]
     assert counts == [(7, 0), (7, 1), (7, 1), (7, 1)]
     torch.compiler.reset()
     assert not planner._plans
@@ -115,7 +115,7 @@ def test_a_plan_is_built_when_its_structure_comes_again_whatever_the_numbers(bui
 
 def test_shapes_that_keep_changing_do_not_compile_without_end(built):
     function = torch.compile(lambda x: x * 2 + 1)
-    for length in [*range(20, 200)] * 5:
+    for length in [*range(5000, 5180)] * 5:
         assert function(torch.ones(length)).sum() == 3 * length
     assert 1 <= len(built) <= 6
 
@@ -145,13 +145,13 @@ CALLS = """
     import sys, warnings, gradsmith
     function = gradsmith.compile(lambda x: (x * 2 + 1).sum())
     with warnings.catch_warnings(record=True, action="always") as seen:
-        print([function(gradsmith.ones(length)).item() for length in (4, 4, 4, 5, 5)])
+        print([function(gradsmith.ones(1000 * count)).item() / 1000 for count in (6, 6, 6, 5, 5)])
     print([str(each.message).count("no-compiler") for each in seen], "jinja2" in sys.modules)
 """
 
 
 def test_with_no_compiler_it_warns_once_and_runs_plainly(tmp_path):
-    assert run(CALLS, tmp_path, CC="no-compiler") == "[12.0, 12.0, 12.0, 15.0, 15.0]\n[1] True\n"
+    assert run(CALLS, tmp_path, CC="no-compiler") == "[18.0, 18.0, 18.0, 15.0, 15.0]\n[1] True\n"
 
 
 def test_a_second_process_finds_its_plans_on_disk(tmp_path):
@@ -161,7 +161,7 @@ def test_a_second_process_finds_its_plans_on_disk(tmp_path):
 def test_run_compiles_a_whole_script(tmp_path):
     program = """
         import torch
-        weight = torch.zeros(100, requires_grad=True)
+        weight = torch.zeros(5000, requires_grad=True)
         optimizer = torch.optim.SGD([weight], 0.25)
         for _ in range(5):
             optimizer.zero_grad()

@@ -195,12 +195,12 @@ def test_a_very_long_call_runs_in_pieces():
             x = x + 1
         return x
 
-    assert torch.compile(count)(torch.zeros(4)).tolist() == [20_000] * 4
+    assert torch.compile(count)(torch.zeros(COUNT)).tolist() == [20_000] * COUNT
 
 
 def test_the_profiler_sees_every_op():
     function = torch.compile(lambda x: (x * 2).exp())
     with torch.profiler.profile() as profile:
         for _ in range(3):
-            function(torch.ones(9))
+            function(torch.ones(COUNT))
     assert [each.count for each in profile.key_averages() if each.key.endswith("exp")] == [3]

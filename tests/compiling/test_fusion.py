@@ -6,6 +6,7 @@ import test_compile
 import torch
 
 import gradsmith
+from gradsmith._deferral import plans
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 SCENARIOS = [test for name, test in vars(test_compile).items() if name.startswith("test_")]
@@ -182,10 +183,19 @@ def test_the_explanation_names_what_forced_each_flush():
         scale = (x * x).sum().item()
         return (x / scale).exp()
 
-    text = str(gradsmith.explain(step, gradsmith.ones(40)))
+    text = str(gradsmith.explain(step, gradsmith.ones(4100)))
     assert text.splitlines() == [
         f"2 launches ran as 1 kernel, because item could not wait, at {__file__}:{step.__code__.co_firstlineno + 1}",
-        "  1. fused over 40, writing 1 tensor: mul, sum",
+        "  1. fused over 4100, writing 1 tensor: mul, sum",
         "2 launches ran as 1 kernel, because the call returned",
-        "  1. fused over 40, writing 1 tensor: div, exp",
+        "  1. fused over 4100, writing 1 tensor: div, exp",
     ]
+    assert str(gradsmith.explain(step, gradsmith.ones(40))).count("capture") == 2
+
+
+def test_a_huge_temporary_is_not_made_even_by_the_first_call():
+    built, x = [], gradsmith.ones(8192)
+    pairs = gradsmith.compile(lambda x: (x[:, None] * x).sum(1))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(plans, "plan_of", lambda structure, own=plans.plan_of: built.append(1) or own(structure))
+        assert pairs(x)[0] == 8192 and built

@@ -6,16 +6,15 @@
 #include "dispatch/loop.h"
 #include "dispatch/native.h"
 
-/* The second bounds the memory of launches that ran at once, which the list keeps from being freed. */
+/* The second bounds the memory that the list keeps from being freed, while launches that run at once take more. */
 enum { MOST_STEPS = 8192, MOST_HELD_BYTES = 64 << 20 };
 
 PyObject *gs_planner;
-int64_t gs_least_deferred = 2;
+int64_t gs_least_deferred;
 _Thread_local bool gs_is_deferring;
 
 static GsSteps list;
 static GsProgress progress;
-static int64_t held_bytes;
 static uint64_t changes;
 static bool is_open;    /* a thread is deferring */
 static bool is_begun;   /* the list has begun to run, so nothing may join it */
@@ -56,9 +55,16 @@ static void leave_if_done(void) {
 static bool find_plan(const char *reason) {
     PyObject *structure = gs_structure_of(&list);
     const uint64_t before = changes;
+    long long largest = 0;
+    for (const GsSlot *slot = list.slots.items; slot < list.slots.items + list.slots.count; slot++)
+        if (!slot->is_live && slot->is_written && slot->storage->is_unbacked)
+            largest = gs_max(largest, slot->storage->bytes);
+    if (!structure)
+        return false;
+    const unsigned long long hash = gs_hash_structure(structure);
     gs_pause_op();
     suspensions++;
-    PyObject *plan = structure ? PyObject_CallFunction(gs_planner, "Ns", structure, reason) : NULL;
+    PyObject *plan = PyObject_CallFunction(gs_planner, "NKLs", structure, hash, largest, reason);
     suspensions--;
     gs_resume_op();
     await_other_thread();
@@ -83,7 +89,6 @@ static bool run_list(void) {
     gs_let_go(progress.plan);
     progress = (GsProgress){0};
     is_begun = false;
-    held_bytes = 0;
     changes++;
     leave_if_done();
     return true;
@@ -123,9 +128,13 @@ static bool may_defer(void) {
 }
 
 static GsStorage *make_storage(int64_t bytes) {
-    GsStorage *storage = gs_storage_on_host(bytes, !may_defer());
-    if (!storage || !storage->is_unbacked || gs_slot_for(&list, storage, 0) >= 0 || gs_storage_back(storage))
+    GsStorage *storage = gs_storage_on_host(bytes, bytes < 4 * gs_least_deferred || !may_defer());
+    if (!storage || !storage->is_unbacked)
         return storage;
+    if (gs_slot_for(&list, storage, 0) >= 0 || gs_storage_back(storage)) {
+        storage->is_listed = false;
+        return storage;
+    }
     gs_storage_release(storage);
     return NULL;
 }
@@ -171,18 +180,16 @@ static bool is_worth_deferring(const GsLaunch *launch) {
             return false;
         elements = gs_max(elements, tensor->numel);
     })
-    return elements >= gs_least_deferred || conflicts(launch);
+    return elements >= gs_least_deferred || (list.steps.count && conflicts(launch));
 }
 
 static bool run_now(GsLaunch *launch) {
-    if (conflicts(launch) && !gs_flush(launch->name))
-        return false;
-    GS_EACH_TENSOR(launch, tensor, {
-        GsStorage *root = gs_storage_root(tensor->storage);
-        held_bytes += root->is_unbacked ? root->bytes : 0;
-        if (!gs_storage_back(root))
+    if (list.slots.count) {
+        const bool is_full = gs_orphaned_bytes > MOST_HELD_BYTES || list.slots.count > 8 * MOST_STEPS;
+        if ((is_full || conflicts(launch)) && !gs_flush(is_full ? "the list was full" : launch->name))
             return false;
-    })
+        GS_EACH_TENSOR(launch, tensor, if (!gs_storage_back(gs_storage_root(tensor->storage))) return false)
+    }
     suspensions++;
     const bool ok = gs_launch_now(launch);
     suspensions--;
@@ -190,12 +197,12 @@ static bool run_now(GsLaunch *launch) {
 }
 
 static bool keep_launch(GsLaunch *launch) {
-    if (runs_the_list)
+    if (is_running && runs_the_list)
         return gs_carry_out(launch);
     await_other_thread();
-    if (!may_defer() || !is_sure(launch) || !is_worth_deferring(launch))
+    if (!is_worth_deferring(launch) || !may_defer() || !is_sure(launch))
         return run_now(launch);
-    if ((list.steps.count >= MOST_STEPS || held_bytes > MOST_HELD_BYTES) && !gs_flush("the list was full"))
+    if (list.steps.count >= MOST_STEPS && !gs_flush("the list was full"))
         return false;
     const int passes = passes_its_check(launch);
     if (passes < 0)

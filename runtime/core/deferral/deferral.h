@@ -8,9 +8,9 @@
 
 #include "deferral/plans.h"
 
-/* (structure, the reason why the list runs) -> a plan, or None */
+/* (structure, its hash, the bytes of the largest result that nothing will see, why the list runs) -> a plan, or None */
 extern PyObject *gs_planner;
-/* A launch on fewer elements, whose inputs are there, runs at once. */
+/* A launch on fewer elements, whose inputs are there, runs at once: keeping it would cost more than fusing saves. */
 extern int64_t gs_least_deferred;
 
 /* Whether this thread's launches are being deferred, or recorded. */

@@ -56,7 +56,6 @@ static bool record_launch(GsLaunch *launch) {
     if (!is_recording())
         return gs_launch_now(launch);
     GS_EACH_TENSOR(launch, tensor, {
-        (void)is_output;
         if (gs_device_of(tensor) != GS_CPU)
             return tell_witness("uses a tensor that is not on the CPU");
     })

@@ -22,6 +22,7 @@ static bool grow(void **items, int64_t *capacity, int64_t needed, size_t size) {
 #define APPEND(list, item) ((list).items[(list).count++] = (item))
 
 int gs_slot_for(GsSteps *list, GsStorage *root, int64_t base) {
+    root->is_listed = true;
     if (root->slot)
         return root->slot - 1;
     if (!RESERVE(list->slots, 1))
@@ -151,7 +152,7 @@ static void say_facts(Writer *writer, const GsLaunch *launch) {
 
 bool gs_add_step(GsSteps *list, const GsLaunch *launch, bool is_sure) {
     int64_t places = 0, items = launch->output_count;
-    GS_EACH_TENSOR(launch, tensor, (void)is_output; places++; items += 2 * tensor->ndim)
+    GS_EACH_TENSOR(launch, tensor, places++; items += 2 * tensor->ndim)
     for (int i = 0; i < launch->input_count; i++)
         items +=
             launch->inputs[i].kind == GS_INTS || launch->inputs[i].kind == GS_TENSORS ? launch->inputs[i].count : 0;
@@ -196,7 +197,18 @@ PyObject *gs_structure_of(const GsSteps *list) {
     return bytes;
 }
 
+uint64_t gs_hash_structure(PyObject *structure) {
+    const uint64_t *words = (const uint64_t *)PyBytes_AsString(structure), odd = 0x9E3779B97F4A7C15u;
+    uint64_t lanes[4] = {0};
+    for (size_t i = 0, count = PyBytes_Size(structure) / sizeof *words; i < count; i++) {
+        const uint64_t mixed = (lanes[i % 4] + words[i] + 1) * odd;
+        lanes[i % 4] = mixed ^ mixed >> 29;
+    }
+    return ((lanes[0] * odd + lanes[1]) * odd + lanes[2]) * odd + lanes[3];
+}
+
 void gs_vacate_slots(GsSteps *list) {
+    gs_orphaned_bytes = 0;
     for (int64_t i = 0; i < list->slots.count; i++) {
         GsStorage *storage = list->slots.items[i].storage;
         storage->slot = 0;

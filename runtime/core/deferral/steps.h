@@ -53,6 +53,8 @@ bool gs_add_step(GsSteps *list, const GsLaunch *launch, bool is_sure);
 
 /* The words, and after them each slot's `is_live` and the number of slots, as bytes. NULL with an exception. */
 PyObject *gs_structure_of(const GsSteps *list);
+/* Several times faster than Python's. Two structures may have the same. */
+uint64_t gs_hash_structure(PyObject *structure);
 
 /* Takes the slots off their storages, and frees those that nothing refers to. */
 void gs_vacate_slots(GsSteps *list);
@@ -69,7 +71,7 @@ static inline GsSlot *gs_slot_of(const GsSteps *list, const GsTensor *tensor) {
 /* Runs a statement for each tensor that a launch is given, with `is_output` set for those that it writes. */
 #define GS_EACH_TENSOR(launch, tensor, statement)                                                                      \
     for (int value_ = 0; value_ <= (launch)->input_count; value_++) {                                                  \
-        const bool is_output = value_ == (launch)->input_count;                                                        \
+        __attribute__((unused)) const bool is_output = value_ == (launch)->input_count;                                \
         GsTensor *const *tensors_ = (launch)->outputs;                                                                 \
         const int count_ = is_output ? (launch)->output_count : gs_tensors_in(&(launch)->inputs[value_], &tensors_);   \
         for (int item_ = 0; item_ < count_; item_++) {                                                                 \

@@ -41,6 +41,16 @@ static PyObject *set_planner(PyObject *Py_UNUSED(module), PyObject *planner) {
     Py_RETURN_NONE;
 }
 
+/* Returns what it was. */
+static PyObject *set_least_deferred(PyObject *Py_UNUSED(module), PyObject *number) {
+    const int64_t before = gs_least_deferred;
+    const long elements = PyLong_AsLong(number);
+    if (PyErr_Occurred())
+        return NULL;
+    gs_least_deferred = elements;
+    return PyLong_FromLongLong(before);
+}
+
 static PyObject *is_deferring(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
     return PyBool_FromLong(gs_is_deferring && !gs_deferral_is_suspended());
 }
@@ -59,6 +69,7 @@ PyMethodDef gs_deferral_functions[] = {
     {"defer_from_now_on", defer_from_now_on, METH_NOARGS, NULL},
     {"flush", flush, METH_O, NULL},
     {"set_planner", set_planner, METH_O, NULL},
+    {"set_least_deferred", set_least_deferred, METH_O, NULL},
     {"is_deferring", is_deferring, METH_NOARGS, NULL},
     {"describe_op", describe_op, METH_O, NULL},
     {NULL, NULL, 0, NULL},

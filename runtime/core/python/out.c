@@ -1,6 +1,7 @@
 /* Runs a call that was given `out=` straight into that memory, where it can. tensor/results.h says how. */
 #include "python/binding.h"
 
+#include "deferral/deferral.h"
 #include "transforms/transforms.h"
 
 static PyObject *call_under(GsResultPlan *plan, PyObject *function) {
@@ -64,5 +65,9 @@ PyObject *gs_call_into(PyObject *Py_UNUSED(module), PyObject *arguments) {
     gs_let_go(rehearsed);
     gs_let_go(forms);
     plan.rehearsing = false;
+    /* Under the profiler no launch waits, so the memory can be used once it is up to date. */
+    for (int i = 0; forms && gs_launch_observer && i < plan.offer_count; i++)
+        if (!gs_settle(plan.offers[i].memory, false))
+            return NULL;
     return forms ? call_under(&plan, function) : NULL;
 }

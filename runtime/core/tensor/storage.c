@@ -62,6 +62,7 @@ static GsStorage *new_on_meta(int64_t bytes) {
     return storage;
 }
 
+int64_t gs_orphaned_bytes;
 GsStorage *(*gs_storage_maker)(int64_t bytes);
 
 char *gs_storage_allocate(int64_t bytes) {
@@ -127,8 +128,12 @@ GsStorage *gs_storage_share(GsStorage *original) {
 
 void gs_storage_free(GsStorage *storage) {
     int64_t extra = 0;
-    if (storage->slot && storage->device == GS_CPU)
+    if (storage->slot && storage->device == GS_CPU) {
+        if (!storage->is_listed)
+            gs_storage_unback(storage);
+        gs_orphaned_bytes += storage->is_unbacked ? 0 : storage->bytes;
         return;
+    }
     if (storage->source == GS_SHARED)
         gs_storage_release(storage->parent);
     else if (storage->source == GS_FOREIGN)

@@ -21,6 +21,7 @@ typedef struct GsStorage {
     bool read_only : 1;
     bool is_exposed : 1;  /* in a root: its address has been given out, so no launch on it may wait */
     bool is_unbacked : 1; /* in a root: it has no memory yet, and nothing can be read from `data` */
+    bool is_listed : 1;   /* in a root that has a slot: the list needs its memory, even if no tensor does */
     /* On CUDA, `data` is an address on the card, or NULL if there are no bytes. On meta, it is an address that nothing
      * can be read from. */
     uint8_t device;
@@ -48,6 +49,9 @@ GsStorage *gs_storage_share(GsStorage *storage);
 char *gs_storage_allocate(int64_t bytes);
 /* Takes the memory from a root that no tensor is on. */
 void gs_storage_unback(GsStorage *root);
+
+/* The memory of the storages that only the open list keeps. */
+extern int64_t gs_orphaned_bytes;
 
 /* While it is set, it makes the storages on the CPU. */
 extern GsStorage *(*gs_storage_maker)(int64_t bytes);
