@@ -47,15 +47,14 @@ def measure(
     for workload in workloads:
         with tempfile.TemporaryDirectory() as os.environ["GRADSMITH_CACHE_DIR"]:
             cold, warm = (warming_seconds(workload, ours, options.threads) for _ in range(2))
-            present = [peer for peer in peers if peer != COMPILED or workload.compiles]
-            with Comparison([ours, *present], options.threads, "cpu", "cpu") as comparison:
+            with Comparison([ours, *peers], options.threads, "cpu", "cpu") as comparison:
                 comparison.load(workload)
                 comparison.seconds(1, 0.2)
                 peaks = comparison.peak_bytes()
                 times = comparison.seconds(options.rounds, 0.2)
-        for peer in present:
+        for peer in peers:
             ratios[peer].append(times.ratio(peer, ours))
-        cells = [format_seconds(times[ours]), *(f"{ratios[p][-1]:.2f}x" if p in present else "" for p in peers)]
+        cells = [format_seconds(times[ours]), *(f"{ratios[peer][-1]:.2f}x" for peer in peers)]
         print_row(
             workload.title, *cells, megabytes(peaks[ours]), megabytes(peaks[OURS]), f"{cold:.1f} s", f"{warm:.2f} s"
         )

@@ -102,6 +102,17 @@ def is_never_within(position: Affine, extent: int) -> bool:
     return position.bounds[1] < 0 or position.bounds[0] >= extent
 
 
+def coarsest(position: Affine, extent: int) -> Affine:
+    """Without the indices that can never carry it into or out of the extent."""
+    terms = sorted(position.terms, key=lambda term: -abs(term[1]))
+    for count in range(1, len(terms)):
+        unit = math.gcd(extent, *(stride for _, stride in terms[:count]))
+        low, high = affine(terms[count:], position.constant).bounds
+        if low // unit == high // unit:
+            return affine(terms[:count], low // unit * unit)
+    return position
+
+
 def covers(written: Affine, other: Affine) -> bool:
     found = locate(written, other)
     return found is not None and all(is_always_within(at, index.extent) for index, at in found.items())

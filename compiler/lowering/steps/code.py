@@ -264,5 +264,5 @@ class PhaseCode:
         if stride == 0:
             edge = "VEC(0)"
         elif is_real and stride == 1:
-            edge = f"GS(load_where, {array}, {offset}, live & GS(within, {position}))"
+            edge = f"GS(load_edge, {array}, {offset}, live & GS(within, {position}))"
         return f"GS_SELDOM(GS(strays, {position})) ? {edge} : {plain}"

@@ -66,16 +66,23 @@ class _Grouper:
         return self.inlined[write].reads if write.nest else write.reads
 
     def add_step(self, step: int, writes: list[Write]) -> None:
-        if step in self.history.plain_reads:
+        if step in self.history.plain_reads or self._are_plain_pieces(writes):
             group, is_barrier = self._new({step}), not self.history.launches[step].is_sure
             group.writes = writes
-            read, written = [each.place for each in self.history.plain_reads[step]], [w.place for w in writes]
+            reads = self.history.plain_reads.get(step) or [read for write in writes for read in write.reads]
+            read, written = [each.place for each in reads], [write.place for write in writes]
             earlier = self.groups[self.barrier.number if self.barrier else 0 : -1] if is_barrier else ()
             self._enter(group, self._conflicts(read, written).union(earlier), read, written)
             self.barrier = group if is_barrier else self.barrier
             return
         for together in [writes] if writes[0].is_tied else [[write] for write in writes]:
             self._add_writes(together)
+
+    def _are_plain_pieces(self, writes: list[Write]) -> bool:
+        """Whether they are all of a large cat or pad into which nothing was inlined."""
+        is_whole = len(writes) > 1 and writes[0].is_first and writes == self.history.of_step[writes[0].step]
+        is_large = self.history.slots[writes[0].place.slot].bytes >= 1 << 14
+        return is_whole and is_large and not any(self.inlined[write].parts for write in writes)
 
     def _new(self, steps: set[int]) -> Group:
         self.groups.append(Group(len(self.groups), steps))
@@ -192,7 +199,7 @@ def group_writes(history: History, inlined: Mapping[Write, Inlined]) -> list[Gro
     for group in grouper.groups:
         for store, write in zip(group.stores, group.writes, strict=False):
             remaining[write] += reads_in(store.roots) + write.added_to
-    needed = history.needed(lambda write: remaining[write] if write.nest else write.reads)
+    needed = history.needed(lambda write: remaining.get(write, write.reads))
     for group in (group for group in grouper.groups if group.bits):
         kept = [(store, write) for store, write in zip(group.stores, group.writes, strict=True) if write in needed]
         group.stores, group.writes = [store for store, _ in kept], [write for _, write in kept]

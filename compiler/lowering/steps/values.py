@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from .addresses import Affine, Index, affine, is_always_within, is_never_within, may_meet
+from .addresses import Affine, Index, affine, coarsest, is_always_within, is_never_within, may_meet
 from .formulas import Formula
 
 
@@ -101,7 +101,9 @@ def choose(position: Affine, extent: int, yes: Value, no: Value) -> Value:
     if is_always_within(position, extent) or yes is no:
         return yes
     return (
-        no if is_never_within(position, extent) else make("choose", None, (make("within", (position, extent)), yes, no))
+        no
+        if is_never_within(position, extent)
+        else make("choose", None, (make("within", (coarsest(position, extent), extent)), yes, no))
     )
 
 

@@ -39,6 +39,11 @@ GS_DEFINE(bool, strays, int64_t first, int64_t slope, uint64_t extent) {
     return (uint64_t)first >= extent || (uint64_t)(first + (LANES - 1) * slope) >= extent;
 }
 
+/* A masked load is very slow where no page is mapped, even if it takes no lane. */
+GS_DEFINE(Vec, load_edge, const Real *data, int64_t offset, Mask taken) {
+    return GS(any, taken) ? GS(load_where, data, offset, taken) : VEC(0);
+}
+
 #define GS_GATHER(from, distances, taken, is_truth)                                                                    \
     ({                                                                                                                 \
         const Mask distance_ = (distances), taken_ = (taken);                                                          \

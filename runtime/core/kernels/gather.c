@@ -188,6 +188,15 @@ static bool check(const GsTensor *table, int64_t dim, const GsTensor *index) {
     return !index->numel || check_covers(table, index, dim, "the input");
 }
 
+/* It looks only at sign bits, so that the narrowest vectors will do. */
+static bool any_strays(const int64_t *indices, int64_t count, int64_t low, uint64_t range) {
+    int64_t signs = 0;
+#pragma omp simd reduction(| : signs)
+    for (int64_t i = 0; i < count; i++)
+        signs |= (indices[i] - low) | ((int64_t)range - 1 - (indices[i] - low));
+    return signs < 0;
+}
+
 static bool is_within(const GsTensor *tensor, const char *data, int dim, int64_t low, uint64_t range) {
     while (dim < tensor->ndim && (tensor->sizes[dim] == 1 || !tensor->strides[dim]))
         dim++;
@@ -200,6 +209,8 @@ static bool is_within(const GsTensor *tensor, const char *data, int dim, int64_t
     if (inner < tensor->ndim)
         for (int64_t i = 0; i < size; i++)
             strays |= !is_within(tensor, data + i * stride * gs_itemsize(tensor->dtype), inner, low, range);
+    else if (tensor->dtype == GS_INT64 && stride == 1)
+        strays = any_strays((const int64_t *)data, size, low, range);
     else if (tensor->dtype == GS_INT64)
         for (int64_t i = 0; i < size; i++)
             strays |= (uint64_t)((const int64_t *)data)[i * stride] - low >= range;

@@ -7,7 +7,6 @@ bool (*gs_launch_observer)(GsLaunch *launch);
 const GsKeeper *gs_keeper;
 
 void gs_set_keeper(const GsKeeper *keeper) {
-    gs_detours += (keeper != NULL) - (gs_keeper != NULL);
     gs_keeper = keeper;
     gs_storage_maker = keeper ? keeper->make_storage : NULL;
 }

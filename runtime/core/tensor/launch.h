@@ -45,7 +45,6 @@ typedef struct {
 } GsKeeper;
 
 extern const GsKeeper *gs_keeper;
-/* One that is set counts as a detour. */
 void gs_set_keeper(const GsKeeper *keeper);
 
 /* For a keeper: shows the launch to the observer, and carries it out. */
@@ -53,7 +52,7 @@ bool gs_launch_now(GsLaunch *launch);
 
 bool gs_launch_by_detour(GsLaunch *launch);
 static inline bool gs_launch(GsLaunch *launch) {
-    return gs_has_detours() ? gs_launch_by_detour(launch) : launch->run(launch);
+    return __builtin_expect(gs_detours | (intptr_t)gs_keeper, 0) ? gs_launch_by_detour(launch) : launch->run(launch);
 }
 
 #endif
