@@ -178,6 +178,11 @@ def test_the_number_of_threads_changes_no_bit():
     assert all(map(gradsmith.equal, *results))
 
 
+def test_a_constant_zero_keeps_its_sign():
+    explanation = gradsmith.explain(lambda x: 1 / (x * -0.0), gradsmith.ones(4100))
+    assert len(explanation.kernels) == 1 and (explanation.result == -np.inf).all()
+
+
 def test_the_explanation_names_what_forced_each_flush():
     def step(x):
         scale = (x * x).sum().item()

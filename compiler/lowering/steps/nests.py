@@ -89,7 +89,7 @@ def _place(tensor: Tensor, indices: Sequence[Index]) -> Place:
 def _operand(given: Any, indices: Sequence[Index] = ()) -> Value:
     if isinstance(given, Tensor):
         return make("load", Read(_place(given, indices)))
-    return make("number", given.position) if isinstance(given, Number) else const(given or 0)
+    return make("number", given.position) if isinstance(given, Number) else const(0 if given is None else given)
 
 
 def _output(launch: Launch) -> Tensor:
