@@ -87,6 +87,7 @@ class _Recorder:
     def __init__(self, fn: Callable[..., Any]) -> None:
         self._fn = fn
         self._leaves: dict[int, Tensor] = {}
+        self._optimizers: list[Any] = []
         self._waiting: OrderedDict[Hashable, tuple[Recording, bool]] = OrderedDict()
         """The latest recording of each sort of call, and whether the next must agree with it."""
         self._ready: list[tuple[Hashable, Any]] = []
@@ -103,12 +104,17 @@ class _Recorder:
     def _record(self, outline: Hashable, tensors: list[Tensor], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         from gradsmith._deferral.recording import Recording
 
-        call, recording = functools.partial(self._fn, *args, **kwargs), Recording(tensors, self._leaves.values())
+        call = functools.partial(self._fn, *args, **kwargs)
+        recording = Recording(tensors, self._leaves.values(), self._optimizers)
         if (result := recording.run(call, _modules_near(call, 4))) is None:
             return call()
+        others = [each for each in self._optimizers if each not in recording.optimizers]
+        self._optimizers = [*recording.optimizers, *others][:MOST_RECORDINGS]
         if recording.new_leaves:
             self._leaves.update({id(leaf): leaf for leaf in recording.new_leaves})
             self._waiting.clear()
+            return result[0]
+        if "training" in recording.replaced:  # it began in another mode than the one that a replay would check
             return result[0]
         sort = outline, recording.sort
         other, must_agree = self._waiting.pop(sort, (None, False))

@@ -17,16 +17,31 @@ _TABLES = ("_parameters", "_buffers", "_modules")
 _RESULT = object()
 Source = Tensor | int
 """A tensor, or the position of one among the arguments."""
+Guard = tuple[Any, str | None, Any]
+"""A dict, a key and its value, or else a dict or a list, None and its length."""
 
 
 def _slot(place: bytes) -> int:
     return memoryview(place).cast("q")[0]
 
 
-class Recording:
-    """`leaves` are the tensors, other than arguments, whose gradients the function is known to touch."""
+def _members(modules: Iterable[Module]) -> list[Guard]:
+    """Each one's mode, parameters, buffers and children."""
+    return [
+        member
+        for module in modules
+        for member in (
+            (vars(module), "training", module.training),
+            *((vars(module)[table], *item) for table in _TABLES for item in vars(module)[table].items()),
+        )
+    ]
 
-    def __init__(self, tensors: Sequence[Tensor], leaves: Iterable[Tensor]) -> None:
+
+class Recording:
+    """`leaves` are the tensors, other than arguments, whose gradients the function is known to touch, and `optimizers`
+    are those that it is known to step."""
+
+    def __init__(self, tensors: Sequence[Tensor], leaves: Iterable[Tensor], optimizers: Iterable[Any]) -> None:
         self._tensors, self._witness = tensors, Witness()
         self._sources: list[Source] = [
             *(at for at, each in enumerate(tensors) if each.requires_grad and each.is_leaf),
@@ -36,11 +51,24 @@ class Recording:
         self._bindings: list[tuple[Source, bool, bytes | None]] = []
         self._handed_out: set[int] = set()
         self._modules: dict[int, Module] = {}
+        self._members_at_first: list[Guard] = []
+        self.optimizers = list(optimizers)
+        self._settings = self._read_settings()
         self.new_leaves: list[Tensor] = []
         """If there are any, their gradients were not watched, so it cannot be replayed."""
 
     def _tensor(self, source: Source) -> Tensor:
         return self._tensors[source] if isinstance(source, int) else source
+
+    def _read_settings(self) -> list[Any]:
+        groups = [group for optimizer in self.optimizers for group in optimizer.param_groups]
+        return [item for group in groups for item in group.items() if isinstance(item[1], int | float | tuple)]
+
+    def _notice(self, module: Module) -> None:
+        if id(module) not in self._modules:
+            unseen = {id(each): each for each in module.modules() if id(each) not in self._modules}
+            self._modules.update(unseen)
+            self._members_at_first += _members(unseen.values())
 
     def run(self, call: Callable[[], Any], modules: Iterable[Module]) -> tuple[Any] | None:
         """The call's result, or None if it was not made, because launches are being kept or watched already."""
@@ -48,11 +76,12 @@ class Recording:
 
         def notice(module: Module, _: object) -> None:
             if threading.get_ident() == thread:
-                self._modules[id(module)] = module
+                self._notice(module)
 
-        self._modules.update({id(module): module for module in modules})
-        self._witness.before_host_call = self._hand_out_grads
-        self._witness.after_host_call = self._note_grads
+        for module in modules:
+            self._notice(module)
+        self._witness.before_host_call = self._end_stretch
+        self._witness.after_host_call = self._begin_stretch
         try:
             with register_module_forward_pre_hook(notice):
                 recorded = _C.record(functools.partial(self._call, call), self._witness)
@@ -67,14 +96,17 @@ class Recording:
         self._structure = read_structure(words)
         self._check_results(_tree.leaves(result))
         below = {id(each): each for module in self._modules.values() for each in module.modules()}.values()
-        self._guards = [(vars(module), "training", module.training) for module in below]
-        self._guards += [
-            (vars(m)[table], *member) for m in below for table in _TABLES for member in vars(m)[table].items()
-        ]
+        stepped = [each.args[0] for each in self._data if isinstance(each, functools.partial)]
+        self.optimizers = list({id(each): each for each in stepped if "param_groups" in vars(each)}.values())
+        self._guards = _members(below) + [(vars(each), "param_groups", each.param_groups) for each in self.optimizers]
+        tables = [vars(m)[table] for m in below for table in _TABLES] + [each.param_groups for each in self.optimizers]
+        self._guards += [(table, None, len(table)) for table in tables]
+        self.replaced = [key for table, key, value in self._members_at_first if table.get(key) is not value]
+        """The names of the modules' members that the call itself replaced, which a replay would not do."""
         modes = tuple(module.training for module in below), _C.is_grad_enabled(), _C.get_default_dtype()
         self.sort = modes, tuple(place for _, _, place in self._bindings)
         """Two recordings of one sort should agree."""
-        self._tensors, self._grads = (), []
+        self._tensors, self._grads, self._members_at_first = (), [], []
         return (result,)
 
     def _call(self, call: Callable[[], Any]) -> Any:
@@ -85,7 +117,7 @@ class Recording:
         for source, grad in zip(self._sources, self._grads, strict=True):
             self._bindings.append((source, True, None if grad is None else _C.place_in_recording(grad)))
         result = call()
-        self._hand_out_grads()
+        self._end_stretch()
         for leaf in _tree.leaves(result):
             if isinstance(leaf, Tensor):
                 self._hand_out(leaf, None)
@@ -100,13 +132,16 @@ class Recording:
         if tensor is not None:
             self._handed_out.add(_slot(_C.place_in_recording(tensor)))
 
-    def _hand_out_grads(self) -> None:
+    def _end_stretch(self) -> None:
+        """A stretch of the function ends where a replay returns to Python."""
+        if self._read_settings() != self._settings:
+            self._witness.refuse("changes an optimizer's param_groups (a scheduler may)")
         for source, before in zip(self._sources, self._grads, strict=True):
             if (grad := self._tensor(source).grad) is not before:
                 self._hand_out(grad, source)
-        self._note_grads()
 
-    def _note_grads(self) -> None:
+    def _begin_stretch(self) -> None:
+        self._settings = self._read_settings()
         self._grads = [self._tensor(source).grad for source in self._sources]
 
     def _check_results(self, results: list[Any]) -> None:
@@ -154,6 +189,11 @@ class Recording:
                 if own and theirs and own[:2] == theirs[:2]:
                     return f"{own[0].name} was given another number or another tensor, at {line}"
                 return f"they did different things from {line}"
+        for at, where in enumerate(self._witness.lines):
+            if self._witness.generators[at] is not other._witness.generators[at]:
+                return f"they drew from different generators, at {where.shown()}"
+        if self.replaced:
+            return f"it replaces a module's '{self.replaced[0]}'"
         return None if repr(self._outline) == repr(other._outline) else "they returned different Python values"
 
     def prepare(self, other: "Recording") -> None:

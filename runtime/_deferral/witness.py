@@ -8,6 +8,7 @@ from gradsmith import _C
 from gradsmith._C import recording_witness
 from gradsmith._deferral import compiled
 from gradsmith._deferral.lines import Line, current_line
+from gradsmith.random import default_generator
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
@@ -16,14 +17,24 @@ class Witness:
     def __init__(self) -> None:
         self.lines: list[Line] = []
         """One for each step."""
+        self.generators: list[object] = []
+        """For each step, the generator that it is given, or None."""
+        self._stream = default_generator._state
+        self._rewound: tuple[bytearray, bytes] | None = None
+        """The state that a checkpoint has put in the stream's place, and what it held before the last step ran."""
         self.refusal: RuntimeError | None = None
         self.before_host_call: Callable[[], None] = lambda: None
         self.after_host_call: Callable[[], None] = lambda: None
 
-    def __call__(self, refused: str | None) -> None:
+    def __call__(self, refused: str | None, generator: object) -> None:
         if refused:
             self.refuse(refused)
+        if self._rewound and self._rewound[0] != self._rewound[1]:
+            self.refuse("draws random numbers inside a checkpoint")
+        state = default_generator._state
+        self._rewound = None if state is self._stream else (state, bytes(state))
         self.lines.append(current_line())
+        self.generators.append(generator)
 
     def refuse(self, what: str) -> NoReturn:
         self.refusal = RuntimeError(

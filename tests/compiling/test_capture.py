@@ -12,6 +12,7 @@ from test_compile import assert_same, batch, data, frozen, network, training_ste
 import gradsmith as torch
 from gradsmith import nn, optim
 from gradsmith.nn import functional
+from gradsmith.utils.checkpoint import checkpoint
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 CALLS = 14
@@ -103,7 +104,75 @@ def test_replaced_weights_layers_and_state_are_used():
             losses.append(step(*batch(call)))
         return losses, model.state_dict()
 
+    check(scenario, 13)
+
+
+def test_added_layers_and_parameter_groups_are_used():
+    def scenario(wrap):
+        model = network()
+        optimizer = optim.SGD(model[0].parameters(), 0.05)
+        step, losses = wrap(training_step(model, optimizer)), []
+        for call in range(2 * CALLS):
+            if call == 8:
+                model.append(nn.Tanh())
+            if call == 16:
+                optimizer.add_param_group({"params": list(model[2].parameters())})
+            losses.append(step(*batch(call)))
+        return losses, model.state_dict()
+
     check(scenario, 10)
+
+
+def test_a_call_that_switches_the_mode_is_not_replayed_in_the_new_one():
+    def scenario(wrap):
+        model, results = nn.Dropout(), []
+        function = wrap(lambda x: (model(x), model.eval().training))
+        for call in range(CALLS):
+            model.train(call < 5)
+            results.append(function(torch.ones(20)))
+        return results
+
+    check(scenario, 7)
+
+
+@pytest.mark.parametrize("use_reentrant", [True, False])
+def test_a_checkpoint_is_replayed_unless_it_draws_random_numbers(use_reentrant):
+    def scenario(wrap, rate=0.0):
+        model = network(nn.Dropout(rate))
+
+        @wrap
+        def backward(x):
+            checkpoint(model, x.clone().requires_grad_(), use_reentrant=use_reentrant).sum().backward()
+
+        return [(backward(batch(call)[0]), model[0].weight.grad.clone()) for call in range(CALLS)]
+
+    check(scenario, 4)
+    with pytest.raises(RuntimeError, match=r"random numbers inside a checkpoint.* \S*test_capture.py"):
+        scenario(torch.capture, 0.5)
+
+
+def test_a_rate_that_the_function_sets_is_refused():
+    model = network()
+    optimizer = optim.SGD(model.parameters(), 0.05)
+    inner = training_step(model, optimizer)
+
+    @torch.capture
+    def step(x, y):
+        optimizer.param_groups[0]["lr"] *= 0.9
+        return inner(x, y)
+
+    with pytest.raises(RuntimeError, match="changes an optimizer's param_groups"):
+        for call in range(CALLS):
+            step(*batch(call))
+
+
+def test_a_buffer_that_every_call_replaces_is_refused():
+    model = nn.Identity()
+    model.register_buffer("last", torch.zeros(3))
+    function = torch.capture(lambda x: setattr(model, "last", x * 2))
+    with pytest.raises(RuntimeError, match="replaces a module's 'last'"):
+        for _ in range(CALLS):
+            function(torch.ones(3))
 
 
 @pytest.mark.parametrize("set_to_none", [True, False])
@@ -226,6 +295,7 @@ REFUSED = {
     "takes a tensor's memory": [lambda x: torch.tensor(np.sort(x.numpy()))],
     "size depends on values": [lambda x: x[x > 0], lambda x: x.nonzero()],
     "random generator": [lambda x: torch.manual_seed(0) and x],
+    "different generators": [lambda x: x + torch.rand(3, generator=torch.Generator())],
     "closure": [lambda x: optim.LBFGS([WEIGHT]).step(lambda: x)],
     "another number or another tensor": [
         lambda x: x * random.random(),

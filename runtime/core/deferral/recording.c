@@ -8,15 +8,17 @@ _Thread_local GsRecording *gs_recording;
 
 static bool is_recording(void) { return gs_recording && !gs_deferral_is_suspended() && !gs_is_rehearsing(); }
 
-static bool tell_witness(const char *refused) {
+static bool call_witness(const char *refused, PyObject *generator) {
     gs_pause_op();
     gs_suspend_deferral();
-    PyObject *answer = PyObject_CallFunction(gs_recording->witness, "z", refused);
+    PyObject *answer = PyObject_CallFunction(gs_recording->witness, "zO", refused, generator);
     gs_resume_deferral();
     gs_resume_op();
     gs_let_go(answer);
     return answer != NULL;
 }
+
+static bool tell_witness(const char *refused) { return call_witness(refused, Py_None); }
 
 bool gs_check_not_recording(const char *what) { return !is_recording() || tell_witness(what); }
 
@@ -29,10 +31,13 @@ static bool is_sure(const GsLaunch *launch) {
 }
 
 bool gs_record_step(const GsLaunch *launch) {
+    PyObject *generator = Py_None;
     for (int i = 0; i < launch->input_count; i++)
-        if (launch->inputs[i].kind == GS_OBJECT && PyList_Append(gs_recording->objects, launch->inputs[i].object) < 0)
+        if (launch->inputs[i].kind == GS_OBJECT &&
+            PyList_Append(gs_recording->objects, generator = launch->inputs[i].object) < 0)
             return false;
-    return (gs_add_step(&gs_recording->list, launch, is_sure(launch)) || PyErr_NoMemory()) && tell_witness(NULL);
+    return (gs_add_step(&gs_recording->list, launch, is_sure(launch)) || PyErr_NoMemory()) &&
+           call_witness(NULL, generator);
 }
 
 static bool write_constant(GsLaunch *launch) {

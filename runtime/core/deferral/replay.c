@@ -128,12 +128,16 @@ static bool bind(GsRecording *recording, PyObject *binding, PyObject *arguments)
     return true;
 }
 
+/* A guard is a dict, a key and its value, or else a dict or a list, None and its length. */
+static bool holds(PyObject *guard) {
+    PyObject *table = PyTuple_GetItem(guard, 0), *key = PyTuple_GetItem(guard, 1), *value = PyTuple_GetItem(guard, 2);
+    return key == Py_None ? PyObject_Size(table) == PyLong_AsSsize_t(value) : PyDict_GetItem(table, key) == value;
+}
+
 static bool applies(GsRecording *recording, PyObject *arguments, const char *roles) {
-    for (Py_ssize_t i = PyTuple_Size(recording->guards) - 1; i >= 0; i--) {
-        PyObject *guard = PyTuple_GetItem(recording->guards, i);
-        if (PyDict_GetItem(PyTuple_GetItem(guard, 0), PyTuple_GetItem(guard, 1)) != PyTuple_GetItem(guard, 2))
+    for (Py_ssize_t i = PyTuple_Size(recording->guards) - 1; i >= 0; i--)
+        if (!holds(PyTuple_GetItem(recording->guards, i)))
             return false;
-    }
     for (Py_ssize_t i = PyTuple_Size(recording->bindings) - 1; i >= 0; i--)
         if (!bind(recording, PyTuple_GetItem(recording->bindings, i), arguments))
             return false;
