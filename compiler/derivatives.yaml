@@ -162,7 +162,7 @@
   other: 0
 
 - name: sgn(Tensor self) -> Tensor
-  doc: The same as `sign`, since there are no complex tensors.
+  doc: The same as `sign`. A complex number is divided by its size.
   kind: composite
   api: [function, method, in_place]
   forward: sign(self)
@@ -417,6 +417,23 @@
   result_dtype: float
   forward: self if isnan(self) else pi if self < 0 else 0
   self: 0
+
+# The modified Bessel function of order 0 over `exp(abs(self))`: the mean of `exp(-2 abs(self) sin(t) ** 2)` over 256
+# angles. The mean converges geometrically, and is exact to rounding for arguments up to 2,000.
+- name: _scaled_bessel(Tensor self) -> Tensor
+  kind: composite
+  forward: mean(exp(unsqueeze(abs(self), -1) * (cos((arange(256, dtype=self.dtype) + 0.5) * (pi / 256)) - 1)), -1)
+
+- name: _kaiser(Tensor places, float beta) -> Tensor
+  kind: composite
+  let:
+    height: abs(beta) * sqrt(clamp_min(1 - places * places, 0))
+  forward: _scaled_bessel(height) / _scaled_bessel(full([], beta, dtype=places.dtype)) * exp(height - abs(beta))
+  domain: {places: [-0.9, 0.9]}
+
+- name: _blackman(Tensor angle) -> Tensor
+  kind: composite
+  forward: _raised_cosine(angle, 0.42, 0.5) + 0.08 * cos(2 * angle)
 
 - name: _raised_cosine(Tensor angle, float alpha, float beta) -> Tensor
   accepts: floating
@@ -717,7 +734,9 @@
   kind: composite
   api: [function, method, in_place]
   let:
-    most: 1.7976931348623157e308 if self.dtype == float64 else 3.4028234663852886e38
+    most: >
+      1.7976931348623157e308 if self.dtype == float64 else 65504.0 if self.dtype == float16
+      else 3.3895313892515355e38 if self.dtype == bfloat16 else 3.4028234663852886e38
   forward: >
     _replace_specials(self, 0 if nan is None else nan, most if posinf is None else posinf,
     -most if neginf is None else neginf) if is_floating_point(self) else clone(self)
@@ -1216,23 +1235,24 @@
   doc: The logarithm of the sum of exponentials along `dim`, without overflow.
   kind: composite
   let:
-    real: self if is_floating_point(self) else self * 1.0
+    real: _wide(self) if is_floating_point(self) else self * 1.0
     largest: amax(real, dim, True) if self.numel() > 0 else sum(real, dim, True)
     shift: where(isinf(largest), 0, largest)
     total: log(sum(exp(real - shift), dim, keepdim))
     kept: _kept_sizes(self.shape, dim)
-  forward: total + reshape(shift, total.shape)
+  forward: _narrowed(total + reshape(shift, total.shape), self)
   self: reshape(grad, kept) * exp(self - reshape(result, kept))
 
 - name: var(Tensor self, int[]? dim=None, *, Scalar? correction=None, bool keepdim=False) -> Tensor
   doc: The variance, with Bessel's correction unless another is given.
   kind: composite
   let:
-    rough: self - mean(self, dim, True)
+    wide: _wide(self)
+    rough: wide - mean(wide, dim, True)
     slip: mean(rough, dim, True) # the first mean's rounding, without which constant data has no variance
     freedom: maximum(_reduced_count(self.shape, dim) - (1 if correction is None else correction), 0)
-  forward: _sum_of_squares(rough - slip, dim, keepdim) / freedom
-  self: _rescale(rough, slip, reshape(grad, _kept_sizes(self.shape, dim)) * (2 / freedom), None)
+  forward: _narrowed(_sum_of_squares(rough - slip, dim, keepdim) / freedom, self)
+  self: _rescale(rough, slip, reshape(_wide(grad), _kept_sizes(self.shape, dim)) * (2 / freedom), None)
   domain: {correction: [0, 1]}
 
 - name: var.unbiased(Tensor self, int[]? dim, bool unbiased, bool keepdim=False) -> Tensor
@@ -1246,7 +1266,7 @@
 - name: std(Tensor self, int[]? dim=None, *, Scalar? correction=None, bool keepdim=False) -> Tensor
   doc: The standard deviation, with Bessel's correction unless another is given.
   kind: composite
-  forward: _deviation(var(self, dim, correction=correction, keepdim=keepdim))
+  forward: _narrowed(_deviation(var(_wide(self), dim, correction=correction, keepdim=keepdim)), self)
   domain: {correction: [0, 1]}
 
 - name: std.unbiased(Tensor self, int[]? dim, bool unbiased, bool keepdim=False) -> Tensor
@@ -1272,7 +1292,7 @@
     dims: _broadcast_dims(self.shape, size)
     summed: sum(self, dims, self.ndim == len(size))
   forward: >
-    self if len(dims) == 0 and (len(size) > 0 or is_floating_point(self))
+    self if len(dims) == 0 and (len(size) > 0 or _is_inexact(self))
     else summed if summed.ndim == len(size) else view(summed, size)
   samples:
     - {self: [2, 3, 4], size: [3, 1]}
@@ -1331,13 +1351,15 @@
     - &ends_in_the_normalized_shape
       that: len(normalized_shape) > 0 and self.shape[-len(normalized_shape):] == normalized_shape
       else: the input's shape must end in normalized_shape
-    - that: weight is None or (weight.shape == normalized_shape and weight.dtype == self.dtype)
+    - that: weight is None or (weight.shape == normalized_shape and (weight.dtype == self.dtype or weight.dtype == wide))
       else: the weight must have normalized_shape and the input's dtype
-    - that: bias is None or (bias.shape == normalized_shape and bias.dtype == self.dtype)
+    - that: bias is None or (bias.shape == normalized_shape and (bias.dtype == self.dtype or bias.dtype == wide))
       else: the bias must have normalized_shape and the input's dtype
   let:
+    wide: float32 if _is_narrow(self) else self.dtype
     rows: flatten(self, -len(normalized_shape))
-    flat: _layer_norm(rows, None if weight is None else flatten(weight), None if bias is None else flatten(bias), eps)
+    normal: _layer_norm(rows, None if weight is None else flatten(weight), None if bias is None else flatten(bias), eps)
+    flat: _as(normal, self.dtype) if _is_narrow(self) else normal
   forward: flat if len(normalized_shape) == 1 else view(flat, self.shape)
   samples:
     - {self: [3, 5], normalized_shape: [5], weight: [5], bias: [5]}
@@ -1374,6 +1396,11 @@
   kind: composite
   choices: &reductions {reduction: [none, mean, sum]}
   forward: mean(self) if reduction == "mean" else sum(self) if reduction == "sum" else self
+
+- name: _ratio_of_sums(Tensor self, Tensor other) -> Tensor
+  kind: composite
+  forward: _as(sum(_wide(self)) / sum(_wide(other)), self.dtype) if _is_narrow(self) else sum(self) / sum(other)
+  domain: {other: [0.5, 2]}
 
 - name: l1_loss(Tensor self, Tensor target, str reduction="mean") -> Tensor
   doc: The absolute error.
@@ -1503,7 +1530,7 @@
     expected: -sum(log_softmax(self, dim) * (smoothed if weight is None else smoothed * weights), dim)
   forward: >
     _reduce_loss(expected, reduction) if soft
-    else sum(rows[0]) / sum(rows[1]) if reduction == "mean"
+    else _ratio_of_sums(rows[0], rows[1]) if reduction == "mean"
     else _reduce_loss(rows[0], reduction)
   samples:
     - {self: [5, 3], target: {indices: [5]}}
@@ -1524,7 +1551,7 @@
     places: _class_places(_as(labels, int64), self.size(dim), ignore_index)
     weights: None if weight is None else squeeze(_gather(expand(_class_weights(weight, self.shape), self.shape), dim, places), dim)
     rows: _nll_loss(squeeze(_gather(self, dim, places), dim), squeeze(labels, dim), weights, ignore_index)
-  forward: sum(rows[0]) / sum(rows[1]) if reduction == "mean" else _reduce_loss(rows[0], reduction)
+  forward: _ratio_of_sums(rows[0], rows[1]) if reduction == "mean" else _reduce_loss(rows[0], reduction)
   samples:
     - {self: [5, 3], target: {indices: [5]}, weight: {constant: [3]}, ignore_index: 1}
     - {self: [2, 3, 4], target: {indices: [2, 4]}, reduction: none}
@@ -1818,7 +1845,7 @@
   require:
     - {that: self.ndim == 1 and self.shape == tensor.shape, else: two 1D tensors of the same size were expected}
     - {that: self.dtype == tensor.dtype and self.dtype != bool, else: the operands must have the same numeric dtype}
-  forward: sum(self * tensor, dtype=self.dtype)
+  forward: _as(sum(_wide(self) * tensor), self.dtype) if _is_narrow(self) else sum(self * tensor, dtype=self.dtype)
   self: grad * tensor
   tensor: grad * self
   samples:
@@ -2195,6 +2222,22 @@
 - name: _as(Tensor self, ScalarType dtype) -> Tensor
   kind: composite
   forward: self if self.dtype == dtype and not _is_number(self) else _to_copy(self, dtype)
+
+# A composite that adds many numbers works on 16-bit floats in float32, and rounds once.
+- name: _wide(Tensor self) -> Tensor
+  kind: composite
+  forward: _to_copy(self, float32) if _is_narrow(self) else self
+
+- name: _narrowed(Tensor self, Tensor like) -> Tensor
+  kind: composite
+  forward: _as(self, like.dtype) if _is_narrow(like) else self
+
+- name: _reinterpret(Tensor self, ScalarType dtype) -> Tensor
+  kind: kernel
+  cuda: kernel
+  self: non_differentiable
+  samples:
+    - {self: {dense: [3, 4]}, dtype: uint8}
 
 - name: type_as(Tensor self, Tensor other) -> Tensor
   doc: The input, in the dtype and on the device of `other`.
@@ -2829,7 +2872,7 @@
   kind: composite
   api: [function, method, in_place]
   let: &running
-    terms: _as(self, dtype) if dtype is not None else self if is_floating_point(self) else _as(self, int64)
+    terms: _as(self, dtype) if dtype is not None else self if _is_inexact(self) else _as(self, int64)
   forward: _cumsum(terms, dim, False)
 
 # The gradient never divides, so it is right at zeros, at every order.
@@ -3084,7 +3127,8 @@
   let:
     dims: "[] if dim is None else dim"
   forward: >
-    _deviation(_sum_of_squares(self, dim, keepdim)) if ord == 2
+    _as(_vector_norm(_wide(self), ord, dim, keepdim), self.dtype) if _is_narrow(self)
+    else _deviation(_sum_of_squares(self, dim, keepdim)) if ord == 2
     else sum(abs(self), dim, keepdim) if ord == 1
     else amax(abs(self), dims, keepdim) if ord == inf
     else amin(abs(self), dims, keepdim) if ord == -inf
@@ -3178,7 +3222,7 @@
       full([], self.size(1) - correction, dtype=self.dtype) if plain
       else total - correction if reliability is None else total - correction * (sum(weights * reliability) / total)
     centred: self - (mean(self, 1, True) if plain else sum(self * weights, 1, True) / total)
-  forward: mm(centred, t(centred if plain else centred * weights)) / clamp_min(freedom, 0)
+  forward: mm(centred, _adjoint(centred if plain else centred * weights)) / clamp_min(_real(freedom), 0)
 
 - name: _correlation(Tensor covariance) -> Tensor
   kind: composite
@@ -3243,7 +3287,7 @@
   doc: "`beta * input + alpha * outer(vec1, vec2)`"
   kind: composite
   require:
-    - that: is_floating_point(total) or (beta == floor(beta) and alpha == floor(alpha))
+    - that: _is_inexact(total) or (beta == floor(beta) and alpha == floor(alpha))
       else: alpha and beta must be whole numbers when the tensors are integers
   let:
     dtype: promote_types(self.dtype, promote_types(vec1.dtype, vec2.dtype))
@@ -3275,7 +3319,7 @@
 
 - name: _dots_along(Tensor x, Tensor y, int dim) -> Tensor
   kind: composite
-  forward: sum(x * y, dim)
+  forward: sum(_conjugate(x) * y, dim)
 
 - name: _cross(Tensor self, Tensor other, int dim) -> Tensor
   kind: composite
@@ -3340,11 +3384,12 @@
 - name: _cholesky_solve(Tensor lower, Tensor right) -> Tensor
   kind: composite
   surrogate: true
-  let:
+  let: &cholesky_solution_parts
     back: _cholesky_solve(lower, grad)
-    half: back @ result.mT
-  forward: _solve_triangular(lower.mT, _solve_triangular(lower, right, False, False), True, False)
-  lower: -(half + half.mT) @ lower
+    half: back @ _adjoint(result)
+  forward: &cholesky_solution >
+    _solve_triangular(_adjoint(lower), _solve_triangular(lower, right, False, False), True, False)
+  lower: &cholesky_solution_gradient -(half + _adjoint(half)) @ lower
   right: back
   samples:
     - {lower: {definite: [3, 3]}, right: [3, 2]}
@@ -3413,17 +3458,18 @@
 - name: _pseudo_inverse(Tensor self, Tensor atol, Tensor? rtol, float usual) -> (Tensor, Tensor, Tensor)
   kind: composite
   node: LinalgPinvBackward0
-  let:
+  let: &pseudo_inverse_parts
     parts: _svd(self, False, True)
     inverses: where(parts[1] > _rank_cutoff(parts[1], atol, rtol, usual), 1 / parts[1], 0)
-    inward: grads[0].mT @ result0 @ result0.mT
-    outward: result0.mT @ result0 @ grads[0].mT
-  forward:
-    - parts[2].mT * unsqueeze(inverses, -2) @ parts[0].mT
+    back: _adjoint(result0)
+    inward: _adjoint(grads[0]) @ result0 @ back
+    outward: back @ result0 @ _adjoint(grads[0])
+  forward: &pseudo_inverse
+    - _adjoint(parts[2]) * unsqueeze(inverses, -2) @ _adjoint(parts[0])
     - count_nonzero(inverses, [-1])
     - parts[3]
-  self: >
-    inward - self @ (result0 @ inward) + outward - outward @ result0 @ self - result0.mT @ grads[0] @ result0.mT
+  self: &pseudo_inverse_gradient >
+    inward - self @ (result0 @ inward) + outward - outward @ result0 @ self - back @ grads[0] @ back
   atol: non_differentiable
   rtol: non_differentiable
   samples:
@@ -3437,13 +3483,13 @@
   kind: composite
   let:
     is_tall: self.size(-2) >= self.size(-1)
-    parts: _qr(self if is_tall else self.mT, False)
+    parts: _qr(self if is_tall else _adjoint(self), False)
     factor: detach(parts[1])
     inverse: _solve_triangular(factor, _identity_like(factor), True, False)
   forward:
     - >
-      _solve_triangular(parts[1], parts[0].mT @ right, True, False) if is_tall
-      else parts[0] @ _solve_triangular(parts[1].mT, right, False, False)
+      _solve_triangular(parts[1], _adjoint(parts[0]) @ right, True, False) if is_tall
+      else parts[0] @ _solve_triangular(_adjoint(parts[1]), right, False, False)
     - not _vector_norm(factor, 2, [-2, -1]) * _vector_norm(inverse, 2, [-2, -1]) * (2 * tolerance) < 1
 
 - name: _lu(Tensor self) -> (Tensor, Tensor, Tensor)
@@ -3470,7 +3516,7 @@
     others: _products_of_others(parts[1], -1) * unsqueeze(grad * handedness, -1)
   forward: prod(_signed_pivots(self), -1)
   self: >
-    parts[0] * unsqueeze(others, -2) @ parts[2] if not _is_meta(self) and _only_element(_any(result == 0))
+    parts[0] * unsqueeze(others, -2) @ parts[2] if not _is_meta(self) and _only_element(_any(_all_samples(result == 0)))
     else _solve(self.mT, _identity_like(self))[0] * view(grad * result, result.shape + [1, 1])
   samples:
     - {self: [2, 3, 3]}
@@ -3518,7 +3564,7 @@
 
 - name: _exponential_of_halved(Tensor self, Tensor halvings) -> Tensor
   kind: composite
-  forward: _exponential_series(_as(self, float64) * exp2(-halvings), 1)
+  forward: _exponential_series(_as(self, promote_types(self.dtype, float64)) * exp2(-halvings), 1)
 
 - name: _square_if_halved(Tensor self, Tensor halvings, int done) -> Tensor
   kind: composite
@@ -4011,15 +4057,15 @@
     keys: _share_heads(key, query.size(1))
     values: _share_heads(value, query.size(1))
     in_blocks: _attention_gradients(grad, query, key, value, mask, streams, dropout, causal, scale)
-    weights: _attention_weights(query, keys, mask, causal, scale)
+    weights: _attention_weights(_wide(query), _wide(keys), mask, causal, scale)
     kept: view(_replay_flips(streams, query.size(2) * key.size(2), 1 - dropout), weights.shape)
-    spread: grad @ values.mT
+    spread: _wide(grad) @ _wide(values).mT
     slopes: spread if streams is None else _scale_kept(spread, kept, dropout)
     scores: weights * (slopes - sum(slopes * weights, -1, True))
     used: weights if streams is None else _scale_kept(weights, kept, dropout)
-  query: scores @ keys * scale if _is_recording() else in_blocks[0]
-  key: _merge_heads(scores.mT @ query * scale, key.size(1)) if _is_recording() else in_blocks[1]
-  value: _merge_heads(used.mT @ grad, key.size(1)) if _is_recording() else in_blocks[2]
+  query: scores @ _wide(keys) * scale if _is_recording() else in_blocks[0]
+  key: _merge_heads(scores.mT @ _wide(query) * scale, key.size(1)) if _is_recording() else in_blocks[1]
+  value: _merge_heads(used.mT @ _wide(grad), key.size(1)) if _is_recording() else in_blocks[2]
   mask: scores
   streams: non_differentiable
   samples:
@@ -4291,10 +4337,892 @@
   self: non_differentiable
   domain: {self: [0, 1]}
 
+# vmap. A level is one call of it; `docs/architecture.md` says how a batched tensor is stored.
+
+- name: _enter_level(Tensor self, int level, int dim) -> Tensor
+  kind: kernel
+  cuda: kernel
+  self: _leave_level(grad, level, dim, self.size(dim))
+
+- name: _leave_level(Tensor self, int level, int dim, int size) -> Tensor
+  kind: kernel
+  cuda: kernel
+  self: _enter_level(grad, level, dim)
+
+# A plain tensor, with a leading dimension for each level that the input is in.
+- name: _all_samples(Tensor self) -> Tensor
+  kind: kernel
+  cuda: kernel
+  self: non_differentiable
+
+- name: _sum_level(Tensor self, int level, int size) -> Tensor
+  kind: composite
+  require:
+    - {that: _all_samples(self).ndim > self.ndim, else: the input is in no level}
+  forward: sum(_leave_level(self, level, 0, size), 0)
+
+# Complex numbers. A call with one among its arguments goes to the entry named `_complex_` and the op's name, if there is
+# one. That has the op's parameters, with Tensor for a Scalar that may be complex; a pointwise op's come in one dtype.
+# A composite with no gradient of its own needs no such form. A gradient is `grad` times the conjugate of the slope.
+
+- name: view_as_real(Tensor(a) self) -> Tensor(a)
+  doc: A view of a complex tensor, with its real and imaginary parts along a new last dimension.
+  kind: view
+  kernel: pairs
+  api: function
+  self: _joined(_pack(grad))
+
+- name: view_as_complex(Tensor(a) self) -> Tensor(a)
+  doc: A view of a last dimension of size 2 as complex numbers.
+  kind: view
+  kernel: from_pairs
+  api: function
+  self: view_as_real(grad)
+
+# The same for pairs that nothing else will see. It is no view to autograd.
+- name: _joined(Tensor self) -> Tensor
+  kind: kernel
+  kernel: from_pairs
+  cuda: kernel
+  node: ComplexBackward0
+  self: view_as_real(grad)
+
+- name: _real(Tensor self) -> Tensor
+  kind: composite
+  forward: select(view_as_real(self), -1, 0) if _is_complex(self) else self
+
+- name: _imaginary(Tensor self) -> Tensor
+  kind: composite
+  forward: select(view_as_real(self), -1, 1) if _is_complex(self) else zeros_like(self)
+
+- name: _of(Tensor a, Tensor b) -> Tensor
+  kind: composite
+  let:
+    size: _broadcast_sizes(a.shape, b.shape)
+  forward: _joined(stack([_spread(a, size), _spread(b, size)], -1))
+
+- name: _conjugate(Tensor self) -> Tensor
+  kind: composite
+  let: &parts
+    a: _real(self)
+    b: _imaginary(self)
+  forward: _of(a, -b) if _is_complex(self) else self
+
+- name: _adjoint(Tensor self) -> Tensor
+  kind: composite
+  forward: _conjugate(self).mT
+
+- name: _times_i(Tensor self) -> Tensor
+  kind: composite
+  let: *parts
+  forward: _of(-b, a)
+
+- name: _over_i(Tensor self) -> Tensor
+  kind: composite
+  let: *parts
+  forward: _of(b, -a)
+
+- name: _scaled(Tensor self, float factor) -> Tensor
+  kind: composite
+  forward: >
+    self if factor == 1 else _joined(contiguous(view_as_real(self) * factor)) if _is_complex(self) else self * factor
+
+- name: _polar(Tensor size, Tensor angle) -> Tensor
+  kind: composite
+  forward: _of(size * cos(angle), size * sin(angle))
+
+- name: _product_of_parts(Tensor a, Tensor b, Tensor c, Tensor d) -> (Tensor, Tensor)
+  accepts: floating
+  forward:
+    - a * c - b * d
+    - a * d + b * c
+  a: non_differentiable
+  b: non_differentiable
+  c: non_differentiable
+  d: non_differentiable
+
+# Smith's division, which squares nothing.
+- name: _quotient_of_parts(Tensor a, Tensor b, Tensor c, Tensor d) -> (Tensor, Tensor)
+  accepts: floating
+  let:
+    is_flat: abs(c) >= abs(d)
+    ratio: d / c if is_flat else c / d
+    size: 0 if c == 0 and d == 0 else c + d * ratio if is_flat else c * ratio + d
+  forward:
+    - a / abs(c) if size == 0 else (a + b * ratio if is_flat else a * ratio + b) / size
+    - b / abs(d) if size == 0 else (b - a * ratio if is_flat else b * ratio - a) / size
+  a: non_differentiable
+  b: non_differentiable
+  c: non_differentiable
+  d: non_differentiable
+
+- name: _complex_add(Tensor self, Tensor other, *, Scalar alpha) -> Tensor
+  kind: composite
+  forward: _joined(contiguous(add(view_as_real(self), view_as_real(other), alpha=alpha)))
+
+- name: _complex_sub(Tensor self, Tensor other, *, Scalar alpha) -> Tensor
+  kind: composite
+  forward: _joined(contiguous(sub(view_as_real(self), view_as_real(other), alpha=alpha)))
+
+- name: _complex_rsub(Tensor self, Tensor other, *, Scalar alpha) -> Tensor
+  kind: composite
+  forward: _joined(contiguous(rsub(view_as_real(self), view_as_real(other), alpha=alpha)))
+
+- name: _complex_neg(Tensor self) -> Tensor
+  kind: composite
+  forward: _scaled(self, -1)
+
+- name: _complex_mul(Tensor self, Tensor other) -> Tensor
+  kind: composite
+  node: MulBackward0
+  let:
+    parts: _product_of_parts(_real(self), _imaginary(self), _real(other), _imaginary(other))
+  forward: _of(parts[0], parts[1])
+  self: grad * _conjugate(other)
+  other: grad * _conjugate(self)
+
+- name: _complex_div(Tensor self, Tensor other) -> Tensor
+  kind: composite
+  node: DivBackward0
+  let:
+    parts: _quotient_of_parts(_real(self), _imaginary(self), _real(other), _imaginary(other))
+  forward: _of(parts[0], parts[1])
+  self: grad / _conjugate(other)
+  other: -grad * _conjugate(result / other)
+
+- name: _complex_reciprocal(Tensor self) -> Tensor
+  kind: composite
+  forward: 1 / self
+
+- name: _complex_abs(Tensor self) -> Tensor
+  kind: composite
+  node: AbsBackward0
+  let: *parts
+  forward: hypot(a, b)
+  self: grad * sgn(self)
+
+- name: _complex_sgn(Tensor self) -> Tensor
+  kind: composite
+  let:
+    a: _real(self)
+    b: _imaginary(self)
+    is_zero: self == 0
+    size: where(is_zero, 1, abs(self))
+  forward: _of(where(is_zero, 0, a / size), where(is_zero, 0, b / size))
+
+- name: _complex__angle(Tensor self) -> Tensor
+  kind: composite
+  let: *parts
+  forward: atan2(b, a)
+
+- name: _complex_addcmul(Tensor self, Tensor tensor1, Tensor tensor2, *, Tensor value) -> Tensor
+  kind: composite
+  forward: self + value * tensor1 * tensor2
+
+- name: _complex_addcdiv(Tensor self, Tensor tensor1, Tensor tensor2, *, Tensor value) -> Tensor
+  kind: composite
+  forward: self + value * tensor1 / tensor2
+
+- name: _complex_lerp(Tensor self, Tensor end, Tensor weight) -> Tensor
+  kind: composite
+  forward: self + weight * (end - self)
+
+- name: _complex_square(Tensor self) -> Tensor
+  kind: composite
+  forward: self * self
+
+- name: _complex_pow.Tensor_Tensor(Tensor self, Tensor exponent) -> Tensor
+  kind: composite
+  node: PowBackward1
+  let:
+    vanishes: self == 0 and _real(exponent) >= 0
+  forward: where(exponent == 0, 1, where(vanishes, 0, exp(exponent * log(self))))
+  self: where(exponent == 0, 0, grad * _conjugate(exponent * self ** (exponent - 1)))
+  exponent: where(vanishes, 0, grad * _conjugate(result * log(self)))
+
+- name: _complex_pow.Tensor_Scalar(Tensor self, Tensor exponent) -> Tensor
+  kind: composite
+  forward: >
+    self * self if _only_element(exponent == 2) else clone(self) if _only_element(exponent == 1) else self ** exponent
+
+- name: _complex_pow.Scalar(Tensor self, Tensor exponent) -> Tensor
+  kind: composite
+  forward: self ** exponent
+
+- name: _complex_sqrt(Tensor self) -> Tensor
+  kind: composite
+  node: SqrtBackward0
+  let:
+    a: _real(self)
+    b: _imaginary(self)
+    larger: sqrt(abs(a) / 2 + abs(self) / 2)
+    smaller: where(larger == 0, 0, abs(b) / (2 * larger))
+  forward: _of(where(a >= 0, larger, smaller), copysign(where(a >= 0, smaller, larger), b))
+  self: grad / _conjugate(_scaled(result, 2))
+
+- name: _complex_rsqrt(Tensor self) -> Tensor
+  kind: composite
+  forward: 1 / sqrt(self)
+
+- name: _complex_exp(Tensor self) -> Tensor
+  kind: composite
+  node: ExpBackward0
+  let:
+    a: _real(self)
+    b: _imaginary(self)
+    size: exp(a)
+  forward: _of(size * cos(b), where(b == 0, b, size * sin(b)))
+  self: grad * _conjugate(result)
+
+- name: _complex_exp2(Tensor self) -> Tensor
+  kind: composite
+  forward: exp(_scaled(self, log(2)))
+
+- name: _complex_expm1(Tensor self) -> Tensor
+  kind: composite
+  let: *parts
+  forward: _of(expm1(a) * cos(b) - 2 * sin(b / 2) ** 2, exp(a) * sin(b))
+
+- name: _complex_log(Tensor self) -> Tensor
+  kind: composite
+  node: LogBackward0
+  forward: _of(log(abs(self)), _angle(self))
+  self: grad / _conjugate(self)
+
+- name: _complex_log2(Tensor self) -> Tensor
+  kind: composite
+  forward: _scaled(log(self), 1 / log(2))
+
+- name: _complex_log10(Tensor self) -> Tensor
+  kind: composite
+  forward: _scaled(log(self), 1 / log(10))
+
+- name: _complex_log1p(Tensor self) -> Tensor
+  kind: composite
+  node: Log1PBackward0
+  let: *parts
+  forward: _of(where(abs(self) < 0.5, log1p(a * (2 + a) + b * b) / 2, log(hypot(1 + a, b))), atan2(b, 1 + a))
+  self: grad / _conjugate(self + 1)
+
+- name: _complex_logaddexp(Tensor self, Tensor other) -> Tensor
+  kind: composite
+  let:
+    leads: _real(self) >= _real(other)
+    larger: where(leads, self, other)
+  forward: larger + log1p(exp(where(leads, other, self) - larger))
+
+- name: _complex_logsumexp(Tensor self, int[] dim, bool keepdim) -> Tensor
+  kind: composite
+  let:
+    real: detach(_real(self))
+    largest: amax(real, dim, True) if self.numel() > 0 else sum(real, dim, True)
+    shift: where(isinf(largest), 0, largest)
+    total: log(sum(exp(self - shift), dim, keepdim))
+  forward: total + reshape(shift, total.shape)
+
+- name: _complex_sin(Tensor self) -> Tensor
+  kind: composite
+  let: *parts
+  forward: _of(sin(a) * cosh(b), cos(a) * sinh(b))
+
+- name: _complex_cos(Tensor self) -> Tensor
+  kind: composite
+  let: *parts
+  forward: _of(cos(a) * cosh(b), -sin(a) * sinh(b))
+
+- name: _complex_sinh(Tensor self) -> Tensor
+  kind: composite
+  let: *parts
+  forward: _of(sinh(a) * cos(b), cosh(a) * sin(b))
+
+- name: _complex_cosh(Tensor self) -> Tensor
+  kind: composite
+  let: *parts
+  forward: _of(cosh(a) * cos(b), sinh(a) * sin(b))
+
+- name: _complex_tanh(Tensor self) -> Tensor
+  kind: composite
+  node: TanhBackward0
+  let: *parts
+  forward: _of(tanh(a), tan(b)) / _of(ones_like(a), tanh(a) * tan(b))
+  self: grad * _conjugate(1 - result * result)
+
+- name: _complex_tan(Tensor self) -> Tensor
+  kind: composite
+  forward: _over_i(tanh(_times_i(self)))
+
+# Kahan's forms, which keep the side of each branch cut.
+- name: _complex_asin(Tensor self) -> Tensor
+  kind: composite
+  node: AsinBackward0
+  let: &roots
+    a: _real(self)
+    b: _imaginary(self)
+    below: sqrt(_of(1 - a, -b))
+    above: sqrt(_of(1 + a, b))
+  forward: _of(atan2(a, _real(below * above)), asinh(_imaginary(_conjugate(below) * above)))
+  self: grad / _conjugate(below * above)
+
+- name: _complex_acos(Tensor self) -> Tensor
+  kind: composite
+  node: AcosBackward0
+  let: *roots
+  forward: _of(2 * atan2(_real(below), _real(above)), asinh(_imaginary(_conjugate(above) * below)))
+  self: -grad / _conjugate(below * above)
+
+- name: _complex_acosh(Tensor self) -> Tensor
+  kind: composite
+  let:
+    angle: acos(self)
+  forward: where(signbit(_imaginary(self)), _over_i(angle), _times_i(angle))
+
+- name: _complex_asinh(Tensor self) -> Tensor
+  kind: composite
+  forward: _over_i(asin(_times_i(self)))
+
+- name: _complex_atanh(Tensor self) -> Tensor
+  kind: composite
+  forward: _scaled(log1p(self) - log1p(-self), 0.5)
+
+- name: _complex_atan(Tensor self) -> Tensor
+  kind: composite
+  forward: _over_i(atanh(_times_i(self)))
+
+- name: _complex_sinc(Tensor self) -> Tensor
+  kind: composite
+  let:
+    angle: where(self == 0, 1, _scaled(self, pi))
+  forward: where(self == 0, 1, sin(angle) / angle)
+
+- name: _complex_sigmoid(Tensor self) -> Tensor
+  kind: composite
+  node: SigmoidBackward0
+  forward: 1 / (1 + exp(-self))
+  self: grad * _conjugate((1 - result) * result)
+
+- name: _complex_silu(Tensor self) -> Tensor
+  kind: composite
+  forward: self * sigmoid(self)
+
+- name: _complex_nonzero(Tensor self) -> Tensor
+  kind: composite
+  forward: nonzero(self != 0)
+
+- name: _complex_softsign(Tensor self) -> Tensor
+  kind: composite
+  forward: self / (abs(self) + 1)
+
+- name: _complex_tanhshrink(Tensor self) -> Tensor
+  kind: composite
+  forward: self - tanh(self)
+
+- name: _complex_where(Tensor condition, Tensor self, Tensor other) -> Tensor
+  kind: composite
+  forward: _joined(contiguous(where(unsqueeze(condition, -1), view_as_real(self), view_as_real(other))))
+
+- name: _complex_masked_fill(Tensor self, Tensor mask, Tensor value) -> Tensor
+  kind: composite
+  require:
+    - that: value.ndim == 0
+      else: only a number or a 0-dimensional tensor can be the value
+  forward: where(mask, value, self)
+
+- name: _complex__second(Tensor first, Tensor second) -> Tensor
+  kind: composite
+  forward: second
+
+- name: _complex_nan_to_num(Tensor self, float? nan, float? posinf, float? neginf) -> Tensor
+  kind: composite
+  forward: _joined(contiguous(nan_to_num(view_as_real(self), nan, posinf, neginf)))
+
+- name: _complex_eq(Tensor self, Tensor other) -> Tensor
+  kind: composite
+  forward: _real(self) == _real(other) and _imaginary(self) == _imaginary(other)
+
+- name: _complex_ne(Tensor self, Tensor other) -> Tensor
+  kind: composite
+  forward: not self == other
+
+- name: _complex_isnan(Tensor self) -> Tensor
+  kind: composite
+  let: *parts
+  forward: isnan(a) or isnan(b)
+
+- name: _complex_isinf(Tensor self) -> Tensor
+  kind: composite
+  let: *parts
+  forward: isinf(a) or isinf(b)
+
+- name: _complex_isfinite(Tensor self) -> Tensor
+  kind: composite
+  let: *parts
+  forward: isfinite(a) and isfinite(b)
+
+- name: _complex_isclose(Tensor self, Tensor other, float rtol, float atol, bool equal_nan) -> Tensor
+  kind: composite
+  require:
+    - that: rtol >= 0 and atol >= 0
+      else: rtol and atol must not be negative
+  let:
+    error: abs(self - other)
+    close: self == other or (error < inf and error <= atol + rtol * abs(other))
+  forward: close or (isnan(self) and isnan(other)) if equal_nan else close
+
+- name: _complex_logical_not(Tensor self) -> Tensor
+  kind: composite
+  forward: self == 0
+
+- name: _complex_logical_and(Tensor self, Tensor other) -> Tensor
+  kind: composite
+  forward: logical_and(self != 0, other != 0)
+
+- name: _complex_logical_or(Tensor self, Tensor other) -> Tensor
+  kind: composite
+  forward: logical_or(self != 0, other != 0)
+
+- name: _complex_logical_xor(Tensor self, Tensor other) -> Tensor
+  kind: composite
+  forward: logical_xor(self != 0, other != 0)
+
+- name: _complex__any(Tensor self, int[]? dim, bool keepdim) -> Tensor
+  kind: composite
+  forward: _any(self != 0, dim, keepdim)
+
+- name: _complex__all(Tensor self, int[]? dim, bool keepdim) -> Tensor
+  kind: composite
+  forward: _all(self != 0, dim, keepdim)
+
+- name: _complex__as(Tensor self, ScalarType dtype) -> Tensor
+  kind: composite
+  forward: >
+    self != 0 if dtype == bool else self if self.dtype == dtype and not _is_number(self) else _to_copy(self, dtype)
+
+- name: _complex_sum(Tensor self, *, ScalarType? dtype) -> Tensor
+  kind: composite
+  forward: sum(self, None, dtype=dtype)
+
+- name: _complex_sum.dim_IntList(Tensor self, int[]? dim, bool keepdim, *, ScalarType? dtype) -> Tensor
+  kind: composite
+  let: &in_dtype
+    z: self if dtype is None else _as(self, dtype)
+  forward: >
+    _of(sum(_real(z), dim, keepdim), sum(_imaginary(z), dim, keepdim)) if _is_complex(z) else sum(z, dim, keepdim,
+    dtype=dtype)
+
+- name: _complex_mean(Tensor self, *, ScalarType? dtype) -> Tensor
+  kind: composite
+  forward: mean(self, None, dtype=dtype)
+
+- name: _complex_mean.dim(Tensor self, int[]? dim, bool keepdim, *, ScalarType? dtype) -> Tensor
+  kind: composite
+  let: *in_dtype
+  forward: >
+    _of(mean(_real(z), dim, keepdim), mean(_imaginary(z), dim, keepdim)) if _is_complex(z) else mean(z, dim, keepdim)
+
+- name: _complex_prod(Tensor self, *, ScalarType? dtype) -> Tensor
+  kind: composite
+  forward: prod(flatten(self), 0, dtype=dtype)
+
+- name: _complex_prod.dim_int(Tensor self, int dim, bool keepdim, *, ScalarType? dtype) -> Tensor
+  kind: composite
+  let:
+    z: self if dtype is None else _as(self, dtype)
+    size: self.size(dim)
+    halves: chunk(_pad_along(z, dim, 0, size % 2, 1), 2, dim)
+  forward: >
+    clone(z) if self.ndim == 0 else sum(z, dim, keepdim) + 1 if size == 0 else sum(z, dim, keepdim) if size == 1 else
+    prod(halves[0] * halves[1], dim, keepdim)
+
+- name: _complex__cumprod(Tensor self, int dim) -> Tensor
+  kind: composite
+  forward: _running(self, dim, "mul")
+
+- name: _complex_var(Tensor self, int[]? dim, *, Scalar? correction, bool keepdim) -> Tensor
+  kind: composite
+  let: *parts
+  forward: >
+    var(a, dim, correction=correction, keepdim=keepdim) + var(b, dim, correction=correction, keepdim=keepdim)
+
+- name: _complex__vector_norm(Tensor self, float ord, int[]? dim, bool keepdim) -> Tensor
+  kind: composite
+  forward: _vector_norm(abs(self), ord, dim, keepdim)
+
+- name: _complex__correlation(Tensor covariance) -> Tensor
+  kind: composite
+  let:
+    spread: sqrt(_real(diagonal(covariance)))
+  forward: _joined(contiguous(clamp(view_as_real(covariance / unsqueeze(spread, 1) / spread), -1, 1)))
+
+# Complex factories
+
+- name: _complex_fill_.Scalar(Tensor self, Tensor value) -> Tensor
+  kind: composite
+  require:
+    - that: _is_complex(self)
+      else: a complex number cannot be converted to a real dtype
+  forward: copy_(self, value)
+
+- name: _complex_full(int[] size, Tensor fill_value, *, ScalarType? dtype) -> Tensor
+  kind: composite
+  forward: _complex_fill_(empty(size, dtype=result_type(fill_value, 0) if dtype is None else dtype), fill_value)
+
+- name: _complex_full_like(Tensor self, Tensor fill_value, *, ScalarType? dtype) -> Tensor
+  kind: composite
+  forward: >
+    _complex_fill_(empty_like(self, dtype=dtype), fill_value) if _is_complex(fill_value) else copy_(empty_like(self,
+    dtype=dtype), fill_value)
+
+- name: _complex_new_full(Tensor self, int[] size, Tensor fill_value, *, ScalarType? dtype) -> Tensor
+  kind: composite
+  forward: _complex_full_like(new_empty(self, size), fill_value, dtype=dtype)
+
+- name: _complex_uniform_(Tensor self, float low, float high, *, Generator? generator) -> Tensor
+  kind: composite
+  let: &blank_pairs
+    blank: new_empty(_real(self), self.shape + [2])
+  forward: copy_(self, _joined(uniform_(blank, low, high, generator=generator)))
+
+- name: _complex_normal_(Tensor self, float centre, float spread, *, Generator? generator) -> Tensor
+  kind: composite
+  let: *blank_pairs
+  forward: copy_(self, _joined(normal_(blank, centre, spread / sqrt(2), generator=generator)))
+
+- name: _complex_linspace(Tensor start, Tensor end, int steps, *, ScalarType? dtype) -> Tensor
+  kind: composite
+  require:
+    - that: wanted == complex64 or wanted == complex128
+      else: complex ends need a complex dtype
+  let:
+    share: linspace(0, 1, steps, dtype=float64)
+    wanted: result_type(start, end) if dtype is None else dtype
+  forward: _as(where(share < 0.5, start + (end - start) * share, end - (end - start) * (1 - share)), wanted)
+
+# Complex products
+
+- name: _product_by_parts(Tensor self, Tensor other) -> Tensor
+  kind: composite
+  require:
+    - that: self.dtype == other.dtype
+      else: the operands must have the same dtype
+  let:
+    a: contiguous(_real(self))
+    b: contiguous(_imaginary(self))
+    c: contiguous(_real(other))
+    d: contiguous(_imaginary(other))
+  forward: _of(a @ c - b @ d, a @ d + b @ c)
+
+- name: _complex_mm(Tensor self, Tensor mat2) -> Tensor
+  kind: composite
+  node: MmBackward0
+  require:
+    - that: self.ndim == 2 and mat2.ndim == 2
+      else: both operands must be matrices
+  forward: _product_by_parts(self, mat2)
+  self: mm(grad, _adjoint(mat2))
+  mat2: mm(_adjoint(self), grad)
+
+- name: _complex_bmm(Tensor self, Tensor mat2) -> Tensor
+  kind: composite
+  node: BmmBackward0
+  require:
+    - that: self.ndim == 3 and mat2.ndim == 3 and self.size(0) == mat2.size(0)
+      else: both operands must be 3D tensors, with batches of one size
+  forward: _product_by_parts(self, mat2)
+  self: bmm(grad, _adjoint(mat2))
+  mat2: bmm(_adjoint(self), grad)
+
+- name: _complex_mv(Tensor self, Tensor vec) -> Tensor
+  kind: composite
+  require:
+    - that: self.ndim == 2 and vec.ndim == 1
+      else: a matrix and a vector were expected
+  forward: _product_by_parts(self, vec)
+
+- name: _complex_dot(Tensor self, Tensor tensor) -> Tensor
+  kind: composite
+  require:
+    - that: self.ndim == 1 and tensor.ndim == 1
+      else: two 1D tensors were expected
+  forward: _product_by_parts(self, tensor)
+
+- name: _complex__blend(Tensor self, Tensor product, Tensor beta, Tensor alpha) -> Tensor
+  kind: composite
+  require:
+    - that: "_broadcast_sizes(self.shape, product.shape) == product.shape"
+      else: the input must broadcast to the product
+    - that: _is_complex(self) or _is_complex(product)
+      else: alpha and beta must not be complex when the tensors are real
+  forward: >
+    (product if _only_element(alpha == 1) else product * alpha) + (self if _only_element(beta == 1) else where(beta ==
+    0, 0, self) * beta)
+
+- name: _complex_addmm(Tensor self, Tensor mat1, Tensor mat2, *, Tensor beta, Tensor alpha) -> Tensor
+  kind: composite
+  forward: _complex__blend(self, mm(mat1, mat2), beta, alpha)
+
+- name: _complex_addmv(Tensor self, Tensor mat, Tensor vec, *, Tensor beta, Tensor alpha) -> Tensor
+  kind: composite
+  forward: _complex__blend(self, mv(mat, vec), beta, alpha)
+
+- name: _complex_addr(Tensor self, Tensor vec1, Tensor vec2, *, Tensor beta, Tensor alpha) -> Tensor
+  kind: composite
+  forward: _complex__blend(self, outer(vec1, vec2), beta, alpha)
+
+- name: _complex_baddbmm(Tensor self, Tensor batch1, Tensor batch2, *, Tensor beta, Tensor alpha) -> Tensor
+  kind: composite
+  forward: _complex__blend(self, bmm(batch1, batch2), beta, alpha)
+
+- name: _complex_addbmm(Tensor self, Tensor batch1, Tensor batch2, *, Tensor beta, Tensor alpha) -> Tensor
+  kind: composite
+  forward: _complex__blend(self, sum(bmm(batch1, batch2), 0), beta, alpha)
+
+# Fourier transforms, with no scaling, along a `dim` that counts from the end
+
+# A routine of pocketfft's or LAPACK's. `reals` has a bit for each result that is real.
+- name: >
+    _library(Tensor self, str routine, int option, int reals, int[] first, int[] second, int[] third) -> (Tensor, Tensor, Tensor)
+  kind: kernel
+  choices: {routine: [fft, ifft, rfft, irfft, qr, eigh, svd, slogdet]}
+  self: non_differentiable
+
+- name: _resized(int[] size, int dim, int length) -> int[]
+  kind: composite
+  let:
+    at: _wrap_dim(dim, len(size))
+  forward: size[:at] + [length] + size[at + 1:]
+
+- name: _complex_transform(Tensor self, int dim, bool inverse) -> Tensor
+  kind: composite
+  node: FftC2CBackward0
+  forward: >
+    _library(self, "ifft", dim, 0, self.shape, [0], [0])[0] if inverse else _library(self, "fft", dim, 0, self.shape,
+    [0], [0])[0]
+  self: _complex_transform(grad, dim, not inverse)
+
+# How many bins of the whole spectrum each one of its first half stands for.
+- name: _bin_counts(Tensor like, int dim, int length) -> Tensor
+  kind: composite
+  let:
+    bins: arange(length // 2 + 1)
+  forward: >
+    view(_as(where(bins == 0 or 2 * bins == length, 1, 2), like.dtype), _resized(_kept_sizes(like.shape, None), dim,
+    -1))
+
+- name: _complex_half_spectrum(Tensor self, int dim) -> Tensor
+  kind: composite
+  node: FftR2CBackward0
+  let:
+    length: self.size(dim)
+  forward: _library(self, "rfft", dim, 0, _resized(self.shape, dim, length // 2 + 1), [0], [0])[0]
+  self: _complex_signal(grad / _bin_counts(_real(grad), dim, length), dim, length)
+
+- name: _complex_signal(Tensor self, int dim, int length) -> Tensor
+  kind: composite
+  node: FftC2RBackward0
+  require:
+    - that: self.size(dim) == length // 2 + 1
+      else: the spectrum does not fit the length
+  forward: _library(self, "irfft", dim, 1, _resized(self.shape, dim, length), [0], [0])[0]
+  self: _complex_half_spectrum(grad, dim) * _bin_counts(grad, dim, length)
+
+# From [batch, frame, sample].
+- name: _overlap_add(Tensor frames, int hop) -> Tensor
+  kind: composite
+  let:
+    places: unsqueeze(arange(frames.size(1)) * hop, 1) + arange(frames.size(2))
+  forward: >
+    index_add_(zeros([frames.size(0), hop * (frames.size(1) - 1) + frames.size(2)], dtype=frames.dtype), 1,
+    flatten(places), flatten(frames, 1))
+
+# Complex linear algebra. Where a problem has one answer, it is solved as the real one of twice its size.
+
+- name: _as_real_matrix(Tensor self) -> Tensor
+  kind: composite
+  let: *parts
+  forward: >
+    reshape(stack([stack([a, -b], -1), stack([b, a], -1)], -3), self.shape[:-2] + [2 * self.size(-2), 2 *
+    self.size(-1)])
+
+- name: _as_real_columns(Tensor self) -> Tensor
+  kind: composite
+  let: *parts
+  forward: flatten(stack([a, b], -2), -3, -2)
+
+- name: _from_real_columns(Tensor self) -> Tensor
+  kind: composite
+  forward: _of(_slice(self, -2, 0, self.size(-2), 2), _slice(self, -2, 1, self.size(-2), 2))
+
+# The Hermitian matrix with this lower triangle.
+- name: _hermitian(Tensor self) -> Tensor
+  kind: composite
+  let:
+    below: tril(self, -1)
+  forward: _on_diagonal(_real(diagonal(self, 0, -2, -1)), below + _adjoint(below))
+
+- name: _complex__from_lower(Tensor self) -> Tensor
+  kind: composite
+  surrogate: true
+  forward: _hermitian(self)
+  self: grad
+
+- name: _complex__solve(Tensor self, Tensor right) -> (Tensor, Tensor)
+  kind: composite
+  let:
+    found: _solve(_as_real_matrix(self), _as_real_columns(right))
+  forward:
+    - _from_real_columns(found[0])
+    - (found[1] + 1) // 2
+
+- name: _complex__solve_triangular(Tensor self, Tensor right, bool upper, bool unit) -> Tensor
+  kind: composite
+  let:
+    pivots: unsqueeze(diagonal(self, 0, -2, -1), -1)
+    rest: triu(self, 1) if upper else tril(self, -1)
+    matrix: _as_real_matrix(rest if unit else rest / pivots)
+  forward: >
+    _from_real_columns(_solve_triangular(matrix, _as_real_columns(right if unit else right / pivots), upper, True))
+
+- name: _complex__cholesky(Tensor self) -> (Tensor, Tensor)
+  kind: composite
+  let:
+    found: _cholesky(_as_real_matrix(self))
+  forward:
+    - _from_real_columns(_slice(found[0], -1, 0, found[0].size(-1), 2))
+    - (found[1] + 1) // 2
+
+- name: _complex__cholesky_solve(Tensor lower, Tensor right) -> Tensor
+  kind: composite
+  surrogate: true
+  let: *cholesky_solution_parts
+  forward: *cholesky_solution
+  lower: *cholesky_solution_gradient
+  right: back
+
+- name: _complex__qr(Tensor self, bool complete) -> (Tensor, Tensor)
+  kind: composite
+  node: LinalgQrBackward0
+  let:
+    side: self.size(-2) if complete else minimum(self.size(-2), self.size(-1))
+    found: _library(self, "qr", 0, 0, _resized(self.shape, -1, side), _resized(self.shape, -2, side), [0])
+    factor: _square_factor(result1)
+    inner: _hermitian(factor @ _adjoint(grads[1]) - _adjoint(grads[0]) @ result0)
+  forward:
+    - found[0]
+    - found[1]
+  self: _adjoint(_solve_triangular(factor, _adjoint(grads[0] + result0 @ inner), True, False))
+
+# `turn` is the loss's slope in the phase of each vector, which the factorisation leaves open.
+- name: _phase_free(Tensor self, Tensor turn) -> Tensor
+  accepts: floating
+  require:
+    - that: not abs(turn) > 0.01
+      else: the loss depends on the phase of a complex eigenvector or singular vector, so it has no gradient
+  forward: self
+  turn: non_differentiable
+  domain: {turn: [-0.005, 0.005]}
+
+- name: _failures(Tensor values) -> Tensor
+  kind: composite
+  forward: _as(_any(isnan(values), [-1]), int32)
+
+- name: _complex__eigh(Tensor self, bool vectors) -> (Tensor, Tensor, Tensor)
+  kind: composite
+  node: LinalgEighBackward0
+  let:
+    found: _library(self, "eigh", 0, 1, self.shape[:-1], self.shape, [0])
+    turn: _adjoint(result1) @ grads[1]
+    slopes: _phase_free(grads[0], _imaginary(diagonal(turn, 0, -2, -1)))
+  forward:
+    - found[0]
+    - found[1]
+    - _failures(found[0])
+  self: >
+    result1 * unsqueeze(grads[0], -2) @ _adjoint(result1) if grads[1] is None else result1 @ _on_diagonal(slopes, (turn
+    - _adjoint(turn)) / (2 * _gaps(result0))) @ _adjoint(result1)
+
+- name: _complex__svd(Tensor self, bool full, bool vectors) -> (Tensor, Tensor, Tensor, Tensor)
+  kind: composite
+  node: LinalgSvdBackward0
+  let:
+    side: minimum(self.size(-2), self.size(-1))
+    found: >
+      _library(self, "svd", 1 if full else 0, 2, _resized(self.shape, -1, self.size(-2) if full else side),
+      self.shape[:-2] + [side], _resized(self.shape, -2, self.size(-1) if full else side))
+    u: narrow(result0, -1, 0, side)
+    vh: narrow(result2, -2, 0, side)
+    u_grad: narrow(grads[0], -1, 0, side)
+    v_grad: _adjoint(narrow(grads[2], -2, 0, side))
+    row: unsqueeze(result1, -2)
+    u_turn: _adjoint(u) @ u_grad
+    v_turn: vh @ v_grad
+    turns: ((u_turn - _adjoint(u_turn)) * row + row.mT * (v_turn - _adjoint(v_turn))) / _gaps(result1 * result1)
+    phase: _imaginary(diagonal(u_turn, 0, -2, -1))
+    slopes: _of(_phase_free(grads[1], phase + _imaginary(diagonal(v_turn, 0, -2, -1))), phase / result1)
+    inside: u @ _on_diagonal(slopes, turns) @ vh
+  forward:
+    - found[0]
+    - found[1]
+    - found[2]
+    - _failures(found[1])
+  self: >
+    u * unsqueeze(grads[1], -2) @ vh if grads[0] is None and grads[2] is None else inside + (u_grad - u @ u_turn) / row
+    @ vh if self.size(-2) > side else inside + u @ _adjoint((v_grad - _adjoint(vh) @ v_turn) / row) if self.size(-1) >
+    side else inside
+
+- name: _complex__pseudo_inverse(Tensor self, Tensor atol, Tensor? rtol, float usual) -> (Tensor, Tensor, Tensor)
+  kind: composite
+  node: LinalgPinvBackward0
+  let: *pseudo_inverse_parts
+  forward: *pseudo_inverse
+  self: *pseudo_inverse_gradient
+  atol: non_differentiable
+  rtol: non_differentiable
+
+# Only its `info` is read.
+- name: _complex__lu(Tensor self) -> (Tensor, Tensor, Tensor)
+  kind: composite
+  forward:
+    - self
+    - self
+    - _solve(self, narrow(self, -1, 0, minimum(self.size(-1), 1)))[1]
+
+- name: _complex__log_determinant(Tensor self) -> (Tensor, Tensor)
+  kind: composite
+  node: LinalgSlogdetBackward0
+  let:
+    found: _library(self, "slogdet", 0, 2, self.shape[:-2], self.shape[:-2], [0])
+    slope: _of(grads[1], _imaginary(_conjugate(result0) * grads[0]))
+  forward:
+    - found[0]
+    - found[1]
+  self: _solve(_adjoint(self), _identity_like(self))[0] * reshape(slope, self.shape[:-2] + [1, 1])
+
+- name: _complex__real_log_determinant(Tensor self) -> Tensor
+  kind: composite
+  let:
+    parts: _log_determinant(self)
+  forward: _of(parts[1], _angle(parts[0]))
+
+- name: _complex__determinant(Tensor self) -> Tensor
+  kind: composite
+  node: LinalgDetBackward0
+  let:
+    polar: _log_determinant(self)
+    parts: _svd(self, False, True)
+    others: >
+      _products_of_others(parts[1], -1) * unsqueeze(grad * _conjugate(detach(_determinant(parts[0] @ parts[2]))), -1)
+  forward: polar[0] * exp(polar[1])
+  self: >
+    parts[0] * unsqueeze(others, -2) @ parts[2] if not _is_meta(self) and _only_element(_any(_all_samples(result == 0))) else
+    _solve(_adjoint(self), _identity_like(self))[0] * view(grad * _conjugate(result), result.shape + [1, 1])
+
 # Queries: ops whose result is not a tensor. One that a gradient asks of an input is answered in the forward pass, and
 # the Node saves the answer, not the input.
 
 - {name: "is_floating_point(Tensor self) -> bool", kind: kernel, doc: Whether the dtype is a floating point one.}
+- {name: "_is_complex(Tensor self) -> bool", kind: kernel}
+- {name: "_is_inexact(Tensor self) -> bool", kind: kernel}
+- {name: "_is_narrow(Tensor self) -> bool", kind: kernel}
 - {name: "result_type(Tensor tensor, Tensor other) -> ScalarType", kind: kernel, doc: The dtype that two operands promote to.}
 - {name: "promote_types(ScalarType type1, ScalarType type2) -> ScalarType", kind: kernel, doc: The smallest dtype that holds both.}
 - {name: "_shape(Tensor? self) -> int[]", kind: kernel}

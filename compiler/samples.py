@@ -217,3 +217,9 @@ def _neighbour(default: float) -> float:
     if isinstance(default, float) and abs(default) < 1:
         return default / 2 or 0.25
     return default + 1
+
+
+def takes_real_samples(op: Op) -> bool:
+    """Not the built-in ops that need complex tensors or a level of vmap, which are tested on PyTorch's samples."""
+    on_complex = op.name.startswith(("_complex_", "view_as_real", "view_as_complex", "_joined", "_library"))
+    return not op.built_in or not (on_complex or op.name.endswith("_level"))

@@ -20,6 +20,7 @@ if _TYPE_CHECKING:
     from . import multiprocessing as multiprocessing
     from . import nn as nn
     from . import optim as optim
+    from . import overrides as overrides
     from . import profiler as profiler
     from . import safetensors as safetensors
     from . import serialization as serialization
@@ -30,6 +31,7 @@ if _TYPE_CHECKING:
     from ._deferral.explanation import explain as explain
     from .amp import GradScaler as GradScaler
     from .amp import autocast as autocast
+    from .func import vmap as vmap
     from .nn.functional import conv1d as conv1d
     from .nn.functional import conv2d as conv2d
     from .nn.functional import conv3d as conv3d
@@ -49,7 +51,7 @@ try:
     from ._ops import *  # noqa: F403
 
     from ._functions import *  # noqa: F403  # isort: skip
-    from . import linalg as linalg, special as special  # isort: skip
+    from . import fft as fft, linalg as linalg, special as special  # isort: skip
     from . import autograd as autograd, cuda as cuda, random as random  # isort: skip
     from . import _namespace as _namespace  # isort: skip
 except Exception as _error:

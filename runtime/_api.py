@@ -2,6 +2,7 @@
 
 from math import e, inf, nan, pi
 
+from gradsmith._autocast import get_autocast_dtype, is_autocast_enabled, set_autocast_dtype, set_autocast_enabled
 from gradsmith._C import (
     get_default_dtype,
     get_num_threads,
@@ -18,7 +19,25 @@ from gradsmith._compat.determinism import (
 )
 from gradsmith._deferral.compiled import compile
 from gradsmith._device import device, get_default_device, set_default_device
-from gradsmith._dtypes import bfloat16, dtype, finfo, float16, float32, float64, iinfo, int32, int64, uint8
+from gradsmith._dtypes import (
+    bfloat16,
+    complex64,
+    complex128,
+    dtype,
+    finfo,
+    float16,
+    float32,
+    float64,
+    iinfo,
+    int8,
+    int16,
+    int32,
+    int64,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)
 from gradsmith._dtypes import boolean as bool
 from gradsmith._fuse import fuse
 from gradsmith._inspection import graph, trace, why_no_grad
@@ -38,7 +57,19 @@ from gradsmith._tensor.creation import (
     numel,
     tensor,
 )
-from gradsmith._tensor.legacy_types import BoolTensor, ByteTensor, DoubleTensor, FloatTensor, IntTensor, LongTensor
+from gradsmith._tensor.legacy_types import (
+    BFloat16Tensor,
+    BoolTensor,
+    ByteTensor,
+    CharTensor,
+    DoubleTensor,
+    FloatTensor,
+    HalfTensor,
+    IntTensor,
+    LongTensor,
+    ShortTensor,
+)
+from gradsmith._tensor.overriding import DisableTorchFunction, DisableTorchFunctionSubclass
 from gradsmith._tensor.printing import set_printoptions
 from gradsmith.autograd.anomaly_mode import is_anomaly_enabled
 from gradsmith.autograd.grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
@@ -46,18 +77,25 @@ from gradsmith.cuda import OutOfMemoryError
 from gradsmith.random import Generator, default_generator, get_rng_state, initial_seed, manual_seed, seed, set_rng_state
 
 half, float, double, int, long = float16, float32, float64, int32, int64
+short, cfloat, cdouble = int16, complex64, complex128
 
 newaxis = None
 
 __all__ = [
+    "DisableTorchFunction",
+    "DisableTorchFunctionSubclass",
+    "BFloat16Tensor",
     "BoolTensor",
     "ByteTensor",
+    "CharTensor",
     "DoubleTensor",
     "FloatTensor",
     "Generator",
+    "HalfTensor",
     "IntTensor",
     "LongTensor",
     "OutOfMemoryError",
+    "ShortTensor",
     "Size",
     "Tensor",
     "UntypedStorage",
@@ -66,7 +104,11 @@ __all__ = [
     "asarray",
     "bfloat16",
     "bool",
+    "cdouble",
+    "cfloat",
     "compile",
+    "complex64",
+    "complex128",
     "default_generator",
     "device",
     "double",
@@ -82,6 +124,7 @@ __all__ = [
     "from_numpy",
     "frombuffer",
     "fuse",
+    "get_autocast_dtype",
     "get_default_device",
     "get_default_dtype",
     "get_float32_matmul_precision",
@@ -94,9 +137,12 @@ __all__ = [
     "inference_mode",
     "initial_seed",
     "int",
+    "int8",
+    "int16",
     "int32",
     "int64",
     "is_anomaly_enabled",
+    "is_autocast_enabled",
     "is_complex",
     "is_floating_point",
     "is_grad_enabled",
@@ -113,6 +159,8 @@ __all__ = [
     "numel",
     "pi",
     "seed",
+    "set_autocast_dtype",
+    "set_autocast_enabled",
     "set_default_device",
     "set_default_dtype",
     "set_float32_matmul_precision",
@@ -120,10 +168,14 @@ __all__ = [
     "set_num_threads",
     "set_printoptions",
     "set_rng_state",
+    "short",
     "strided",
     "tensor",
     "trace",
     "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
     "use_deterministic_algorithms",
     "why_no_grad",
 ]

@@ -13,8 +13,9 @@ BY_NAME: dict[str, "dtype"] = {}
 class dtype:
     """The type of a tensor's elements."""
 
-    __slots__ = ("_name", "is_complex", "is_floating_point", "is_signed", "itemsize")
+    __slots__ = ("_has_gradients", "_name", "is_complex", "is_floating_point", "is_signed", "itemsize")
     _name: str
+    _has_gradients: bool
     itemsize: int
     is_floating_point: bool
     is_signed: bool
@@ -26,6 +27,15 @@ class dtype:
     def __repr__(self) -> str:
         return f"torch.{self._name}"
 
+    def to_real(self) -> "dtype":
+        """That of a complex dtype's parts; any other itself."""
+        return {complex64: float32, complex128: float64}.get(self, self)
+
+    def to_complex(self) -> "dtype":
+        if not self._has_gradients:
+            raise RuntimeError(f"{self} has no complex counterpart")
+        return complex128 if self.to_real() is float64 else complex64
+
     def __reduce__(self) -> tuple[object, ...]:
         return _named, (self._name,)
 
@@ -36,20 +46,28 @@ def _named(name: str) -> dtype:
 
 def _define(name: str, itemsize: int) -> dtype:
     made = BY_NAME[name] = object.__new__(dtype)
-    made._name, made.itemsize, made.is_complex = name, itemsize, False
-    made.is_floating_point, made.is_signed = "float" in name, name not in ("bool", "uint8")
+    made._name, made.itemsize, made.is_complex = name, itemsize, "complex" in name
+    made.is_floating_point, made.is_signed = "float" in name, not name.startswith(("bool", "uint"))
+    made._has_gradients = made.is_floating_point or made.is_complex
     return made
 
 
+# In the order of GsDtype, in gradsmith.h.
 boolean: dtype = _define("bool", 1)
 uint8: dtype = _define("uint8", 1)
 int32: dtype = _define("int32", 4)
 int64: dtype = _define("int64", 8)
 float32: dtype = _define("float32", 4)
 float64: dtype = _define("float64", 8)
-# Scripts name these even in a float32 run. Making such a tensor raises.
 float16: dtype = _define("float16", 2)
 bfloat16: dtype = _define("bfloat16", 2)
+int8: dtype = _define("int8", 1)
+int16: dtype = _define("int16", 2)
+uint16: dtype = _define("uint16", 2)
+uint32: dtype = _define("uint32", 4)
+uint64: dtype = _define("uint64", 8)
+complex64: dtype = _define("complex64", 8)
+complex128: dtype = _define("complex128", 16)
 
 # The bits after the point, and the largest exponent.
 _FLOAT_FORMATS = {float16: (10, 15), bfloat16: (7, 127), float32: (23, 127), float64: (52, sys.float_info.max_exp - 1)}
@@ -60,6 +78,7 @@ class finfo:
 
     def __init__(self, type: dtype | builtins.type[float] | None = None) -> None:
         kind = _C.get_default_dtype() if type is None else float64 if type is float else type
+        kind = kind.to_real() if isinstance(kind, dtype) else kind
         if not isinstance(kind, dtype) or kind not in _FLOAT_FORMATS:
             raise TypeError(f"finfo() requires a floating point input type, not {kind}; use iinfo() for integers")
         fraction, exponent = _FLOAT_FORMATS[kind]
@@ -81,7 +100,7 @@ class iinfo:
 
     def __init__(self, type: dtype | builtins.type[int]) -> None:
         type = int64 if type is int else type
-        if not isinstance(type, dtype) or type not in (uint8, int32, int64):
+        if not isinstance(type, dtype) or "int" not in type._name:
             raise TypeError(f"iinfo() requires an integer input type, not {type}; use finfo() for floats")
         self.dtype = type._name
         self.bits = 8 * type.itemsize

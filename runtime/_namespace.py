@@ -1,10 +1,11 @@
 """Completes the top-level namespace and Tensor, once everything that they hold has loaded."""
 
+from gradsmith import _C
 from gradsmith._compat.absences import explain_absences, mark_absences
 from gradsmith._compat.stored_paths import restore_paths
 from gradsmith._functions._delegates import Delegates
 from gradsmith._functions._methods import Methods
-from gradsmith._tensor import Tensor
+from gradsmith._tensor import Tensor, overriding
 
 _LAZY_MODULES = (
     "accelerator",
@@ -18,6 +19,7 @@ _LAZY_MODULES = (
     "multiprocessing",
     "nn",
     "optim",
+    "overrides",
     "profiler",
     "safetensors",
     "serialization",
@@ -25,7 +27,7 @@ _LAZY_MODULES = (
     "utils",
     "version",
 )
-_LAZY_NAMES = {"GradScaler": "amp", "autocast": "amp", "load": "serialization", "save": "serialization"}
+_LAZY_NAMES = {"GradScaler": "amp", "autocast": "amp", "load": "serialization", "save": "serialization", "vmap": "func"}
 _LAZY_NAMES |= {"capture": "_deferral.captured", "explain": "_deferral.explanation"}
 _FROM_FUNCTIONAL = (
     "conv1d",
@@ -52,6 +54,12 @@ _LOADED_MODULES = (
 for _name, _method in (vars(Methods) | vars(Delegates)).items():
     if not _name.startswith("_"):
         setattr(Tensor, _name, _method)
+# Subclasses, such as torchvision's, take these from `torch._C`.
+vars(_C).update(
+    DisableTorchFunction=overriding.DisableTorchFunction,
+    DisableTorchFunctionSubclass=overriding.DisableTorchFunctionSubclass,
+    _disabled_torch_function_impl=staticmethod(overriding.disabled),
+)
 mark_absences(Tensor, "torch.Tensor")
 restore_paths()
 for _name in _LOADED_MODULES:

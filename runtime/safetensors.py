@@ -7,10 +7,11 @@ import os
 from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import gradsmith
-from gradsmith import _dtypes
+from gradsmith import _dtypes, _ops
 from gradsmith._disk.files import replacing
 from gradsmith._tensor import Tensor
 from gradsmith._tensor.raw_bytes import from_bytes
@@ -25,6 +26,12 @@ _Device: TypeAlias = str | int | gradsmith.device
 _DTYPES = {
     "BOOL": _dtypes.boolean,
     "U8": _dtypes.uint8,
+    "I8": _dtypes.int8,
+    "I16": _dtypes.int16,
+    "U16": _dtypes.uint16,
+    "U32": _dtypes.uint32,
+    "U64": _dtypes.uint64,
+    "C64": _dtypes.complex64,
     "I32": _dtypes.int32,
     "I64": _dtypes.int64,
     "F16": _dtypes.float16,
@@ -49,7 +56,7 @@ def _dtype_of(name: str, code: str) -> gradsmith.dtype:
 
 
 class safe_open:
-    """An open file, from which single tensors can be read. 16-bit floats become float32."""
+    """An open file, from which single tensors can be read."""
 
     def __init__(self, filename: _Path, framework: str = "pt", device: _Device = "cpu") -> None:
         if framework != "pt":
@@ -87,7 +94,7 @@ class safe_open:
 
 
 def load_file(filename: _Path, device: _Device = "cpu") -> dict[str, Tensor]:
-    """Every tensor in a file, by name. 16-bit floats become float32."""
+    """Every tensor in a file, by name."""
     with safe_open(filename, "pt", device) as file:
         return {name: file.get_tensor(name) for name in file.offset_keys()}
 
@@ -157,4 +164,13 @@ def _arrays(tensors: Mapping[str, Tensor]) -> dict[str, Any]:
     for (device, start, size, first), (next_device, next_start, _, second) in itertools.pairwise(spans):
         if device == next_device and next_start < start + size:
             raise RuntimeError(f"{first!r} and {second!r} share memory, which the format cannot keep; use save_model")
-    return {name: tensor.detach().cpu().numpy() for name, tensor in tensors.items()}
+    return {name: _array(tensor.detach().cpu()) for name, tensor in tensors.items()}
+
+
+def _array(tensor: Tensor) -> Any:
+    """NumPy has no bfloat16, so the package is handed the attributes that it reads of an array."""
+    if tensor.dtype is not _dtypes.bfloat16:
+        return tensor.numpy()
+    bits = _ops._reinterpret(tensor, _dtypes.uint16).numpy()
+    read = {name: getattr(bits, name) for name in ("shape", "ctypes", "nbytes", "tobytes")}
+    return SimpleNamespace(dtype=SimpleNamespace(name="bfloat16", byteorder="="), **read)

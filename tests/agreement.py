@@ -33,7 +33,7 @@ def is_tensor(value):
 
 def describe(value):
     if is_tensor(value):
-        value = value.numpy(force=True)
+        return f"{dtype_name(value.dtype)}{list(value.shape)}"
     if isinstance(value, np.ndarray):
         return f"{value.dtype}{list(value.shape)}"
     if isinstance(value, list | tuple):
@@ -43,9 +43,9 @@ def describe(value):
 
 def mismatches(ours, theirs, tolerance=None):
     """Which elements of two arrays differ. NaN matches only NaN, and an infinity only itself."""
-    if ours.dtype.kind != "f":
+    if ours.dtype.kind not in "fc":
         return ours != theirs
-    rtol, atol = tolerance or TOLERANCES[ours.dtype.name]
+    rtol, atol = tolerance or TOLERANCES[ours.real.dtype.name]
     with np.errstate(all="ignore"):
         return ~np.isclose(ours, theirs, rtol, atol, equal_nan=True)
 
@@ -68,6 +68,8 @@ def difference(ours, theirs, tolerance=None, ignored=False):
         return None if dtype_name(ours) == dtype_name(theirs) else _unlike(ours, theirs)
     if not is_tensor(ours) or not is_tensor(theirs):
         return None if type(ours) is type(theirs) and ours == theirs else _unlike(ours, theirs)
+    if dtype_name(ours.dtype) == dtype_name(theirs.dtype) and ours.is_floating_point() and ours.itemsize == 2:
+        ours, theirs = ours.float(), theirs.float()
     left, right = ours.numpy(force=True), theirs.numpy(force=True)
     if (left.dtype, left.shape) != (right.dtype, right.shape):
         return _unlike(ours, theirs)

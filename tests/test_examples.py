@@ -54,6 +54,15 @@ def test_the_fused_ops_train_inside_pytorch(tmp_path):
     assert last < first / 10
 
 
+def test_autocast_trains_to_the_accuracy_of_float32(tmp_path):
+    wide, narrow = map(float, re.findall(r"([\d.]+)%", run_example("mixed_precision.py", folder=tmp_path).stdout))
+    assert narrow >= max(96, wide - 1)
+
+
+def test_a_fourier_layer_learns_to_diffuse_on_a_grid_that_it_never_saw(tmp_path):
+    assert max(map(float, re.findall(r"([\d.]+)%", run_example("fourier_layer.py", folder=tmp_path).stdout))) < 3
+
+
 def percentage(output):
     return float(re.search(r"([\d.]+)%", output)[1])
 

@@ -29,7 +29,19 @@ class Type(enum.Enum):
         return self in (Type.TENSOR, Type.TENSORS)
 
 
-DTYPES = ("bool", "uint8", "int32", "int64", "float32", "float64")
+DTYPES: tuple[str, ...] = (
+    "bool",
+    "uint8",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "float16",
+    "bfloat16",
+    "float32",
+    "float64",
+)
+DTYPES += ("complex64", "complex128")
 Constant: TypeAlias = bool | int | float | str | tuple[int, ...] | None
 
 

@@ -20,6 +20,10 @@ _MOVED = {
     "utils.data._collate": "utils.data._utils.collate",
     "utils.data._worker": "utils.data._utils.worker",
 }
+_MOVED_FUNCTIONS = {
+    ("_functions._elementwise", "_functions._complex"): ("angle", "conj", "isreal"),
+    ("_functions._elementwise", "_functions._spectra"): ("hamming_window", "hann_window"),
+}
 # Functions that are now entries of derivatives.yaml.
 _NOW_OPS = {
     "_functions._elementwise": ("ldexp",),
@@ -34,5 +38,8 @@ def restore_paths() -> None:
     for old, new in _MOVED.items():
         if module := sys.modules.get(f"gradsmith.{new}"):
             sys.modules[f"gradsmith.{old}"] = module
+    for (old, new), names in _MOVED_FUNCTIONS.items():
+        home = sys.modules[f"gradsmith.{new}"]
+        vars(sys.modules[f"gradsmith.{old}"]).update({name: getattr(home, name) for name in names})
     for path, names in _NOW_OPS.items():
         vars(sys.modules[f"gradsmith.{path}"]).update({name: getattr(_ops, name) for name in names})

@@ -12,9 +12,10 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from gradsmith import _C
+from gradsmith._dtypes import BY_NAME
 
 _LAUNCH_KINDS = ("read", "data", "loop", "reduction", "native", "copy", "fill", "program", "host")
-_DTYPES = ("bool", "uint8", "int32", "int64", "float32", "float64")
+_DTYPES = tuple(BY_NAME)
 _OPEN, _NONE, _TENSOR, _FLAG, _INT, _FLOAT, _INTS, _TENSORS, _TEXT, _DTYPE, _OBJECT = range(-1, 10)
 _CORE_MOVES = {"copy": "copy_", "fill": "fill_", "data": "tensor", "host": "Python"}
 

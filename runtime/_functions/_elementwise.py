@@ -1,22 +1,11 @@
 """Elementwise functions that are others under a new name or argument order, and factories made with them."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
 from gradsmith import _C, _dtypes, _ops
 from gradsmith._tensor import Tensor
 from gradsmith._tensor.call_forms import like_an_op
-
-
-def conj(input: Tensor) -> Tensor:
-    """The input itself, since there are no complex tensors."""
-    return input
-
-
-def isreal(input: Tensor) -> Tensor:
-    """True everywhere, since there are no complex tensors."""
-    return _ops.ones_like(input, dtype=_dtypes.boolean)
 
 
 def fill(input: Tensor, value: Tensor | float) -> Tensor:
@@ -26,8 +15,14 @@ def fill(input: Tensor, value: Tensor | float) -> Tensor:
 
 @like_an_op
 def float_power(input: Tensor | float, exponent: Tensor | float) -> Tensor:
-    """`pow`, in float64."""
-    base, power = (each.double() if isinstance(each, Tensor) else each for each in (input, exponent))
+    """`pow`, in float64 or complex128."""
+    is_complex = any(
+        each.is_complex() if isinstance(each, Tensor) else isinstance(each, complex) for each in (input, exponent)
+    )
+    base, power = (
+        each.to(_dtypes.complex128 if is_complex else _dtypes.float64) if isinstance(each, Tensor) else each
+        for each in (input, exponent)
+    )
     return _ops.pow(base, power)
 
 
@@ -54,11 +49,6 @@ def polygamma_of(input: Tensor, n: int) -> Tensor:
 def mvlgamma(input: Tensor, p: int) -> Tensor:
     """The logarithm of the multivariate gamma function of dimension `p`."""
     return _ops._multivariate_log_gamma(input, p)
-
-
-def angle(input: Tensor) -> Tensor:
-    """Pi for a negative number, and zero for any other."""
-    return _ops._angle(input)
 
 
 def is_nonzero(input: Tensor) -> bool:
@@ -93,32 +83,9 @@ def logspace(
     **options: Any,
 ) -> Tensor:
     """Powers of `base`, with evenly spaced exponents. For an integer dtype, the first and the last are made whole."""
-    if dtype is not None and not dtype.is_floating_point and steps > 1:
+    if isinstance(start, complex) or isinstance(end, complex):
+        exponents = _ops.linspace(start, end, steps, dtype=_dtypes.complex128, **options)
+        return _made(base**exponents, dtype or _C.get_default_dtype().to_complex(), requires_grad)
+    if dtype is not None and not dtype._has_gradients and steps > 1:
         start, end = int(start), int(end)
     return _made(base ** _ops.linspace(start, end, steps, dtype=_dtypes.float64, **options), dtype, requires_grad)
-
-
-def hamming_window(
-    window_length: int,
-    periodic: bool = True,
-    alpha: float = 0.54,
-    beta: float = 0.46,
-    *,
-    dtype: _dtypes.dtype | None = None,
-    requires_grad: bool = False,
-    **options: Any,
-) -> Tensor:
-    """One period of a raised cosine. A periodic one leaves out the last point."""
-    if window_length < 0 or not (dtype is None or dtype.is_floating_point):
-        raise RuntimeError(f"a window needs a length of 0 or more and a float dtype, not {window_length} and {dtype}")
-    angles = _ops.linspace(0, 2 * math.pi, window_length + periodic, dtype=_dtypes.float64, **options)[:window_length]
-    window = _ops.ones_like(angles) if window_length == 1 else _ops._raised_cosine(angles, alpha, beta)
-    return _made(window, dtype, requires_grad)
-
-
-def hann_window(window_length: int, periodic: bool = True, **options: Any) -> Tensor:
-    """A `hamming_window` that falls to zero."""
-    return hamming_window(window_length, periodic, 0.5, 0.5, **options)
-
-
-conj_physical = real = resolve_conj = resolve_neg = conj

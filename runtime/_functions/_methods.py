@@ -1,7 +1,17 @@
 """The plain functions that are also Tensor's methods."""
 
 from gradsmith import linalg
-from gradsmith._functions import _elementwise, _indexing, _ordering, _products, _rearranging, _sampling, _statistics
+from gradsmith._functions import (
+    _complex,
+    _elementwise,
+    _indexing,
+    _ordering,
+    _products,
+    _rearranging,
+    _sampling,
+    _spectra,
+    _statistics,
+)
 from gradsmith._tensor import reshaping, restriding
 
 
@@ -12,7 +22,7 @@ class Methods:
     addr_ = _products.addr_
     adjoint = reshaping.adjoint
     aminmax = _ordering.aminmax
-    angle = _elementwise.angle
+    angle = _complex.angle
     argwhere = _indexing.argwhere
     baddbmm_ = _products.baddbmm_
     bernoulli = _sampling.bernoulli
@@ -22,8 +32,8 @@ class Methods:
     cholesky = _products.cholesky
     cholesky_inverse = _products.cholesky_inverse
     cholesky_solve = _products.cholesky_solve
-    conj = _elementwise.conj
-    conj_physical = _elementwise.conj
+    conj = _complex.conj
+    conj_physical = _complex.conj
     corrcoef = _statistics.corrcoef
     cov = _statistics.cov
     cross = _products.cross
@@ -52,8 +62,11 @@ class Methods:
     index_reduce = _indexing.index_reduce
     inner = _products.inner
     inverse = linalg.inv
+    is_conj = _complex.is_conj
+    is_neg = _complex.is_conj
     is_nonzero = _elementwise.is_nonzero
-    isreal = _elementwise.isreal
+    isreal = _complex.isreal
+    istft = _spectra.istft
     kron = _products.kron
     kthvalue = _ordering.kthvalue
     log_normal_ = _sampling.log_normal_
@@ -90,8 +103,8 @@ class Methods:
     repeat_interleave = _rearranging.repeat_interleave
     resize_ = restriding.resize_
     resize_as_ = restriding.resize_as_
-    resolve_conj = _elementwise.conj
-    resolve_neg = _elementwise.conj
+    resolve_conj = _complex.resolve_conj
+    resolve_neg = _complex.resolve_conj
     roll = _rearranging.roll
     rot90 = _rearranging.rot90
     scatter_reduce = _indexing.scatter_reduce
@@ -100,6 +113,7 @@ class Methods:
     slice_scatter = _indexing.slice_scatter
     slogdet = linalg.slogdet
     squeeze_ = restriding.squeeze_
+    stft = _spectra.stft
     svd = _products.svd
     swapaxes = reshaping.swapaxes
     swapdims = reshaping.swapdims

@@ -202,7 +202,7 @@ def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Ten
         raise NotImplementedError(f"histc is not implemented for {input.dtype}")
     if input.is_meta and bins >= 1:
         return input.new_empty(bins)
-    values = input.detach().flatten()
+    values = _ops._wide(input.detach()).flatten()
     low, high = (values.min().item(), values.max().item()) if min == max and len(values) else (min, max)
     low, high = (low - 1, high + 1) if low == high else (low, high)
     if bins < 1 or not -math.inf < low < high < math.inf:

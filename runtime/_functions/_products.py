@@ -45,8 +45,8 @@ def ger(input: Tensor, vec2: Tensor) -> Tensor:
 
 @like_an_op
 def vdot(input: Tensor, other: Tensor) -> Tensor:
-    """The same as `dot`, since there are no complex tensors."""
-    return input.dot(other)
+    """`dot`, with the conjugate of the input."""
+    return input.conj().dot(other)
 
 
 @like_an_op
@@ -128,7 +128,7 @@ def cholesky(input: Tensor, upper: bool = False) -> Tensor:
 def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor:
     """Solves `A @ X = input`, given the Cholesky factor of `A`."""
     check_matrices("cholesky_solve", input2, square=True)
-    return solve_in_batches("cholesky_solve", _ops._cholesky_solve, input2.mT if upper else input2, input)
+    return solve_in_batches("cholesky_solve", _ops._cholesky_solve, input2.mH if upper else input2, input)
 
 
 @like_an_op
@@ -165,7 +165,7 @@ def svd(input: Tensor, some: bool = True, compute_uv: bool = True) -> Any:
         left, right = (input.new_zeros(*input.shape[:-2], side, side) for side in input.shape[-2:])
         return named("svd", U=left, S=linalg.svdvals(input), V=right)
     left, values, right = linalg.svd(input, not some)
-    return named("svd", U=left, S=values, V=right.mT.contiguous())
+    return named("svd", U=left, S=values, V=right.mH.contiguous())
 
 
 inverse, det, slogdet = linalg.inv, linalg.det, linalg.slogdet

@@ -111,6 +111,7 @@ def cov(
             given.numel() != rows.shape[1] or given.dtype.is_floating_point != is_real or any_is_found(given < 0)
         ):
             raise RuntimeError("cov(): each column needs a weight >= 0: whole in fweights, and a float in aweights")
+    rows = rows if aweights is None else rows.to(_ops.promote_types(rows.dtype, aweights.dtype))
     return _ops._covariance(rows, fweights, aweights, correction).squeeze()
 
 
@@ -123,7 +124,7 @@ def corrcoef(input: Tensor) -> Tensor:
 @like_an_op
 def logcumsumexp(input: Tensor, dim: int) -> Tensor:
     """The logarithm of the running sum of exponentials, without overflow."""
-    if not input.dtype.is_floating_point:
+    if not input.dtype._has_gradients:
         raise NotImplementedError(f"logcumsumexp is not implemented for {input.dtype}")
     return _ops._logcumsumexp(input, dim)
 

@@ -55,7 +55,7 @@ def why_no_grad(loss: Tensor, tensor: Tensor) -> str:
     if not tensor.requires_grad:
         if cut := _cut(tensor, None):
             return f"The tensor does not require grad: {cut}."
-        if not tensor.dtype.is_floating_point:
+        if not tensor.dtype._has_gradients:
             return f"The tensor does not require grad, and cannot, because its dtype is {tensor.dtype._name}."
         return "The tensor does not require grad; call requires_grad_() on it before computing the loss."
     if not _is_reachable(loss, tensor):

@@ -13,12 +13,25 @@ if TYPE_CHECKING:
 TYPE_STRINGS = {
     _dtypes.boolean: "|b1",
     _dtypes.uint8: "|u1",
+    _dtypes.int8: "|i1",
+    _dtypes.int16: "<i2",
+    _dtypes.uint16: "<u2",
+    _dtypes.uint32: "<u4",
+    _dtypes.uint64: "<u8",
+    _dtypes.float16: "<f2",
+    _dtypes.complex64: "<c8",
+    _dtypes.complex128: "<c16",
     _dtypes.int32: "<i4",
     _dtypes.int64: "<i8",
     _dtypes.float32: "<f4",
     _dtypes.float64: "<f8",
 }
 DTYPES = {string: dtype for dtype, string in TYPE_STRINGS.items()}
+
+
+def as_numpy_has_it(dtype: _dtypes.dtype) -> _dtypes.dtype:
+    """NumPy has no bfloat16, so its bits travel as uint16."""
+    return _dtypes.uint16 if dtype is _dtypes.bfloat16 else dtype
 
 
 def from_numpy(ndarray: "NDArray[Any]", /) -> "Tensor":
@@ -62,7 +75,7 @@ def copy_of_array(data: object, dtype: _dtypes.dtype | None = None) -> "Tensor":
     array = numpy.asarray(data)
     if array.dtype.str not in DTYPES and array.dtype.kind in "iuf" and dtype in TYPE_STRINGS:
         array = array.astype(TYPE_STRINGS[dtype])
-    elif (array.dtype.kind in "iuf" and not (array.dtype.isnative and is_shareable(array))) or array.dtype.kind == "b":
+    elif (array.dtype.kind in "iufc" and not (array.dtype.isnative and is_shareable(array))) or array.dtype.kind == "b":
         array = array.astype(array.dtype.newbyteorder("="))
     shared = from_numpy(array)
     return shared.to(dtype or shared.dtype, copy=True)
@@ -100,6 +113,8 @@ def to_numpy(tensor: "Tensor") -> "NDArray[Any]":
         raise TypeError(
             f"can't convert {tensor.device} device type tensor to numpy. Use Tensor.cpu() to copy it to the host first."
         )
+    if tensor.dtype not in TYPE_STRINGS:
+        raise TypeError(f"NumPy has no {tensor.dtype._name}; convert the tensor with float() first")
     return numpy.asarray(_Exported(tensor))
 
 

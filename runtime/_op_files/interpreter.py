@@ -24,6 +24,10 @@ _ROUNDING_MODES = {"_trunc_divide": "trunc", "floor_divide": "floor"}
 _INDEX_DTYPES = ("int64", "int32", "uint8")
 
 
+def _is_inexact(dtype: Any) -> bool:
+    return bool(dtype.is_floating_point or dtype.is_complex)
+
+
 def _kept_sizes(sizes: Sequence[int], dim: int) -> list[int]:
     return [1 if d == dim % len(sizes) else size for d, size in enumerate(sizes)]
 
@@ -48,6 +52,8 @@ _ON_SIZES: dict[str, Callable[..., Any]] = {
 
 class Backend:
     """A tensor library, and the ops of the file that is being run on it."""
+
+    takes_complex = False
 
     def __init__(self, library: Any, own_op: Callable[[str], Callable[..., Any]]) -> None:
         self.library = library
@@ -74,13 +80,13 @@ class Backend:
                 whole = library.bool if isinstance(value, bool) else library.int64
                 ranks[2].append(library.get_default_dtype() if isinstance(value, float) else whole)
         widest = [functools.reduce(library.promote_types, set(rank)) for rank in ranks if rank]
-        return max(widest, key=lambda dtype: (dtype.is_floating_point, dtype != library.bool))
+        return max(widest, key=lambda dtype: (dtype.is_complex, dtype.is_floating_point, dtype != library.bool))
 
     def result_dtype(self, rule: str, promoted: Any) -> Any:
         library = self.library
         if rule in ("bool", "index"):
             return library.bool if rule == "bool" else library.int64
-        if rule == "same" or promoted.is_floating_point or (rule == "number" and promoted != library.bool):
+        if rule == "same" or _is_inexact(promoted) or (rule == "number" and promoted != library.bool):
             return promoted
         return library.get_default_dtype() if rule == "float" else library.int64
 
@@ -126,11 +132,11 @@ class Evaluation:
             results = [backend.result_dtype(result["rule"], self.promoted) for result in form["results"]]
             dtype = functools.reduce(backend.library.promote_types, results, self.promoted)
             has_indices = any(parameter["role"] == "index" for parameter in form["parameters"])
-            if not dtype.is_floating_point and (form["needs_float"] or has_indices or dtype == backend.library.bool):
+            if not _is_inexact(dtype) and (form["needs_float"] or has_indices or dtype == backend.library.bool):
                 dtype = backend.library.float64 if form["needs_float"] else backend.library.int64
             if dtype.is_floating_point and dtype.itemsize < 4:  # as in PyTorch's own kernels, only the result is narrow
                 dtype = backend.library.float32
-            self.names |= {"shape": broadcast_shape(tensors), "dtype": dtype, "integral": not dtype.is_floating_point}
+            self.names |= {"shape": broadcast_shape(tensors), "dtype": dtype, "integral": not _is_inexact(dtype)}
 
     def forward(self) -> Any:
         form, backend = self._form, self._backend
@@ -274,7 +280,7 @@ class Evaluation:
 
 
 def promoted_dtype(form: Mapping[str, Any], backend: Backend, arguments: Sequence[Any]) -> Any:
-    if any(getattr(value.dtype, "is_complex", False) for value in arguments if backend.is_tensor(value)):
+    if not backend.takes_complex and any(value.dtype.is_complex for value in arguments if backend.is_tensor(value)):
         raise NotImplementedError(f"{form['name']}: not implemented for complex tensors; formulas have real numbers")
     pairs = zip(form["parameters"], arguments, strict=True)
     given = [(p, v) for p, v in pairs if v is not None and p["type"] in ("Tensor", "Scalar")]
@@ -285,7 +291,7 @@ def promoted_dtype(form: Mapping[str, Any], backend: Backend, arguments: Sequenc
     promoted = backend.promote(
         [v for p, v in given if p["role"] == "promoted"] or [0 if accepts == "integral" else 0.0]
     )
-    floating = promoted.is_floating_point
+    floating = _is_inexact(promoted)
     if (accepts, floating) in (("floating", False), ("integral", True)) or (
         accepts == "numeric" and promoted == backend.library.bool
     ):

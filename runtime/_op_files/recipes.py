@@ -4,6 +4,7 @@ Wheels keep recipes, so keys and forms are only ever added. The compiler's `func
 """
 
 import functools
+import importlib
 import json
 import operator
 from collections.abc import Callable, Mapping, Sequence
@@ -45,6 +46,9 @@ def follow_for_core(text: str, library: Any, values: Sequence[Any], device: int)
     recipe = _parse(text)
     if recipe["home"] == "indexed":
         return indexed_ops[recipe["name"]](values), _CORE_TYPES[recipe["gives"]]
+    if recipe["home"] == "by ops":
+        run = importlib.import_module("gradsmith._op_files.on_complex").run_by_ops
+        return run(recipe["name"], values), _CORE_TYPES[recipe["gives"]]
     return follow(recipe, library, values, str(device_of(device))), _CORE_TYPES[recipe["gives"]]
 
 

@@ -5,9 +5,8 @@ from __future__ import annotations
 import builtins
 import copy
 import sys
-import warnings
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 from gradsmith import _C, _dtypes, _memory, _ops
 from gradsmith._device import CPU, device_of, open_device
@@ -15,23 +14,36 @@ from gradsmith._device import device as _device
 from gradsmith._dtypes import dtype as _dtype
 from gradsmith._hooks import RemovableHandle, register
 from gradsmith._interop import cuda_arrays, dlpack
-from gradsmith._interop.numpy_arrays import convert_array, copy_of_array, from_numpy, to_numpy
-from gradsmith._tensor import memory_formats
-from gradsmith._tensor.legacy_types import LEGACY_TYPES, check_legacy_device, from_legacy_arguments
+from gradsmith._interop.numpy_arrays import convert_array, from_numpy, to_numpy
+from gradsmith._tensor import memory_formats, overriding
+from gradsmith._tensor.legacy_types import TYPE_NAMES, check_legacy_device, from_legacy_arguments
 from gradsmith._tensor.printing import format_tensor
+from gradsmith._tensor.raw_bytes import bytes_of, from_bytes
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+_Subclass = TypeVar("_Subclass", bound="Tensor")
+
 
 def _converter(dtype: _dtype) -> Callable[..., Tensor]:
+    op_name = "_as" if dtype is _dtypes.boolean else "_to_copy"
+
     def convert(self: Tensor, *, memory_format: memory_formats.memory_format | None = None) -> Tensor:
         if memory_format is not None:
             return self.to(dtype, memory_format=memory_format)
-        return self if self.dtype is dtype else _ops._to_copy(self, dtype)
+        return self if self.dtype is dtype else getattr(_ops, op_name)(self, dtype)
 
     convert.__doc__ = f"The tensor as {dtype._name}; itself, if it already is."
     return convert
+
+
+def _converted(result: Any, kind: type[Tensor]) -> Any:
+    if isinstance(result, Tensor):
+        return result if isinstance(result, kind) else result.as_subclass(kind)
+    if type(result) in (tuple, list) or hasattr(result, "_make"):
+        return getattr(result, "_make", type(result))([_converted(item, kind) for item in result])
+    return result
 
 
 def _unpickle(
@@ -44,12 +56,10 @@ def _unpickle(
     device: str = "cpu",
 ) -> Tensor:
     """`order` permutes the stored dimensions back. Pickles name this function, so it can only gain arguments."""
-    import numpy
-
     if device == "meta":
         values = _ops.empty(shape, dtype=dtype, device=device)
     else:
-        values = copy_of_array(numpy.frombuffer(data, dtype._name).reshape(shape)).to(device)
+        values = from_bytes(bytearray(data), dtype).view(shape).to(device, copy=True)
     return Tensor._make_subclass(kind, values.permute(order) if order else values, requires_grad)
 
 
@@ -67,10 +77,28 @@ class Tensor(_C.TensorBase):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        if "__torch_function__" in vars(cls):
-            warnings.warn(f"gradsmith never calls {cls.__name__}.__torch_function__", stacklevel=2)
+        method = getattr(cls.__torch_function__, "__func__", cls.__torch_function__)
+        if method not in (None, overriding.disabled):
+            overriding.watch(cls, method is not vars(Tensor)["__torch_function__"].__func__)
         if sharing := sys.modules.get("gradsmith._tensor.shared_memory"):
             sharing.send_shared(cls)
+
+    # Subclasses
+
+    @classmethod
+    def __torch_function__(cls, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
+        """Runs `func` as on plain tensors, and gives its results this class."""
+        if not all(issubclass(cls, kind) for kind in types):
+            return NotImplemented
+        with overriding.with_flag(overriding.NO_SUBCLASSES):
+            return _converted(func(*args, **(kwargs or {})), cls)
+
+    def as_subclass(self, cls: builtins.type[_Subclass]) -> _Subclass:
+        """The same memory and history, as an instance of another class."""
+        with overriding.with_flag(overriding.NOTHING):
+            alias: Any = _ops.alias(self)
+        alias.__class__ = cls
+        return cast(_Subclass, alias)
 
     # Autograd
 
@@ -148,9 +176,9 @@ class Tensor(_C.TensorBase):
     def type(self, dtype: Any = None, non_blocking: builtins.bool = False) -> Any:
         """With no argument, a name such as "torch.FloatTensor". With a dtype or such a name, the tensor converted."""
         if dtype is None:
-            return LEGACY_TYPES[self.dtype].replace(".", "." if self.is_cpu else f".{self.device.type}.")
+            return TYPE_NAMES[self.dtype].replace(".", "." if self.is_cpu else f".{self.device.type}.")
         if isinstance(dtype, str):
-            kinds = {name: kind for kind, name in LEGACY_TYPES.items()}
+            kinds = {name: kind for kind, name in TYPE_NAMES.items()}
             if (kind := kinds.get(dtype.replace(".cuda.", "."))) is None:
                 raise ValueError(f"invalid type: '{dtype}'")
             return self.to("cuda" if ".cuda." in dtype else CPU, kind, non_blocking)
@@ -224,11 +252,29 @@ class Tensor(_C.TensorBase):
 
     @property
     def mH(self) -> Tensor:
-        return self.mT
+        return _ops._conjugate(self.mT)
 
     @property
     def H(self) -> Tensor:
-        return self.t()
+        return _ops._conjugate(self.t())
+
+    @property
+    def real(self) -> Tensor:
+        return _ops._real(self)
+
+    @real.setter
+    def real(self, value: Tensor | builtins.float) -> None:
+        self.real[...] = value
+
+    @property
+    def imag(self) -> Tensor:
+        if not self.dtype.is_complex:
+            raise RuntimeError(f"imag is not implemented for tensors with non-complex dtypes, such as {self.dtype}")
+        return _ops._imaginary(self)
+
+    @imag.setter
+    def imag(self, value: Tensor | builtins.float) -> None:
+        self.imag[...] = value
 
     def index_put_(self, indices: Sequence[Tensor], values: Tensor, accumulate: builtins.bool = False) -> Tensor:
         """`self[indices] = values`. With `accumulate`, the values are added, once for each time an index appears."""
@@ -285,7 +331,7 @@ class Tensor(_C.TensorBase):
     # Python's protocols
 
     def __repr__(self) -> str:
-        return format_tensor(self)
+        return format_tensor(self, "tensor(" if builtins.type(self) is Tensor else f"{builtins.type(self).__name__}(")
 
     def __format__(self, spec: str) -> str:
         return (
@@ -293,6 +339,9 @@ class Tensor(_C.TensorBase):
             if self.ndim == 0 and builtins.type(self) is Tensor and not self.is_meta
             else object.__format__(self, spec)
         )
+
+    def __complex__(self) -> complex:
+        return complex(self.item())
 
     def __iter__(self) -> Iterator[Tensor]:
         if self.ndim == 0:
@@ -313,7 +362,7 @@ class Tensor(_C.TensorBase):
         if not self.is_contiguous() and all(self.stride()):
             outermost_first = sorted(range(self.ndim), key=self.stride().__getitem__, reverse=True)
             values, order = values.permute(outermost_first), sorted(range(self.ndim), key=outermost_first.__getitem__)
-        stored = (self.dtype, tuple(values.shape), b"" if self.is_meta else to_numpy(values.cpu()).tobytes())
+        stored = (self.dtype, tuple(values.shape), b"" if self.is_meta else bytes(bytes_of(values)))
         return (
             _unpickle,
             (builtins.type(self), *stored, self.requires_grad, order, str(self.device)),
@@ -348,5 +397,9 @@ class Tensor(_C.TensorBase):
     long = _converter(_dtypes.int64)
     float = _converter(_dtypes.float32)
     double = _converter(_dtypes.float64)
+    char = _converter(_dtypes.int8)
+    short = _converter(_dtypes.int16)
+    cfloat = _converter(_dtypes.complex64)
+    cdouble = _converter(_dtypes.complex128)
     half = _converter(_dtypes.float16)
     bfloat16 = _converter(_dtypes.bfloat16)

@@ -9,8 +9,9 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from gradsmith import _ops
+from gradsmith._dtypes import dtype
 from gradsmith._memory import strided
-from gradsmith._tensor import Tensor
+from gradsmith._tensor import Tensor, overriding
 from gradsmith._tensor.memory_formats import contiguous_format, lay_out, memory_format, preserve_format
 from gradsmith._tensor.out_argument import deliver
 
@@ -54,6 +55,14 @@ def call_in_another_form(name: str, is_method: bool, values: list[Any], names: t
     """`values` ends with those of the keywords in `names`. Returns NotImplemented if this is no such form."""
     count = len(values) - len(names or ())
     args, keywords = values[:count], dict(zip(names or (), values[count:], strict=True))
+    items = (item for value in values for item in (value if isinstance(value, tuple | list) else (value,)))
+    # PyTorch's own tensors would only hand the call back.
+    others = [each for each in items if not (isinstance(each, Tensor) or hasattr(each, "__torch_dispatch__"))]
+    if tensor_likes := overriding.overriders(others):
+        overriding.watch(type(tensor_likes[0]), True)
+        return overriding.dispatch(getattr(Tensor if is_method else _ops, name), values, args, keywords)
+    if name == "view" and len(values) == 2 and isinstance(values[1], dtype):
+        return values[0].view(values[0].shape) if values[1] is values[0].dtype else _ops._reinterpret(*values)
     function, makes_a_tensor = getattr(_ops, name), name in _FACTORIES or name.endswith("_like")
     if "out" in keywords and not is_method and not name.endswith("_"):
         out = keywords.pop("out")

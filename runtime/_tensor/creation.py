@@ -3,12 +3,12 @@
 import warnings
 from typing import Any, TypeGuard
 
-from gradsmith import _C
+from gradsmith import _C, _ops
 from gradsmith._device import device, open_device
 from gradsmith._dtypes import dtype
 from gradsmith._interop import cuda_arrays
 from gradsmith._interop.dlpack import is_capsule, open_capsule
-from gradsmith._interop.numpy_arrays import copy_of_array, from_numpy, share_array
+from gradsmith._interop.numpy_arrays import as_numpy_has_it, copy_of_array, from_numpy, share_array
 from gradsmith._tensor import Tensor
 
 
@@ -115,9 +115,9 @@ def frombuffer(buffer: Any, *, dtype: dtype, count: int = -1, offset: int = 0, r
     """A vector on the memory of anything with Python's buffer protocol. `offset` counts bytes."""
     import numpy
 
-    if not (array := numpy.frombuffer(buffer, dtype._name, count, offset)).size:
+    if not (array := numpy.frombuffer(buffer, as_numpy_has_it(dtype)._name, count, offset)).size:
         raise ValueError("frombuffer needs at least one element, and the buffer or the count leaves none")
-    return from_numpy(array).requires_grad_(requires_grad)
+    return _ops._reinterpret(from_numpy(array), dtype).requires_grad_(requires_grad)
 
 
 def numel(input: Tensor) -> int:

@@ -16,10 +16,21 @@ if TYPE_CHECKING:
 LEGACY_TYPES = {
     _dtypes.boolean: "torch.BoolTensor",
     _dtypes.uint8: "torch.ByteTensor",
+    _dtypes.int8: "torch.CharTensor",
+    _dtypes.int16: "torch.ShortTensor",
+    _dtypes.float16: "torch.HalfTensor",
+    _dtypes.bfloat16: "torch.BFloat16Tensor",
     _dtypes.int32: "torch.IntTensor",
     _dtypes.int64: "torch.LongTensor",
     _dtypes.float32: "torch.FloatTensor",
     _dtypes.float64: "torch.DoubleTensor",
+}
+TYPE_NAMES = LEGACY_TYPES | {
+    _dtypes.uint16: "torch.UInt16Tensor",
+    _dtypes.uint32: "torch.UInt32Tensor",
+    _dtypes.uint64: "torch.UInt64Tensor",
+    _dtypes.complex64: "torch.ComplexFloatTensor",
+    _dtypes.complex128: "torch.ComplexDoubleTensor",
 }
 
 
@@ -72,3 +83,7 @@ IntTensor = _legacy_type(_dtypes.int32)
 LongTensor = _legacy_type(_dtypes.int64)
 FloatTensor = _legacy_type(_dtypes.float32)
 DoubleTensor = _legacy_type(_dtypes.float64)
+CharTensor = _legacy_type(_dtypes.int8)
+ShortTensor = _legacy_type(_dtypes.int16)
+HalfTensor = _legacy_type(_dtypes.float16)
+BFloat16Tensor = _legacy_type(_dtypes.bfloat16)

@@ -10,8 +10,9 @@ from gradsmith._tensor.restriding import resize_
 
 
 def can_cast(from_: Any, to: Any) -> bool:
-    """Whether a result may be written to a dtype: no float to an integer, and nothing else to a bool."""
-    return bool(to.is_floating_point or (not from_.is_floating_point and (to._name != "bool" or from_ is to)))
+    """Whether a result may be written to a dtype: none of a lower kind, from complex down to bool."""
+    kinds = [(each.is_complex, each._has_gradients, each._name != "bool") for each in (from_, to)]
+    return kinds[0] <= kinds[1]
 
 
 def deliver(name: str, compute: Callable[[], Any], out: Any) -> Any:

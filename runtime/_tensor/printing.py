@@ -6,12 +6,13 @@ import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from gradsmith._C import get_default_dtype
+from gradsmith import _ops
+from gradsmith._C import batch_levels, get_default_dtype
+from gradsmith._tensor import overriding
 
 if TYPE_CHECKING:
     from gradsmith._tensor import Tensor
 
-_PREFIX = "tensor("
 _SELF_EVIDENT_DTYPES = ("torch.int64", "torch.bool")
 
 
@@ -58,8 +59,15 @@ def set_printoptions(
     )
 
 
-def format_tensor(tensor: Tensor) -> str:
+def format_tensor(tensor: Tensor, prefix: str = "tensor(") -> str:
     """The text of `repr(tensor)`."""
+    with overriding.with_flag(overriding.NOTHING):
+        if levels := batch_levels(tensor):
+            return f"BatchedTensor(levels={len(levels)}, value=\n{_format(_ops._all_samples(tensor), 'tensor(')})"
+        return _format(tensor, prefix)
+
+
+def _format(tensor: Tensor, prefix: str) -> str:
     options, shape = _options, tuple(tensor.shape)
     count = math.prod(shape)
     if tensor.is_meta:
@@ -69,9 +77,10 @@ def format_tensor(tensor: Tensor) -> str:
     else:
         data = tensor.detach()
         shown = _edges(data, options.edgeitems) if count > options.threshold else data.tolist()
-        style = _NumberStyle(list(_numbers(shown)), tensor.dtype.is_floating_point, options)
-        body = _lay_out(shown, len(shape), len(_PREFIX), style, options.linewidth)
-    return _append_notes(_PREFIX + body, _notes(tensor, options), options.linewidth) + ")"
+        kind = _ComplexStyle if tensor.dtype.is_complex else _NumberStyle
+        style = kind(list(_numbers(shown)), tensor.dtype._has_gradients, options)
+        body = _lay_out(shown, len(shape), len(prefix), style, options.linewidth)
+    return _append_notes(prefix + body, _notes(tensor, options), len(prefix), options.linewidth) + ")"
 
 
 class _NumberStyle:
@@ -87,6 +96,17 @@ class _NumberStyle:
 
     def format(self, number: Any) -> str:
         return format(number, self._spec).rjust(self.width)
+
+
+class _ComplexStyle(_NumberStyle):
+    def __init__(self, numbers: list[Any], is_floating_point: bool, options: _Options) -> None:
+        self._real = _NumberStyle([number.real for number in numbers], True, options)
+        self._imaginary = _NumberStyle([number.imag for number in numbers], True, options)
+        self.width = self._real.width + self._imaginary.width + len("j")
+
+    def format(self, number: Any) -> str:
+        imaginary = self._imaginary.format(number.imag).lstrip()
+        return f"{self._real.format(number.real)}{'' if imaginary.startswith('-') else '+'}{imaginary}j"
 
 
 def _float_spec(numbers: list[float], options: _Options) -> str:
@@ -145,9 +165,8 @@ def _notes(tensor: Tensor, options: _Options) -> Iterator[str]:
         yield f"device='{tensor.device}'"
     if tensor.is_meta or (empty and len(shape) != 1) or (not empty and options.edgeitems == 0):
         yield f"size={shape}"
-    if tensor.dtype != get_default_dtype() and (
-        empty or tensor.is_meta or str(tensor.dtype) not in _SELF_EVIDENT_DTYPES
-    ):
+    is_evident = str(tensor.dtype) in _SELF_EVIDENT_DTYPES or tensor.dtype is get_default_dtype().to_complex()
+    if tensor.dtype != get_default_dtype() and (empty or tensor.is_meta or not is_evident):
         yield f"dtype={tensor.dtype}"
     try:
         node = tensor.grad_fn
@@ -160,14 +179,14 @@ def _notes(tensor: Tensor, options: _Options) -> Iterator[str]:
         yield "requires_grad=True"
 
 
-def _append_notes(text: str, notes: Iterator[str], linewidth: int) -> str:
+def _append_notes(text: str, notes: Iterator[str], indent: int, linewidth: int) -> str:
     # PyTorch wraps two columns early on the line that holds the last numbers.
     column = len(text.rpartition("\n")[2]) + 2
     for note in notes:
         column += len(", ") + len(note)
         if column > linewidth:
-            text += ",\n" + " " * len(_PREFIX) + note
-            column = len(_PREFIX) + len(note)
+            text += ",\n" + " " * indent + note
+            column = indent + len(note)
         else:
             text += ", " + note
     return text

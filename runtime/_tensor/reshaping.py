@@ -43,8 +43,8 @@ def swapdims(input: Tensor, dim0: int, dim1: int) -> Tensor:
 
 
 def adjoint(input: Tensor) -> Tensor:
-    """Each matrix, transposed."""
-    return input.mT
+    """Each matrix, transposed and conjugated."""
+    return input.mH
 
 
 def ravel(input: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from ..compiler.emit.describe import derived_formulas
 from ..compiler.errors import CompileError
 from ..compiler.ir.expr import walk
 from ..compiler.ir.signature import Type
-from ..compiler.samples import samples_of
+from ..compiler.samples import samples_of, takes_real_samples
 from ..compiler.semantics.indexed.entry import IndexedOp
 from ..compiler.semantics.library import Library
 from ..compiler.semantics.op import Op
@@ -25,7 +25,7 @@ _MANY = 4000
 def main(library: Library) -> int:
     subjects = Subjects(library)
     failures = 0
-    for op in library.ops.values():
+    for op in filter(takes_real_samples, library.ops.values()):
         if (
             library.built_in
             and (not op.has_node or op.is_random)

@@ -48,7 +48,7 @@ def _pass_on(
     for output, tangent in zip(outputs, found, strict=True):
         if (
             not isinstance(output, Tensor)
-            or not output.is_floating_point()
+            or not output.dtype._has_gradients
             or id(output) in map(id, ctx._non_differentiable)
         ):
             continue

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from .. import _C, _ops
+from .._batching.levels import for_each_row
 from .._tensor import Tensor
 from ._saved import tensor_on_edge
 from .grad_mode import set_grad_enabled
@@ -80,26 +81,16 @@ def backward(
     _run(tensors, grad_tensors, wanted, retain_graph, create_graph, False)
 
 
-def _run_each(
+def _run_batched(
     outputs: Tensors, batches: Gradients, inputs: tuple[Tensor, ...], retain_graph: bool | None, create_graph: bool
 ) -> list[Tensor | None]:
-    """A pass for each index of the gradients' first dimension."""
-    roots, seeds = _as_tuple(outputs), () if batches is None else _as_tuple(batches)
+    """One pass, for every index of the gradients' first dimension at once."""
+    seeds = () if batches is None else _as_tuple(batches)
     sizes = {len(seed) if isinstance(seed, Tensor) and seed.ndim else 0 for seed in seeds}
     if len(sizes) != 1 or 0 in sizes:
         raise RuntimeError("with is_grads_batched=True, all of grad_outputs need one first dimension that is not empty")
-    count = sizes.pop()
-    rows = [
-        _run(roots, [seed[i] for seed in seeds], inputs, retain_graph if i == count - 1 else True, create_graph, True)
-        for i in range(count)
-    ]
     with set_grad_enabled(bool(create_graph)):
-        return [
-            None
-            if all(row[k] is None for row in rows)
-            else _ops.stack([_ops.zeros_like(x) if (found := row[k]) is None else found for row in rows])
-            for k, x in enumerate(inputs)
-        ]
+        return for_each_row(lambda *row: _run(outputs, row, inputs, retain_graph, create_graph, True), *seeds)
 
 
 def grad(
@@ -120,7 +111,7 @@ def grad(
         raise ValueError("materialize_grads=True needs allow_unused to be True or left out")
     wanted = _inputs(inputs, "grad")
     if is_grads_batched:
-        results = _run_each(outputs, grad_outputs, wanted, retain_graph, create_graph)
+        results = _run_batched(outputs, grad_outputs, wanted, retain_graph, create_graph)
     else:
         results = list(_run(outputs, grad_outputs, wanted, retain_graph, create_graph, True))
     for index, result in enumerate(results):

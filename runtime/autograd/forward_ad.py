@@ -53,7 +53,7 @@ def make_dual(tensor: Tensor, tangent: Tensor, *, level: int | None = None) -> T
     for name, value in (("primal", tensor), ("tangent", tangent)):
         if not isinstance(value, Tensor):
             raise TypeError(f"the {name} must be a Tensor, not {type(value).__name__}")
-        if not value.is_floating_point():
+        if not value.dtype._has_gradients:
             raise ValueError(f"Expected the {name} to be floating point, but got {value.dtype}")
     if _C.get_tangent(tensor, level) is not None or _C.get_tangent(tangent, level) is not None:
         raise RuntimeError("Making a dual Tensor from one that already has a tangent at this level is not supported")

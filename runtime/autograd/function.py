@@ -8,6 +8,7 @@ from .. import _C, _ops
 from .._tensor import Tensor
 from . import anomaly_mode
 from ._context import FunctionCtx
+from ._function_batches import apply_rule, innermost_level
 from ._function_tangents import pass_tangents_on, tangents_by_level
 from ._saved import tensor_on_edge
 
@@ -22,6 +23,8 @@ class Function:
     """
 
     _backward_cls: ClassVar[type[FunctionCtx]]
+    generate_vmap_rule: ClassVar[bool] = False
+    """It need not be set: with no `vmap` method, `forward` and `backward` are batched op by op."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -54,6 +57,11 @@ class Function:
         """Turns the arguments' tangents into the outputs' tangents, for forward mode."""
         raise NotImplementedError("You must implement the jvp function of an autograd.Function to use forward mode.")
 
+    @staticmethod
+    def vmap(info: Any, in_dims: tuple[Any, ...], *args: Any) -> Any:
+        """Takes whole batches, each along its entry of `in_dims`, and returns the outputs and their `out_dims`."""
+        raise NotImplementedError("This Function has no vmap rule of its own.")
+
     @classmethod
     def _backward_method(cls) -> Callable[..., Any]:
         if cls.vjp is Function.vjp:
@@ -68,6 +76,8 @@ class Function:
         takes_context = cls.setup_context is Function.setup_context
         if kwargs or not takes_context:
             args = _by_position(cls.forward, takes_context, args, kwargs)
+        if cls.vmap is not Function.vmap and (level := innermost_level(args)):
+            return apply_rule(cls, level, args)
         ctx = _C.function_node(cls._backward_cls, tuple([value for value in args if isinstance(value, Tensor)]))
         ctx._input_is_tensor = tuple([isinstance(value, Tensor) for value in args])
         ctx.needs_input_grad = tuple([isinstance(value, Tensor) and value.requires_grad for value in args])
@@ -146,7 +156,7 @@ def _record(ctx: FunctionCtx, outputs: tuple[Any, ...]) -> None:
     _C.describe_outputs(ctx, outputs)
     ctx._output_is_tensor = tuple([isinstance(output, Tensor) for output in outputs])
     for index, output in enumerate(outputs):
-        if not isinstance(output, Tensor) or not output.dtype.is_floating_point:
+        if not isinstance(output, Tensor) or not output.dtype._has_gradients:
             continue
         dirty = _is_among(output, ctx._dirty)
         if _is_among(output, ctx._non_differentiable):

@@ -4,10 +4,12 @@ With `create_graph` the results can be differentiated in turn. With `strict`, a 
 output does not depend on an input is an error.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from .. import _ops
+from .._batching.levels import for_each_row
 from .._tensor import Tensor
 from ._passes import grad
 from .forward_ad import dual_level, make_dual, unpack_dual
@@ -73,44 +75,54 @@ class _Call:
     def finish(self, model: Any, tensors: _Tensors) -> Any:
         return _like(model, tensors if self.create_graph else [tensor.detach() for tensor in tensors])
 
-    def blocks(self, outputs: _Tensors, model: Any) -> Any:
+    def _row(self, output: Tensor, seed: Tensor) -> _Tensors:
+        return self.pull_back((output,), self.inputs, (seed,), self.create_graph)
+
+    def blocks(self, outputs: _Tensors, model: Any, vectorize: bool) -> Any:
         by_output = []
         for output in outputs:
             flat = output.reshape(-1)
-            rows = []
-            for position in range(len(flat)):
-                seed = flat.new_zeros(len(flat))
-                seed[position] = 1
-                rows.append(self.pull_back((flat,), self.inputs, (seed,), self.create_graph))
+            rows = _for_each_unit(functools.partial(self._row, flat), flat, vectorize)
             blocks = tuple(
-                (_ops.stack([row[k] for row in rows]) if rows else x.new_zeros(0)).reshape((*output.shape, *x.shape))
+                (rows[k] if rows else x.new_zeros(0)).reshape((*output.shape, *x.shape))
                 for k, x in enumerate(self.inputs)
             )
             by_output.append(self.finish(self.given, blocks))
         return _like(model, by_output)
 
 
-def _forward_jacobian(func: Callable[..., Any], given: Any) -> Any:
-    """One forward pass for each element of the inputs. As in PyTorch, the result keeps any graph that it has."""
+def _for_each_unit(function: Callable[[Tensor], Sequence[Tensor]], like: Tensor, vectorize: bool) -> list[Tensor]:
+    """Each result, stacked over the unit vectors that have this tensor's form. Nothing, if it is empty."""
+    count = like.numel()
+    if vectorize and count:
+        return for_each_row(function, _ops.eye(count, dtype=like.dtype, device=like.device).view(count, *like.shape))
+    rows = []
+    for position in range(count):
+        unit = like.new_zeros(count)
+        unit[position] = 1
+        rows.append(function(unit.view(like.shape)))
+    return [_ops.stack(results) for results in zip(*rows, strict=True)]
+
+
+def _forward_jacobian(func: Callable[..., Any], given: Any, vectorize: bool) -> Any:
+    """As in PyTorch, the result keeps any graph that it has."""
     inputs = _as_tuple(given, "inputs")
     returned: Any = None
-    columns: list[list[list[Tensor]]] = [[] for _ in inputs]
-    for k, x in enumerate(inputs):
-        for position in range(x.numel()):
-            direction = x.new_zeros(x.numel())
-            direction[position] = 1
-            with dual_level():
-                returned = func(*inputs[:k], make_dual(x, direction.reshape(x.shape)), *inputs[k + 1 :])
-                pairs = map(unpack_dual, _as_tuple(returned, "outputs of the function"))
-                columns[k].append([_ops.zeros_like(primal) if found is None else found for primal, found in pairs])
+
+    def push(k: int, direction: Tensor) -> list[Tensor]:
+        nonlocal returned
+        with dual_level():
+            returned = func(*inputs[:k], make_dual(inputs[k], direction), *inputs[k + 1 :])
+            pairs = map(unpack_dual, _as_tuple(returned, "outputs of the function"))
+            return [_ops.zeros_like(primal) if found is None else found for primal, found in pairs]
+
+    columns = [_for_each_unit(functools.partial(push, k), x, vectorize) for k, x in enumerate(inputs)]
     if returned is None:
         returned = func(*inputs)
     by_output = []
     for i, output in enumerate(_as_tuple(returned, "outputs of the function")):
         blocks = [
-            (_ops.stack([column[i] for column in own], -1) if own else output.new_zeros(0)).reshape(
-                (*output.shape, *x.shape)
-            )
+            (own[i].movedim(0, -1) if own else output.new_zeros(0)).reshape((*output.shape, *x.shape))
             for x, own in zip(inputs, columns, strict=True)
         ]
         by_output.append(_like(given, blocks))
@@ -172,13 +184,13 @@ def jacobian(
     """For each output and each input, a tensor of shape `output.shape + input.shape`.
 
     It takes a backward pass for each element of the outputs or, with `strategy="forward-mode"`, a forward pass for each
-    element of the inputs. `vectorize` changes neither.
+    element of the inputs. With `vectorize`, the passes for one tensor run as one batch.
     """
     _check_strategy(strategy, vectorize, strict)
     if strategy == "forward-mode":
-        return _forward_jacobian(func, inputs)
+        return _forward_jacobian(func, inputs, vectorize)
     call = _Call(func, inputs, create_graph, strict)
-    return call.blocks(call.outputs, call.returned)
+    return call.blocks(call.outputs, call.returned, vectorize)
 
 
 @enable_grad()
@@ -199,9 +211,9 @@ def hessian(
             own = tuple(x if x.requires_grad else x.clone().requires_grad_() for x in duals)
             return _like(inputs, _Call(func, own, True, False).gradient())
 
-        return _forward_jacobian(gradient, inputs)
+        return _forward_jacobian(gradient, inputs, vectorize)
     call = _Call(func, inputs, create_graph, strict)
-    return call.blocks(call.gradient(), inputs)
+    return call.blocks(call.gradient(), inputs, vectorize)
 
 
 @enable_grad()

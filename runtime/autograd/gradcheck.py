@@ -35,9 +35,19 @@ def _positions(tensor: Tensor) -> Iterator[tuple[int, ...]]:
     return itertools.product(*map(range, tensor.shape))
 
 
+def _is_complex(value: object) -> bool:
+    return isinstance(value, Tensor) and value.is_complex()
+
+
 class _Problem:
+    """A complex input or output is checked as its pairs of real numbers."""
+
     def __init__(self, func: Callable[..., Any], inputs: Any) -> None:
-        self.func, self.arguments = func, as_tuple(inputs)
+        self.func, self._are_pairs = func, [_is_complex(x) and x.requires_grad for x in as_tuple(inputs)]
+        self.arguments = tuple(
+            _ops.view_as_real(x) if is_pairs else x
+            for x, is_pairs in zip(as_tuple(inputs), self._are_pairs, strict=True)
+        )
         self.places = [i for i, value in enumerate(self.arguments) if isinstance(value, Tensor) and value.requires_grad]
         self.inputs: list[Tensor] = [self.arguments[place] for place in self.places]
         if not self.inputs:
@@ -56,7 +66,10 @@ class _Problem:
         self.checked = self.checked or [i for i, output in enumerate(self.outputs) if _is_floating(output)]
 
     def evaluate(self, arguments: Sequence[Any]) -> tuple[Any, ...]:
-        return as_tuple(self.func(*arguments))
+        given = [
+            _ops.view_as_complex(x) if is_pairs else x for x, is_pairs in zip(arguments, self._are_pairs, strict=True)
+        ]
+        return tuple(_ops.view_as_real(y) if _is_complex(y) else y for y in as_tuple(self.func(*given)))
 
     def blank_jacobians(self) -> _Jacobians:
         return [

@@ -94,8 +94,8 @@ def get_device_capability(device: DeviceName = None) -> tuple[int, int]:
 
 
 def is_bf16_supported(including_emulation: bool = True) -> bool:
-    """False on any card, because gradsmith has no bfloat16 tensors."""
-    return False
+    """True on any card, because bfloat16 is only stored, and computed as float32."""
+    return is_available()
 
 
 def synchronize(device: DeviceName = None) -> None:

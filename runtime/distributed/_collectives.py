@@ -8,6 +8,7 @@ import pickle
 from typing import Any
 
 import gradsmith
+from gradsmith import _ops
 from gradsmith._tensor import Tensor
 from gradsmith._tensor.raw_bytes import bytes_of
 from gradsmith.distributed._group import world_of
@@ -34,14 +35,18 @@ _ON_BOOLS = {"SUM": "LOR", "MAX": "LOR", "BOR": "LOR", "PRODUCT": "LAND", "MIN":
 class _Staged:
     """A tensor's elements, contiguous and on the host. They are its own memory if they can be."""
 
-    def __init__(self, tensor: Tensor, is_written: bool = True) -> None:
+    def __init__(self, tensor: Tensor, is_written: bool = True, is_combined: bool = False) -> None:
         if not isinstance(tensor, Tensor):
             raise TypeError(f"a collective takes a Tensor, not {type(tensor).__name__}")
         if is_written and tensor._is_read_only():
             raise RuntimeError("a collective cannot write into a read-only tensor")
         self._tensor = tensor.detach()
         self.host = self._tensor.cpu().contiguous()
-        self.array = self.host.view(-1).numpy()
+        is_narrow = tensor.is_floating_point() and tensor.itemsize == 2  # MPI has no such numbers
+        if is_narrow and is_combined:
+            self.host = self.host.float()
+        flat = self.host.view(-1)
+        self.array = (_ops._reinterpret(flat, gradsmith.uint16) if is_narrow and not is_combined else flat).numpy()
         self.form = f"{tensor.dtype._name} {list(tensor.shape)}"
 
     def store(self) -> None:
@@ -59,19 +64,19 @@ def _check_rank(world: World, name: str, rank: object) -> None:
 def _operation(world: World, op: ReduceOp, dtype: gradsmith.dtype) -> Any:
     if not isinstance(op, ReduceOp):
         raise TypeError(f"op must be a ReduceOp, not {op!r}")
-    if op.name.startswith("B") if dtype.is_floating_point else op is ReduceOp.AVG:
+    if op.name.startswith("B") if dtype._has_gradients else op is ReduceOp.AVG:
         raise RuntimeError(f"ReduceOp.{op.name} does not apply to {dtype}")
     return getattr(world.mpi, (_ON_BOOLS if dtype is gradsmith.bool else _ON_NUMBERS).get(op.name, op.name))
 
 
 def _reduce(tensor: Tensor, dst: int | None, op: ReduceOp, world: World, async_op: bool, title: str = "") -> Work:
     receives = dst in (None, world.rank)
-    staged = _Staged(tensor, receives)
+    staged = _Staged(tensor, receives, True)
     operation, communicator = _operation(world, op, tensor.dtype), world.communicator
     array, marked = staged.array, None
     if op in (ReduceOp.MIN, ReduceOp.MAX) and tensor.is_floating_point():
         # MPI's comparisons keep a NaN on some ranks and lose it on others, so a second row says where there is one.
-        marks = staged.host.isnan().to(tensor.dtype) * (1 if op is ReduceOp.MAX else -1)
+        marks = staged.host.isnan().to(staged.host.dtype) * (1 if op is ReduceOp.MAX else -1)
         marked = gradsmith.stack([staged.host, marks]).contiguous()
         array = marked.view(-1).numpy()
     buffers = (world.mpi.IN_PLACE, array) if receives else (array, None)

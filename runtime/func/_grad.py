@@ -20,6 +20,19 @@ def _places(argnums: int | tuple[int, ...], count: int) -> list[int]:
     return places
 
 
+def with_only(
+    func: Callable[..., Any], argnums: int | tuple[int, ...], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Callable[[tuple[Any, ...]], Any], tuple[Any, ...]]:
+    """`func` as a function of a tuple of the arguments in `argnums`, and that tuple."""
+    places = _places(argnums, len(args))
+
+    def call(primals: tuple[Any, ...]) -> Any:
+        replaced = dict(zip(places, primals, strict=True))
+        return func(*(replaced.get(place, value) for place, value in enumerate(args)), **kwargs)
+
+    return call, tuple(args[place] for place in places)
+
+
 def grad_and_value(
     func: Callable[..., Any], argnums: int | tuple[int, ...] = 0, has_aux: bool = False
 ) -> Callable[..., Any]:
@@ -27,13 +40,7 @@ def grad_and_value(
 
     @functools.wraps(func)
     def transformed(*args: Any, **kwargs: Any) -> Any:
-        places = _places(argnums, len(args))
-
-        def call(primals: tuple[Any, ...]) -> Any:
-            replaced = dict(zip(places, primals, strict=True))
-            return func(*(replaced.get(place, value) for place, value in enumerate(args)), **kwargs)
-
-        level = Level("grad", call, tuple(args[place] for place in places), has_aux)
+        level = Level("grad", *with_only(func, argnums, args, kwargs), has_aux)
         if not isinstance(level.output, Tensor):
             raise RuntimeError(f"grad: Expected the function to return a Tensor, got {type(level.output).__name__}")
         if level.output.ndim:

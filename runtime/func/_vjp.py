@@ -12,7 +12,7 @@ from ._level import Level
 def vjp(func: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """`func(*primals)`, and a function from its cotangents to a tuple of the primals' cotangents; then any `aux`."""
     level = Level("vjp", lambda own: func(*own), primals, has_aux)
-    if not level.outputs or not all(isinstance(x, Tensor) and x.dtype.is_floating_point for x in level.outputs):
+    if not level.outputs or not all(isinstance(x, Tensor) and x.dtype._has_gradients for x in level.outputs):
         raise RuntimeError("vjp: Expected the function to return only floating-point Tensors, and at least one")
 
     def pull_back(cotangents: Any, retain_graph: bool = True, create_graph: bool | None = None) -> Any:

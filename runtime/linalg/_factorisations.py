@@ -18,15 +18,16 @@ class LinAlgError(RuntimeError):
 
 
 def check_matrices(name: str, A: Tensor, square: bool = False) -> None:
-    if A.ndim < 2 or (square and A.shape[-1] != A.shape[-2]) or not A.dtype.is_floating_point:
+    if A.ndim < 2 or (square and A.shape[-1] != A.shape[-2]) or not A.dtype._has_gradients:
         raise RuntimeError(
-            f"linalg.{name}: A must be floating point {'square ' * square}matrices, or batches of them, "
+            f"linalg.{name}: A must be floating point or complex {'square ' * square}matrices, or batches of them, "
             f"but it is {A.dtype} with shape {list(A.shape)}"
         )
 
 
 def check_info(name: str, info: Tensor, cause: str) -> None:
     if any_is_found(info):
+        info = _ops._all_samples(info)
         first = int(_ops.nonzero(info.flatten())[0])
         place = f"(Batch element {first}): " if info.ndim else ""
         raise LinAlgError(f"linalg.{name}: {place}{cause.format(int(info.flatten()[first]))}")
@@ -36,15 +37,15 @@ def check_info(name: str, info: Tensor, cause: str) -> None:
 def cholesky_ex(input: Tensor, *, upper: bool = False, check_errors: bool = False) -> Any:
     """`cholesky`, with the order of each matrix's first minor that is not positive definite, or 0."""
     check_matrices("cholesky", input, square=True)
-    factor, info = _ops._cholesky(_ops._from_lower(input.mT if upper else input))
+    factor, info = _ops._cholesky(_ops._from_lower(input.mH if upper else input))
     if check_errors:
         check_info("cholesky", info, "The input is not positive-definite: its leading minor of order {} is not.")
-    return named("linalg_cholesky_ex", L=factor.mT if upper else factor, info=info)
+    return named("linalg_cholesky_ex", L=factor.mH if upper else factor, info=info)
 
 
 @like_an_op
 def cholesky(input: Tensor, *, upper: bool = False) -> Tensor:
-    """The lower triangular `L` with `L @ L.mT = input`, or its transpose."""
+    """The lower triangular `L` with `L @ L.mH = input`, or its adjoint."""
     factor: Tensor = cholesky_ex(input, upper=upper, check_errors=True).L
     return factor
 
@@ -58,7 +59,7 @@ def qr(A: Tensor, mode: str = "reduced") -> Any:
     rows = A.shape[-2]
     Q, R = _ops._qr(A[..., :rows], mode == "complete")
     if A.shape[-1] > rows:
-        R = _ops.cat((R, Q.mT @ A[..., rows:]), -1)
+        R = _ops.cat((R, Q.mH @ A[..., rows:]), -1)
     return named("linalg_qr", Q=A.new_empty(0) if mode == "r" else Q, R=R)
 
 
@@ -66,7 +67,7 @@ def _eigh(name: str, A: Tensor, UPLO: str, vectors: bool) -> tuple[Tensor, Tenso
     check_matrices(name, A, square=True)
     if UPLO.upper() not in ("L", "U"):
         raise RuntimeError(f"Expected UPLO argument to be 'L' or 'U', but got {UPLO}")
-    values, basis, info = _ops._eigh(_ops._from_lower(A if UPLO.upper() == "L" else A.mT), vectors)
+    values, basis, info = _ops._eigh(_ops._from_lower(A if UPLO.upper() == "L" else A.mH), vectors)
     check_info(name, info, NO_CONVERGENCE)
     return values, basis
 

@@ -12,7 +12,7 @@ from gradsmith.linalg._solving import inv_ex
 
 
 def _widened(input: Tensor, dtype: _dtypes.dtype | None) -> Tensor:
-    if dtype is not None and not (input.dtype.is_floating_point and _ops.promote_types(input.dtype, dtype) is dtype):
+    if dtype is not None and not (input.dtype._has_gradients and _ops.promote_types(input.dtype, dtype) is dtype):
         raise RuntimeError(f"a norm's input must be a float that converts to {dtype} without narrowing: {input.dtype}")
     return input if dtype is None else input.to(dtype)
 

@@ -172,7 +172,7 @@ def lstsq(input: Tensor, b: Tensor, rcond: float | None = None, *, driver: str |
     return named(
         "linalg_lstsq",
         solution=solution.squeeze(-1) if vectors else solution,
-        residuals=(A @ solution - B).square().sum(-2) if has_residuals else A.new_empty(0),
+        residuals=(A @ solution - B).abs().square().sum(-2) if has_residuals else A.real.new_empty(0),
         rank=rank.new_empty(0) if driver == "gels" else rank,
-        singular_values=svdvals(A.detach()) if driver in ("gelsd", "gelss") else A.new_empty(0),
+        singular_values=svdvals(A.detach()) if driver in ("gelsd", "gelss") else A.real.new_empty(0),
     )

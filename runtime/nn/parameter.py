@@ -3,26 +3,40 @@
 from __future__ import annotations
 
 import copy
-from typing import Any, Self, SupportsIndex
+from typing import Any, Self, SupportsIndex, cast
 
 import gradsmith
-from gradsmith._tensor import Tensor
+from gradsmith._tensor import Tensor, overriding
 from gradsmith._tensor.printing import format_tensor
 
 __all__ = ["Buffer", "Parameter"]
 
 
-class Parameter(Tensor):
+class _ParameterType(type):
+    def __instancecheck__(cls, instance: object) -> bool:
+        return super().__instancecheck__(instance) or (
+            cls is Parameter and isinstance(instance, Tensor) and getattr(instance, "_is_param", False)
+        )
+
+
+class Parameter(Tensor, metaclass=_ParameterType):
     """A leaf tensor that joins a module's `parameters()` when it is assigned to one of its attributes.
 
-    It shares `data`'s storage but not its history. Operations on it return plain tensors.
+    It shares `data`'s storage but not its history. Operations on it return plain tensors. One that is made of an
+    instance of another subclass keeps that class, and still counts as a Parameter.
     """
+
+    __torch_function__: Any = staticmethod(overriding.disabled)
 
     def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Self:
         if data is None:
             data = gradsmith.empty(0)
         elif not isinstance(data, Tensor):
             raise TypeError(f"Parameter wraps a Tensor, not {type(data).__name__}; convert it with gradsmith.tensor()")
+        elif cls is Parameter and type(data) is not Tensor and overriding.overriders([data]):
+            marked: Any = Tensor._make_subclass(type(data), data, requires_grad)
+            vars(marked).update(vars(data), _is_param=True)
+            return cast(Self, marked)
         parameter: Self = Tensor._make_subclass(cls, data, requires_grad)
         return parameter
 
@@ -47,6 +61,7 @@ class _BufferType(type):
 class Buffer(Tensor, metaclass=_BufferType):
     """Marks a plain tensor, so that assigning it to a module's attribute registers it as a buffer."""
 
+    __torch_function__: Any = staticmethod(overriding.disabled)
     persistent: bool
 
     def __new__(cls, data: Tensor | None = None, *, persistent: bool = True) -> Any:

@@ -108,12 +108,11 @@ class _Descent:
             loss = self._closure()
         self._state["func_evals"] += 1
         parts = [p.new_zeros(p.numel()) if p.grad is None else p.grad.reshape(-1) for p in self._parameters]
-        return loss, float(loss), gradsmith.cat(parts)
+        return loss, float(loss), gradsmith.cat([_as_reals(part).reshape(-1) for part in parts])
 
     def _move(self, direction: Tensor, length: float) -> None:
-        for parameter, part in zip(
-            self._parameters, direction.split([p.numel() for p in self._parameters]), strict=True
-        ):
+        reals = [_as_reals(parameter) for parameter in self._parameters]
+        for parameter, part in zip(reals, direction.split([each.numel() for each in reals]), strict=True):
             parameter.add_(part.view_as(parameter), alpha=length)
 
     def _search(self, start: Probe, direction: Tensor, length: float) -> Probe:
@@ -153,6 +152,10 @@ class _Descent:
         for change, step, scale in history:
             direction.add_(step, alpha=weights.pop() - float(change.dot(direction)) * scale)
         return direction
+
+
+def _as_reals(tensor: Tensor) -> Tensor:
+    return gradsmith.view_as_real(tensor) if tensor.is_complex() else tensor
 
 
 def _largest(vector: Tensor) -> float:

@@ -144,10 +144,8 @@ class _Archive:
                 if start + size > self._size:
                     raise EOFError
                 return from_bytes(memoryview(self._mapping)[start : start + size], stored)
-            is_narrow = stored.itemsize == 2
-            kind = gradsmith.uint8 if is_narrow else stored
-            values = gradsmith.empty(size if is_narrow else count, dtype=kind, device="cpu")
+            values = gradsmith.empty(count, dtype=stored, device="cpu")
             memory = bytes_of(values)
             for start in range(0, size, _CHUNK_BYTES):
                 memory[start : start + _CHUNK_BYTES] = member.read(_CHUNK_BYTES)
-        return from_bytes(memory, stored) if is_narrow else values
+        return values

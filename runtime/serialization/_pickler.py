@@ -7,6 +7,7 @@ import pickle
 from collections import OrderedDict
 from typing import Any
 
+from gradsmith import _dtypes, _ops
 from gradsmith._memory import layout
 from gradsmith._tensor import Tensor
 from gradsmith.nn.parameter import Parameter
@@ -51,6 +52,9 @@ class _Pickler(pickle._Pickler):
         if not obj.is_meta:
             rebuild = _vocabulary.rebuild_tensor
             arguments = (Storage(obj._whole_storage()), obj.storage_offset(), *arguments[1:], _no_hooks())
+        if not obj.is_meta and obj.dtype not in STORAGE_TYPES:
+            rebuild = _vocabulary.rebuild_tensor_from_bytes
+            arguments = (Storage(_ops._reinterpret(obj._whole_storage(), _dtypes.uint8)), *arguments[1:], obj.dtype)
         if type(obj) is Tensor and not state:
             return rebuild, arguments
         return _vocabulary.rebuild_subclass, (rebuild, type(obj), arguments, state or {})

@@ -14,11 +14,6 @@ from gradsmith.serialization._vocabulary import KNOWN, OLDER, OLDER_TENSOR_TYPES
 
 _NATIVE_MODULES = {"torch._C": "gradsmith", "torch._C._nn": "gradsmith.nn.functional"}
 _LACKING_DTYPES = {
-    "torch.CharStorage": "int8",
-    "torch.ShortStorage": "int16",
-    "torch.ComplexFloatStorage": "complex64",
-    "torch.ComplexDoubleStorage": "complex128",
-    "torch._utils._rebuild_tensor_v3": "8-bit float or wide unsigned",
     "torch._utils._rebuild_qtensor": "quantized",
     "torch._utils._rebuild_sparse_tensor": "sparse",
 }

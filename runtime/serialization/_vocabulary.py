@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import gradsmith
-from gradsmith import _dtypes
+from gradsmith import _dtypes, _ops
 from gradsmith._memory import layout
 from gradsmith._tensor import Tensor, legacy_types
 from gradsmith.nn.parameter import Parameter
@@ -30,6 +30,10 @@ class Storage(NamedTuple):
 STORAGE_NAMES = {
     _dtypes.boolean: "BoolStorage",
     _dtypes.uint8: "ByteStorage",
+    _dtypes.int8: "CharStorage",
+    _dtypes.int16: "ShortStorage",
+    _dtypes.complex64: "ComplexFloatStorage",
+    _dtypes.complex128: "ComplexDoubleStorage",
     _dtypes.int32: "IntStorage",
     _dtypes.int64: "LongStorage",
     _dtypes.float16: "HalfStorage",
@@ -73,7 +77,27 @@ def rebuild_tensor(
         raise RuntimeError(f"the file is damaged: a tensor with {layout} overruns its {len(values)} stored elements")
     if metadata and metadata.get("neg"):
         result = -result
+    if metadata and metadata.get("conj"):
+        result = result.conj()
     return Tensor._make_subclass(Tensor, result, bool(requires_grad))
+
+
+def rebuild_tensor_from_bytes(
+    storage: Storage,
+    offset: int,
+    sizes: tuple[int, ...],
+    strides: tuple[int, ...],
+    requires_grad: bool,
+    hooks: object,
+    dtype: gradsmith.dtype,
+    metadata: dict[str, bool] | None = None,
+) -> Tensor:
+    """For the dtypes that have no storage type."""
+    if not (isinstance(storage, Storage) and isinstance(dtype, gradsmith.dtype)):
+        raise pickle.UnpicklingError("a tensor needs a storage and a dtype")
+    return rebuild_tensor(
+        Storage(_ops._reinterpret(storage.values, dtype)), offset, sizes, strides, requires_grad, hooks, metadata
+    )
 
 
 def rebuild_meta_tensor(
@@ -87,7 +111,7 @@ def rebuild_parameter(data: Tensor, requires_grad: bool, hooks: object, state: o
 
 
 def rebuild_subclass(rebuild: Callable[..., Tensor], kind: type[Tensor], arguments: Any, state: object) -> Tensor:
-    if rebuild not in (rebuild_tensor, rebuild_meta_tensor) or not (
+    if rebuild not in (rebuild_tensor, rebuild_tensor_from_bytes, rebuild_meta_tensor) or not (
         isinstance(kind, type) and issubclass(kind, Tensor)
     ):
         raise pickle.UnpicklingError("a subclass of Tensor is not stored as a plain tensor and a class")
@@ -143,6 +167,7 @@ KNOWN: dict[str, object] = {
     "torch._utils._rebuild_parameter": rebuild_parameter,
     "torch._utils._rebuild_parameter_with_state": rebuild_parameter_with_state,
     "torch._utils._rebuild_tensor_v2": rebuild_tensor,
+    "torch._utils._rebuild_tensor_v3": rebuild_tensor_from_bytes,
     **{repr(kind): kind for kind in _MEMORY_FORMATS},
     **{f"torch.{name}": dtype for name, dtype in _dtypes.BY_NAME.items()},
     **{f"torch.{name}": STORAGE_TYPES[dtype] for dtype, name in STORAGE_NAMES.items()},
@@ -157,6 +182,7 @@ OLDER_TENSOR_TYPES = {
 OLDER: dict[str, object] = {
     **OLDER_TENSOR_TYPES,
     **{f"torch.cuda.{name}": STORAGE_TYPES[dtype] for dtype, name in STORAGE_NAMES.items()},
+    "torch.storage.UntypedStorage": STORAGE_TYPES[_dtypes.uint8],
     "torch._utils._rebuild_tensor": rebuild_tensor,
     "torch.nn.backends.thnn._get_thnn_function_backend": lambda: None,
 }

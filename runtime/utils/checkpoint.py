@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
-from .. import _C
+from .. import _C, _autocast
 from .._tensor import Tensor
 from .._tree import leaves, map_leaves
 from ..autograd import Function, backward, enable_grad
@@ -52,6 +52,7 @@ class CheckpointFunction(Function):
         if not any(ctx.needs_input_grad) and any(ctx._input_is_tensor):
             warnings.warn("None of the inputs have requires_grad=True. Gradients will be None", stacklevel=4)
         ctx.function, ctx.random_state = function, _random_state(preserve_rng_state)
+        ctx.autocast = _autocast.state()
         ctx.others = [None if isinstance(value, Tensor) else value for value in args]
         ctx.save_for_backward(*(value if isinstance(value, Tensor) else None for value in args))
         return function(*args)
@@ -72,7 +73,7 @@ class CheckpointFunction(Function):
             other if tensor is None else tensor.detach().requires_grad_(tensor.requires_grad)
             for tensor, other in zip(ctx.saved_tensors, ctx.others, strict=True)
         ]
-        with _replaying(ctx.random_state), enable_grad():
+        with _replaying(ctx.random_state), _autocast.as_it_was(ctx.autocast), enable_grad():
             returned = ctx.function(*args)
         outputs = returned if isinstance(returned, tuple) else (returned,)
         live = [i for i, output in enumerate(outputs) if isinstance(output, Tensor) and output.requires_grad]
@@ -111,6 +112,7 @@ class _Region:
     ) -> None:
         self._run, self._random_state, self._context = run, random_state, context
         self._checks_forms, self._stops_early = checks_forms, stops_early
+        self._autocast = _autocast.state()
         self._slots: list[weakref.ref[_Slot]] = []
         # A list or dict without tensors stays the caller's own object, since the function may write to it.
         self._arguments = [
@@ -152,6 +154,7 @@ class _Region:
         with (
             contextlib.suppress(_EnoughRecomputed),
             _replaying(self._random_state),
+            _autocast.as_it_was(self._autocast),
             self._context,
             enable_grad(),
             hooks,

@@ -96,10 +96,11 @@ def test_check_passes_the_examples_and_says_what_it_skips(run):
 
 
 def test_check_passes_every_built_in_op_with_forward_mode(run):
+    from gradsmith.compiler.samples import takes_real_samples
     from gradsmith.compiler.semantics.library import built_ins
 
     lines = {line.split()[1].rstrip(":"): line for line in run("check").splitlines()}
-    for op in built_ins().ops.values():
+    for op in filter(takes_real_samples, built_ins().ops.values()):
         if op.has_node and not op.is_random:
             # tests/ops/test_surrogates.py takes finite differences of these three, where they are true slopes.
             excused = op.name in ("_from_lower", "_cholesky_solve", "_shared_among_equals")

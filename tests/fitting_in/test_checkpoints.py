@@ -100,12 +100,12 @@ def test_state_dicts_optimizers_and_whole_modules_cross_over(writer, reader):
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
-def test_every_16_bit_float_is_widened_exactly(dtype, tmp_path):
+def test_every_16_bit_float_is_loaded_in_its_dtype(dtype, tmp_path):
     every = torch.arange(-(2**15), 2**15).short().view(dtype).view(256, 256)
-    assert difference(gradsmith.load(saved(every.t()[1:], torch)), every.t()[1:].float(), (0, 0)) is None
+    assert difference(gradsmith.load(saved(every.t()[1:], torch)), every.t()[1:], (0, 0)) is None
     safetensors.torch.save_file({"a": every}, path := tmp_path / "a.safetensors")
     for loaded in (gradsmith.safetensors.load_file(path), gradsmith.safetensors.load(path.read_bytes())):
-        assert difference(loaded["a"], every.float(), (0, 0)) is None
+        assert difference(loaded["a"], every, (0, 0)) is None
 
 
 def test_map_location_takes_every_form():
@@ -194,7 +194,6 @@ def test_a_truncated_or_corrupted_file_raises_or_is_right():
         (lambda: io.BytesIO(gradsmith.safetensors.save({"a": gradsmith.ones(1)})), RuntimeError, "safetensors"),
         (lambda: rewritten(saved(1), "data.pkl", lambda _: None), RuntimeError, "no data.pkl"),
         (lambda: rewritten(saved(gradsmith.ones(1)), "data/0", lambda _: None), RuntimeError, "no record data/0"),
-        (lambda: saved(torch.ones(1).short(), torch), RuntimeError, "int16 tensor, which gradsmith lacks"),
         (lambda: io.BytesIO(saved(1).getvalue() + saved(2).getvalue()), RuntimeError, "two are saved"),
         (lambda: io.BytesIO(saved(gradsmith.arange(11)).getvalue().replace(b"\n", b"\r\n")), RuntimeError, "damaged"),
         (lambda: holding(b"\x80\x02]"), pickle.UnpicklingError, "damaged"),

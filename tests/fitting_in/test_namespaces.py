@@ -132,13 +132,6 @@ def test_a_buffer_registers_itself():
     assert_agree(program)
 
 
-def test_autocast_is_off_or_raises():
-    with gradsmith.autocast("cpu", enabled=False), gradsmith.amp.autocast("cpu", gradsmith.float32):
-        pass
-    with pytest.raises(NotImplementedError, match="bfloat16"), gradsmith.autocast("cpu"):
-        pass
-
-
 @pytest.mark.parametrize("enabled", [False, True])
 def test_grad_scaler_skips_backs_off_and_grows(enabled):
     def program(t):

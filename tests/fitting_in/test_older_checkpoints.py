@@ -69,9 +69,9 @@ def test_values_strides_and_sharing_survive(writer, reader):
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
-def test_16_bit_floats_are_widened(dtype):
+def test_16_bit_floats_keep_their_dtype(dtype):
     values = torch.linspace(-3, 3, 2**20 + 5).to(dtype)
-    assert difference(load(saved(values)), values.float(), (0, 0)) is None
+    assert difference(load(saved(values)), values, (0, 0)) is None
 
 
 def test_several_checkpoints_in_one_file_are_read_in_turn():

@@ -42,6 +42,13 @@ def test_a_loader_batches_subclasses_of_ndarray():
     assert_values(batch, np.ones((3, 2)))
 
 
+@pytest.mark.parametrize("dtype", ["int16", "float16"])
+def test_a_loader_batches_16_bit_arrays(dtype):
+    """Audio samples and half-precision features can be batched, and then converted to float32."""
+    (batch,) = submodule("utils.data").DataLoader([np.array([1, -2], dtype)] * 3, batch_size=3)
+    assert_values(batch.float(), [[1, -2]] * 3)
+
+
 @pytest.mark.parametrize("dtype", ["int16", "uint32"])
 def test_any_numpy_integer_array_can_index(dtype):
     """Indices are accepted in NumPy's narrow and unsigned types."""

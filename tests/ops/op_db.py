@@ -55,7 +55,7 @@ def counterpart(entry):
     for name in (entry.name, f"{entry.name}_"):
         if isinstance(found, AttributeError) or not callable(found):
             found = outcome(getattr, gradsmith.Tensor, name)
-    if isinstance(found, AttributeError) or entry.name in ("half", "bfloat16"):
+    if isinstance(found, AttributeError):
         return None
     if isinstance(entry.op, types.FunctionType) and entry.op.__module__.startswith("torch.testing"):
         return _with_gradsmith(entry.op)
@@ -85,13 +85,14 @@ def translate(value, made):
     if isinstance(value, torch.Tensor):
         if id(value) not in made:
             translate(value.dtype, made)
+            made_for, value = value, value.resolve_conj().resolve_neg()
             memory = value.detach().as_strided((value.untyped_storage().nbytes() // value.itemsize,), (1,), 0)
-            copy = gradsmith.from_numpy(memory.numpy().copy())
+            copy = gradsmith.from_dlpack(memory.clone())
             view = copy.as_strided(value.shape, value.stride(), value.storage_offset())
-            made[id(value)] = view.detach().requires_grad_(value.requires_grad)
+            return made.setdefault(id(made_for), view.detach().requires_grad_(value.requires_grad))
         return made[id(value)]
-    if isinstance(value, torch.dtype | torch.memory_format | torch.layout | complex):
-        if isinstance(value, complex) or not is_ours(value):
+    if isinstance(value, torch.dtype | torch.memory_format | torch.layout):
+        if not is_ours(value):
             raise Foreign
         return getattr(gradsmith, dtype_name(value))
     if isinstance(value, dict):
@@ -160,7 +161,7 @@ def _compare(entry, function, sample, dtype, verdict):
     if isinstance(theirs, Exception):
         return
     ours = outcome(_run, gradsmith, entry, function, our_args, our_keywords)
-    narrow = any(each.dtype is torch.float32 for each in tensors_in([args, keywords, theirs]))
+    narrow = any(each.dtype in (torch.float32, torch.complex64) for each in tensors_in([args, keywords, theirs]))
     tolerance = TOLERANCES["float32"] if narrow else FLOAT64_TOLERANCE
     verdict.compared += 1
     for part, name in enumerate(("value", "gradient")):

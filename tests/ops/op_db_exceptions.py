@@ -20,6 +20,10 @@ OTHER_LAYOUTS = {
         cholesky cholesky_ex cholesky_inverse cholesky_solve eigh inv inv_ex lstsq matrix_power qr solve solve_ex
         solve_triangular svd triangular_solve nonzero argwhere unravel_index
     """,
+    "it follows a complex operand, or the order of the library's passes": """
+        complex polar stft fft fft2 fftn hfft hfft2 hfftn ifft ifft2 ifftn ihfft ihfft2 ihfftn irfft irfft2 irfftn rfft
+        rfft2 rfftn
+    """,
     "it follows another operand": "__getitem__ __radd__ __rand__ __rmul__ __ror__ __rxor__ addr diff put",
     "the sample asks for channels_last, and the reference is not given it": "float",
 }
@@ -28,7 +32,7 @@ OTHER_LAYOUTS = {
 def prepared(entry, input):
     """This entry promises a symmetric input, and its samples are not. PyTorch's gradient relies on the promise."""
     if entry.full_name == "linalg.pinv.hermitian":
-        return (input + input.mT).detach().requires_grad_(input.requires_grad)
+        return (input + input.mH).detach().requires_grad_(input.requires_grad)
     return input
 
 
@@ -57,3 +61,26 @@ def canonical(library, entry, results, args, keywords):
         right = results[2][..., :rank] if entry.name == "svd" else results[2][..., :rank, :]
         return [each.shape for each in results], results[0][..., :rank].abs(), results[1], right.abs()
     return results
+
+
+# Under another dtype or vmap, these differ from PyTorch for a reason that is PyTorch's, or nobody's.
+_TIES = "its unstable sort breaks ties another way, which moves the gradient"
+_EXCLUDED_TIE = "it shares the gradient with a tied element of the input that include_self=False leaves out"
+_NARROW = {
+    "matrix_exp": "it gives NaN",
+    "mode": _TIES,
+    "msort": _TIES,
+    "sort": _TIES,
+    "nn.functional.poisson_nll_loss": "its gradient is NaN at a target of 0",
+    "scatter_reduce": _EXCLUDED_TIE,
+}
+_POLES = dict.fromkeys(("polygamma", "special.polygamma"), "it is finite at the poles")
+OTHERWISE_IN_FORM = {
+    "bfloat16": _NARROW,
+    "float16": _NARROW,
+    "complex128": {"istft": "it gives no gradient to a window that it has padded"}
+    | dict.fromkeys(("cholesky", "linalg.cholesky", "linalg.cholesky_ex"), "its gradient has an imaginary diagonal"),
+    "int8": _POLES | {"nn.functional.margin_ranking_loss": "its intermediate results wrap round"},
+    "int16": _POLES,
+    "vmap": {},
+}

@@ -10,11 +10,11 @@ from agreement import describe, outcome
 import gradsmith
 from gradsmith.compiler.emit.bindings import api_of
 from gradsmith.compiler.ir.signature import Type
-from gradsmith.compiler.samples import Constant, Dense, samples_of
+from gradsmith.compiler.samples import Constant, Dense, samples_of, takes_real_samples
 from gradsmith.compiler.semantics.library import load_library
 
 LIBRARY = load_library(None)
-OPS = list(LIBRARY.ops.values())
+OPS = list(filter(takes_real_samples, LIBRARY.ops.values()))
 F = torch.nn.functional
 
 

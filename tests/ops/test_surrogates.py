@@ -24,7 +24,13 @@ CALLS = {
 
 def test_no_other_built_in_op_is_a_surrogate():
     found = {op.name for op in built_ins().ops.values() if op.declaration.surrogate}
-    assert found == {"_from_lower", "_cholesky_solve", "_shared_among_equals"}
+    assert found == {
+        "_from_lower",
+        "_cholesky_solve",
+        "_shared_among_equals",
+        "_complex__from_lower",
+        "_complex__cholesky_solve",
+    }
 
 
 @pytest.mark.parametrize("name", CALLS)

@@ -79,12 +79,6 @@ def test_an_infinity_cannot_fill_integers():
         gradsmith.arange(2).masked_fill(gradsmith.tensor([True, False]), -math.inf)
 
 
-@pytest.mark.parametrize("name", ["float16", "bfloat16"])
-def test_half_precision_has_a_name_and_a_clear_error(name):
-    with pytest.raises(NotImplementedError, match=name):
-        gradsmith.ones(1).to(getattr(gradsmith, name))
-
-
 @pytest.mark.parametrize("name", ["float16", "bfloat16", "float32", "float64", "uint8", "int32", "int64"])
 def test_ranges(name):
     def program(library):

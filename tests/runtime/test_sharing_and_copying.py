@@ -63,7 +63,7 @@ def test_a_read_only_array_is_never_written():
     ("array", "error"),
     [
         ([1.0], TypeError),
-        (np.ones(2, "complex64"), TypeError),
+        (np.ones(2, "longdouble"), TypeError),
         (np.ones(2, ">f4"), ValueError),
         (np.ones(2)[::-1], ValueError),
         (np.ones(2, "u1,f4")["f1"], ValueError),
@@ -132,8 +132,3 @@ def test_from_numpy_reads_the_array_and_not_what_a_subclass_says_of_it():
 def test_pytorchs_tensor_is_told_from_ours(use):
     with pytest.raises((TypeError, RuntimeError), match=r"PyTorch's Tensor.*load_torch_ops"):
         use(torch.ones(2))
-
-
-def test_a_subclass_hears_that_its_torch_function_is_not_called():
-    with pytest.warns(UserWarning, match="never calls Logged.__torch_function__"):
-        type("Logged", (gradsmith.Tensor,), {"__torch_function__": None})

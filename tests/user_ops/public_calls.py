@@ -28,6 +28,9 @@ count_nonzero(m > 0, 1); cov(m); cross(m, n, dim=0); cumulative_trapezoid(m); de
 diagflat(v); diagonal_scatter(m, v[:3]); diff(m); dist(m, n); dsplit(b, 2)[1]; dstack([m, n])
 einsum('bij,kj->bik', b, m); einsum('ij,ij', [m, n]); empty_strided([2], [1]).zero_(); fill(m, 2); flip(m, [1])
 fliplr(m); flipud(m); float_power(m, 2); ger(v, w); gradient(m)[1]; hamming_window(4, dtype=v.dtype)
+bartlett_window(4, dtype=v.dtype) * v; blackman_window(4, dtype=v.dtype) * v; kaiser_window(4, dtype=v.dtype) * v
+imag(complex(m, n) * polar(exp(n), m)); n if is_conj(m) else resolve_conj(m)
+istft(stft(v, 2, 1, window=hamming_window(2, dtype=v.dtype), return_complex=True), 2, 1)
 hann_window(4, dtype=v.dtype) * v; heaviside(m, n).detach(); histc(detach(m), 3); hsplit(m, 2)[0]; hstack([m, n])
 index_copy(m, 1, i, n); index_fill(m, 1, i[:2], 3); index_put(v, [i], w); index_reduce(m, 1, i, n, 'amax'); inner(m, n)
 inverse(p); m if is_nonzero(v[0]) else n; isin(c, i[:2]); isreal(m); kron(m, s); kthvalue(m, 2)[0]; ldexp(m, i)

@@ -12,12 +12,12 @@ from agreement import TOLERANCES, difference, outcome
 
 import gradsmith
 from gradsmith.compiler.ir.signature import Type
-from gradsmith.compiler.samples import Constant, samples_of
+from gradsmith.compiler.samples import Constant, samples_of, takes_real_samples
 from gradsmith.compiler.semantics.library import load_library
 
 pytestmark = pytest.mark.xdist_group("both loaders")
 
-OPS = [op for op in load_library(None).ops.values() if not op.name.startswith("_")]
+OPS = [op for op in load_library(None).ops.values() if not op.name.startswith("_") and takes_real_samples(op)]
 
 # PyTorch's float64 gradients of these have only float32's accuracy: its 1/6 is a float, and its series is short.
 ROUGH_IN_PYTORCH = ("hardsigmoid", "digamma")

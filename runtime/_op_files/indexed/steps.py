@@ -249,7 +249,10 @@ class _Launcher:
             self.kernel.functions,
         )
         for found in faults:
-            self._raise_fault(found.tolist())
+            for row in (
+                _ops._all_samples(found).view(-1, len(found)).tolist() if _C.batch_levels(found) else [found.tolist()]
+            ):
+                self._raise_fault(row)
         if self._path != step.path:
             outputs = [outputs[self._path[-1][0].index(at)] for at in _places(step, self._whole, step.path[-1][0])]
         if self._is_general and step.path:

@@ -6,14 +6,12 @@ from typing import Any
 
 import torch
 
-from gradsmith import _C, _dtypes
+from gradsmith import _C, _dtypes, _ops
 from gradsmith._device import ON_CUDA, open_device
-from gradsmith._interop.numpy_arrays import to_numpy
+from gradsmith._interop.numpy_arrays import as_numpy_has_it, to_numpy
 from gradsmith._tensor import Tensor
 
-DTYPES = {
-    getattr(torch, name): _dtypes.BY_NAME[name] for name in ("bool", "uint8", "int32", "int64", "float32", "float64")
-}
+DTYPES = {getattr(torch, name): dtype for name, dtype in _dtypes.BY_NAME.items() if not dtype.is_complex}
 _PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 _TABLE = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
 EXCHANGE = _TABLE and (_TABLE, _PLAIN_TYPES, torch.Tensor.is_neg, torch.Tensor._is_zerotensor)
@@ -70,7 +68,7 @@ class _OnCpu:
         return _C.as_guest(function, arguments)
 
     def share(self, tensor: Tensor, dtype: torch.dtype) -> torch.Tensor:
-        return torch.from_numpy(to_numpy(tensor.view(tensor.shape)))
+        return torch.from_numpy(to_numpy(_ops._reinterpret(tensor, as_numpy_has_it(tensor.dtype)))).view(dtype)
 
     def hand_over(self, tensor: Tensor) -> torch.Tensor:
         if _TABLE and (shared := _C.hand_over(_TABLE, tensor)) is not None:

@@ -51,7 +51,7 @@ def has_kernel(form: Mapping[str, Any], backend: Backend, arguments: Sequence[An
                 return False
             if in_forward_mode and torch.autograd.forward_ad.unpack_dual(value).tangent is not None:
                 return False
-    return promoted_dtype(form, backend, arguments) in (torch.float32, torch.float64) and kernels.can_run_on(device)
+    return promoted_dtype(form, backend, arguments).is_floating_point and kernels.can_run_on(device)
 
 
 def register_fused(

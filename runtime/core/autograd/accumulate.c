@@ -23,7 +23,7 @@ bool gs_add_gradient(GsTensor **total, GsTensor *grad) {
         grad = other;
     }
     bool ok;
-    if (gs_no_grad && gs_is_exclusive(*total)) {
+    if (gs_no_grad && gs_is_exclusive(*total) && !gs_is_batched(grad)) {
         ok = add_in_place(*total, grad);
     } else {
         GS_REPLACE(*total, GS_CALL(add, gs_lend(*total), gs_lend(grad), gs_int(1)));
@@ -52,6 +52,9 @@ static GsTensor *first_gradient(const GsTensor *variable, GsTensor *grad) {
 static bool accumulate(GsTensor *variable, GsTensor *grad) {
     if (!gs_check_gradient((PyObject *)grad, gs_form_of(variable), "the gradient of a tensor whose data was replaced"))
         return false;
+    if (gs_batching && gs_batch_of(grad)->count > gs_batch_of(variable)->count)
+        return GS_REFUSE(PyExc_RuntimeError,
+                         "backward() inside vmap would give .grad a value for each sample; use func.grad");
     if (!variable->grad) {
         GsTensor *first = first_gradient(variable, grad);
         GS_REPLACE(variable->grad, first);

@@ -125,6 +125,9 @@ static bool apply_op(GsNode *node, GsTensor *const *grads, const bool *wanted, G
     const GsDevice outer = gs_swap_device(result->device);
     GS_FRAME(frame, op, NULL);
     bool ok = load_saved(&frame, node, needs) && load_grads(&frame, node, grads, needs != fused);
+    const bool hides = gs_has_detours();
+    if (hides)
+        gs_hidden_calls++;
     if (ok && fused)
         ok = gs_run_fused_backward(&frame, gs_form(result), fused, forms, gradients);
     else if (ok && looped && gs_is_fused(op) && gs_state(op)->is_users) {
@@ -140,6 +143,8 @@ static bool apply_op(GsNode *node, GsTensor *const *grads, const bool *wanted, G
             ok = evaluate_gradient(&frame, &op->parameters[i], results + first_edge[i],
                                    op->parameters[i].type == GS_TYPE_TENSORS ? list_length : 1);
     }
+    if (hides)
+        gs_hidden_calls--;
     gs_close_frame(&frame);
     gs_swap_device(outer);
     return ok;
@@ -148,6 +153,17 @@ static bool apply_op(GsNode *node, GsTensor *const *grads, const bool *wanted, G
 static bool apply_accumulate(GsTensor *variable, GsTensor *grad) {
     return !variable || !variable->wants_grad ||
            (gs_accumulate_grad(variable, grad) && (!variable->hooks || gs_run_accumulation_hooks(variable)));
+}
+
+/* Inside vmap, each sample has a gradient of its own for an input that they all share. Once it has returned, the input
+ * has their sum. Forward mode runs gradients only to transpose them, and sums nothing. */
+static bool sum_closed_levels(GsTensor **grad, GsEdge edge) {
+    const GsBatchDims levels = *gs_batch_of(*grad), *kept = gs_dims_in(edge.node->outputs[edge.index].batch);
+    for (const GsBatchDim *dim = levels.dims; *grad && dim < levels.dims + levels.count && !gs_levels.propagating;
+         dim++)
+        if (!gs_find_level(kept, dim->level) && !gs_find_level(&gs_open_batches.levels, dim->level))
+            GS_REPLACE(*grad, GS_CALL(sum_level, gs_lend(*grad), gs_int(dim->level), gs_int(dim->size)));
+    return *grad != NULL;
 }
 
 bool gs_apply(GsNode *node, GsTensor *const *grads, const bool *wanted, GsTensor **results) {
@@ -170,6 +186,8 @@ bool gs_apply(GsNode *node, GsTensor *const *grads, const bool *wanted, GsTensor
         if (results[i] && (!edge.node || (wanted && !wanted[i])))
             GS_REPLACE(results[i], NULL);
         else if (results[i] && !(results[i] = gs_conform(results[i], form_at(edge), node)))
+            return false;
+        if (gs_batching && results[i] && !sum_closed_levels(&results[i], edge))
             return false;
     }
     return true;

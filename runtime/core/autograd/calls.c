@@ -42,7 +42,7 @@ static GsValue overwrite(const GsOp *op, const GsValue *arguments) {
         return gs_failure();
     if (!needs && gs_base_requires_grad(target) && !gs_no_grad && !gs_check_rewritable(target))
         return gs_failure();
-    if (needs && gs_is_floating(target->dtype)) {
+    if (needs && gs_has_gradients(target->dtype)) {
         if (!gs_check_rewritable(target) || !(node = gs_begin_record(op, arguments, needs, target)))
             return gs_failure();
     }

@@ -257,7 +257,9 @@ bool gs_backward(const GsBackward *request) {
     Pass pass = {.request = request};
     const bool was_off = gs_no_grad;
     gs_no_grad = !request->create_graph;
+    gs_fresh_regions++;
     bool ok = run_pass(&pass);
+    gs_fresh_regions--;
     gs_no_grad = was_off;
     for (int32_t i = 0; pass.grads && i < pass.grad_count; i++)
         gs_let_go(pass.grads[i]);

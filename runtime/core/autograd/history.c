@@ -52,12 +52,23 @@ void gs_link_views(GsTensor *source, GsValue views) {
     }
 }
 
+/* Then it is no window on its base's elements. */
+static bool is_in_parts(const GsTensor *view) {
+    return view->base && view->base->storage == view->storage &&
+           gs_is_complex(view->dtype) != gs_is_complex(view->base->dtype);
+}
+
 bool gs_rebuild_history(GsTensor *view) {
     /* As a window on its base, it would bypass the Function's backward. */
     if (view->view_origin == GS_VIEW_FROM_FUNCTION && view->grad_fn && gs_follows_base(view))
         return GS_REFUSE(PyExc_RuntimeError,
                          "This tensor is a view that a custom Function returned, and its base or another view of its "
                          "base has been modified inplace. Clone the Function's output.");
+    if (view->view_origin != GS_VIEW_NO_GRAD && is_in_parts(view) &&
+        (view->grad_fn || (view->base->grad_fn && !gs_no_grad)) && !(view->base->wants_grad && !view->base->grad_fn))
+        return GS_REFUSE(PyExc_RuntimeError,
+                         "This is a real view of a complex tensor, or the reverse, and their memory has "
+                         "been modified inplace since. Take the view again, or clone it first.");
     view->view_version = view->storage->version;
     if (view->view_origin == GS_VIEW_NO_GRAD || !gs_follows_base(view))
         return true;
@@ -94,6 +105,10 @@ bool gs_check_rewritable(const GsTensor *target) {
         return GS_REFUSE(PyExc_RuntimeError,
                          "a view of a leaf Variable that requires grad is being used in an in-place operation. "
                          "Use the out-of-place op, or make the change under no_grad().");
+    if (is_in_parts(target))
+        return GS_REFUSE(PyExc_RuntimeError,
+                         "An inplace change to a real view of a complex tensor, or the reverse, cannot be "
+                         "recorded. Build a new tensor with complex(), or make the change under no_grad().");
     if (!target->grad_fn && target->wants_grad)
         return GS_REFUSE(PyExc_RuntimeError,
                          "a leaf Variable that requires grad is being used in an in-place operation. "

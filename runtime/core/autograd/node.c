@@ -44,7 +44,8 @@ bool gs_describe_outputs(GsNode *node, GsTensor *const *tensors, int count) {
         output->ndim = tensor->ndim;
         output->dtype = tensor->dtype;
         output->device = gs_device_of(tensor);
-        output->differentiable = gs_is_floating(tensor->dtype);
+        output->differentiable = gs_has_gradients(tensor->dtype);
+        output->batch = gs_batching && gs_is_batched(tensor) ? Py_NewRef(gs_batch_object(tensor)) : NULL;
         gs_copy_sizes((int64_t *)gs_form(output).sizes, tensor->sizes, tensor->ndim);
     }
     return true;
@@ -133,9 +134,11 @@ void gs_node_dealloc(PyObject *self) {
     if (node->weak_references)
         PyObject_ClearWeakRefs(self);
     gs_node_clear(self);
-    for (int i = 0; i < node->output_count; i++)
+    for (int i = 0; i < node->output_count; i++) {
+        gs_let_go(node->outputs[i].batch);
         if (node->outputs[i].ndim > GS_INLINE_DIMS)
             PyMem_Free(node->outputs[i].many);
+    }
     if (node->outputs != &node->only_output)
         PyMem_Free(node->outputs);
     PyObject_GC_Del(self);

@@ -6,6 +6,7 @@
 #define GS_NODE_H
 
 #include "dispatch/dispatch.h"
+#include "tensor/batch.h"
 
 /* Where one input's gradient goes: to output `index` of `node`, or nowhere. */
 typedef struct {
@@ -23,6 +24,7 @@ typedef struct {
 typedef struct {
     uint8_t dtype, ndim, device;
     bool differentiable;
+    PyObject *batch; /* its levels of vmap, for gs_dims_in; owned */
     union {
         int64_t few[GS_INLINE_DIMS];
         int64_t *many;

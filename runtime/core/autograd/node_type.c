@@ -68,7 +68,7 @@ static bool take_gradient(GsNode *node, int index, PyObject *object, GsTensor **
     GsForm form = gs_form(&node->outputs[index]);
     if (object == Py_None || !node->outputs[index].differentiable)
         return true;
-    if (gs_is_tensor(object) && gs_is_floating(((GsTensor *)object)->dtype))
+    if (gs_is_tensor(object) && gs_has_gradients(((GsTensor *)object)->dtype))
         form.dtype = ((GsTensor *)object)->dtype;
     char origin[260];
     snprintf(origin, sizeof origin, "gradient %d passed to %s", index, gs_node_name(node).text);

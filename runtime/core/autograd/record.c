@@ -22,7 +22,7 @@ static uint64_t version_of(const GsValue *value) {
     GsTensor *const *tensors;
     uint64_t version = 0;
     for (int k = gs_tensors_in(value, &tensors) - 1; k >= 0; k--)
-        version += tensors[k] ? tensors[k]->storage->version : 0;
+        version += tensors[k] ? gs_version_of(tensors[k]) : 0;
     return version;
 }
 

@@ -68,18 +68,4 @@ static inline GsSlot *gs_slot_of(const GsSteps *list, const GsTensor *tensor) {
     return root->device == GS_CPU && root->slot ? &list->slots.items[root->slot - 1] : NULL;
 }
 
-/* Runs a statement for each tensor that a launch is given, with `is_output` set for those that it writes. */
-#define GS_EACH_TENSOR(launch, tensor, statement)                                                                      \
-    for (int value_ = 0; value_ <= (launch)->input_count; value_++) {                                                  \
-        __attribute__((unused)) const bool is_output = value_ == (launch)->input_count;                                \
-        GsTensor *const *tensors_ = (launch)->outputs;                                                                 \
-        const int count_ = is_output ? (launch)->output_count : gs_tensors_in(&(launch)->inputs[value_], &tensors_);   \
-        for (int item_ = 0; item_ < count_; item_++) {                                                                 \
-            const GsTensor *tensor = tensors_[item_];                                                                  \
-            if (tensor) {                                                                                              \
-                statement;                                                                                             \
-            }                                                                                                          \
-        }                                                                                                              \
-    }
-
 #endif

@@ -9,19 +9,24 @@
 
 enum { GS_MAX_PARAMETERS = 32 };
 
+/* What autocast does to an op's arguments. */
+typedef enum { GS_CAST_NOTHING, GS_CAST_DOWN, GS_CAST_UP } GsCast;
+
 /* What the core works out about an op when its module is loaded. */
 typedef struct {
-    PyObject *module;        /* the dict that describes its module */
-    PyTypeObject *node_type; /* made on first use */
-    PyObject *result_type;   /* a named tuple, made on first use */
-    uint64_t differentiable; /* a bit for each such parameter */
-    uint64_t exact[2];       /* a bit for each operand that its forward and its backward loop take as int64 */
-    int written;             /* the first parameter that it writes, or -1 */
-    const int8_t *layout;    /* the op's, which an older module lacks */
-    GsCudaKernel cuda[2];    /* its forward and backward loops */
-    bool is_users;           /* it is not built in */
-    bool floats_pass;        /* as in the op, whose module may be too old to say */
-    int fault_base;          /* 0 until a CUDA loop that tests a requirement has run */
+    PyObject *module;          /* the dict that describes its module */
+    PyTypeObject *node_type;   /* made on first use */
+    PyObject *result_type;     /* a named tuple, made on first use */
+    uint64_t differentiable;   /* a bit for each such parameter */
+    uint64_t exact[2];         /* a bit for each operand that its forward and its backward loop take as int64 */
+    int written;               /* the first parameter that it writes, or -1 */
+    const int8_t *layout;      /* the op's, which an older module lacks */
+    GsCudaKernel cuda[2];      /* its forward and backward loops */
+    bool is_users;             /* it is not built in */
+    bool floats_pass;          /* as in the op, whose module may be too old to say */
+    uint8_t casts[GS_DEVICES]; /* GsCast */
+    const GsOp *complex_form;  /* or NULL */
+    int fault_base;            /* 0 until a CUDA loop that tests a requirement has run */
 } GsOpState;
 
 static inline GsOpState *gs_state(const GsOp *op) { return op->state; }
@@ -33,6 +38,9 @@ static inline int gs_query_slot(const GsOp *op) { return op->parameter_count + 2
 /* The thread's modes, which a formula with a Node of its own switches off while it runs. (run.c) */
 
 extern _Thread_local bool gs_no_grad;
+/* While it is above 0, calls are the inner work of an op or a Node, which autocast and `__torch_function__` leave
+ * alone. */
+extern _Thread_local int gs_hidden_calls;
 
 enum { GS_MAX_LEVELS = 16 };
 
@@ -67,6 +75,9 @@ GsValue gs_run_native(const GsOp *op, const GsValue *arguments);
     X(clone, "clone")                                                                                                  \
     X(convert, "_to_copy")                                                                                             \
     X(copy, "copy_")                                                                                                   \
+    X(equal, "eq")                                                                                                     \
+    X(unequal, "ne")                                                                                                   \
+    X(sum_level, "_sum_level")                                                                                         \
     X(fill, "fill_.Scalar")                                                                                            \
     X(index, "_index")                                                                                                 \
     X(index_put, "_index_put_")                                                                                        \

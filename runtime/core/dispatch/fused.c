@@ -68,10 +68,33 @@ static GsValue run_promoted(const GsOp *op, const GsValue *arguments, GsTensor *
     return gs_gather_results(ok, loop.output_count, loop.outputs);
 }
 
+/* A 16-bit tensor that was filled with 0.1 equals 0.1, so what it is compared with is rounded as it was. */
+static GsValue compare_narrow(const GsOp *op, const GsValue *arguments, GsTensor *target, GsPromotion promotion) {
+    GsValue rounded[GS_MAX_PARAMETERS];
+    bool ok = true;
+    for (int i = 0; i < op->parameter_count; i++) {
+        const GsValue given = rounded[i] = arguments[i];
+        uint16_t element;
+        rounded[i].owned = false;
+        if (ok && given.kind == GS_TENSOR && given.tensor->dtype != promotion.promoted &&
+            op->parameters[i].role == GS_ROLE_PROMOTED) {
+            ok = !gs_failed(rounded[i] = gs_own(gs_clone(given.tensor, promotion.promoted)));
+        } else if (gs_is_number(given) && op->parameters[i].type == GS_TYPE_TENSOR) {
+            gs_write_number((char *)&element, promotion.promoted, given);
+            rounded[i] = gs_read_number((char *)&element, promotion.promoted);
+        }
+    }
+    const GsValue result = ok ? run_promoted(op, rounded, target, promotion) : gs_failure();
+    gs_drop_all(rounded, op->parameter_count);
+    return result;
+}
+
 GsValue gs_run_fused(const GsOp *op, const GsValue *arguments, GsTensor *target) {
     GsPromotion promotion;
     if (!gs_promote_arguments(op, arguments, &promotion))
         return gs_failure();
+    if (op->results[0].rule == GS_RESULT_BOOL && gs_is_narrow_float(promotion.promoted))
+        return compare_narrow(op, arguments, target, promotion);
     if (promotion.promoted != GS_BOOL)
         return run_promoted(op, arguments, target, promotion);
     GsValue flags[GS_MAX_PARAMETERS];
@@ -125,7 +148,7 @@ bool gs_run_fused_backward(const GsFrame *frame, GsForm result, uint64_t needs, 
     const GsOp *op = frame->op;
     GsLoopCall loop;
     gs_loop_start(&loop, op, frame->slots, frame->absent, true);
-    loop.compute = result.dtype;
+    loop.compute = gs_compute_dtype(result.dtype);
     if (op->kind == GS_ROWWISE) {
         const GsValue shape = frame->slots[gs_query_slot(op)];
         result = (GsForm){result.dtype, shape.count, shape.integers, result.device};

@@ -159,7 +159,7 @@ static int iterate(const GsLoopCall *loop, const GsNumber *numbers) {
 
 static bool run(GsLaunch *launch) {
     GsLoopCall *loop = launch->context;
-    if (launch->outputs != loop->outputs) { /* it has been kept */
+    if (launch->outputs != loop->outputs) { /* it has been kept, or batched */
         loop->slots = launch->inputs;
         memcpy(loop->outputs, launch->outputs, launch->output_count * sizeof *loop->outputs);
     }

@@ -4,37 +4,89 @@
 
 _Thread_local bool gs_on_behalf_of_cuda;
 
-static bool run_here(GsLaunch *launch) { return launch->op->native->run(launch->inputs, launch->outputs); }
-
-static GsTensor *to_host(GsTensor *tensor) { return gs_copy_to(GS_CPU, tensor); }
-
-static GsTensor *result_on_host(const GsLaunch *launch, int index, const GsValue *copies) {
-    const int written = launch->op->results[index].target;
-    const GsTensor *result = launch->outputs[index];
-    return written >= 0 ? gs_retain(copies[written].tensor) : gs_empty_like_on(GS_CPU, result, result->dtype);
+static const GsTensor *subject_of(const GsValue *arguments, GsTensor *const *results) {
+    return arguments[0].kind == GS_TENSOR ? arguments[0].tensor : results[0];
 }
 
-static bool run_through_host(GsLaunch *launch) {
-    GsValue copies[GS_MAX_PARAMETERS];
+static bool has_code_for(const GsOp *op, const GsValue *arguments, GsDtype dtype) {
+    const GsNative *native = op->native;
+    if (gs_is_complex(dtype))
+        return native->dtypes >> dtype & 1 && (native->dtypes & GS_BY_PARTS) != GS_BY_PARTS;
+    return native->dtypes >> dtype & 1 &&
+           (GS_C_TYPES >> dtype & 1 || !native->computes || !native->computes(arguments));
+}
+
+/* The ways to run a kernel on other tensors than the call's. Each makes one such tensor, with the same elements or, for
+ * a result, with none yet. */
+typedef enum { ON_HOST, WIDENED, REAL_PART, IMAGINARY_PART } Detour;
+static _Thread_local Detour detour;
+
+static GsDtype wide_dtype(GsDtype dtype) { return GS_C_TYPES >> dtype & 1 ? dtype : gs_compute_dtype(dtype); }
+
+static GsTensor *operand_for_detour(GsTensor *tensor) {
+    if (detour == ON_HOST)
+        return gs_copy_to(GS_CPU, tensor);
+    if (detour == WIDENED)
+        return wide_dtype(tensor->dtype) == tensor->dtype ? gs_retain(tensor)
+                                                          : gs_clone(tensor, wide_dtype(tensor->dtype));
+    return gs_is_complex(tensor->dtype) ? gs_part_of(tensor, detour == IMAGINARY_PART) : gs_retain(tensor);
+}
+
+static bool run(GsLaunch *launch);
+
+static bool run_by_detour(const GsLaunch *launch, Detour way) {
+    GsValue inputs[GS_MAX_PARAMETERS];
     GsTensor *results[GS_MAX_RESULTS] = {NULL};
-    bool ok = gs_map_tensors(copies, launch->inputs, launch->input_count, to_host);
-    for (int i = 0; ok && i < launch->output_count; i++)
-        ok = (results[i] = result_on_host(launch, i, copies)) != NULL;
-    const GsDevice outer = gs_swap_device(GS_CPU);
-    gs_on_behalf_of_cuda = true;
-    ok = ok && launch->op->native->run(copies, results);
-    gs_on_behalf_of_cuda = false;
+    GsLaunch inner = *launch;
+    inner.inputs = inputs;
+    inner.outputs = results;
+    inner.device = way == ON_HOST ? GS_CPU : launch->device;
+    detour = way;
+    bool ok = gs_map_tensors(inputs, launch->inputs, launch->input_count, operand_for_detour);
+    for (int i = 0; ok && i < launch->output_count; i++) {
+        const GsTensor *result = launch->outputs[i];
+        const int written = launch->op->results[i].target;
+        results[i] = written >= 0 ? gs_retain(inputs[written].tensor)
+                                  : gs_empty_like_on(inner.device, result,
+                                                     way == ON_HOST ? result->dtype : wide_dtype(result->dtype));
+        ok = results[i] != NULL;
+    }
+    const GsDevice outer = gs_swap_device(inner.device);
+    const bool was_on_behalf = gs_on_behalf_of_cuda;
+    gs_on_behalf_of_cuda |= way == ON_HOST;
+    ok = ok && run(&inner);
+    gs_on_behalf_of_cuda = was_on_behalf;
     gs_swap_device(outer);
     for (int i = 0; i < launch->output_count; i++) {
-        ok = ok && gs_copy(launch->outputs[i], results[i]);
+        GsTensor *result = !ok                ? NULL
+                           : way >= REAL_PART ? gs_part_of(launch->outputs[i], way == IMAGINARY_PART)
+                                              : gs_retain(launch->outputs[i]);
+        ok = result && gs_copy(result, results[i]);
+        gs_let_go(result);
         gs_let_go(results[i]);
     }
-    gs_drop_all(copies, launch->input_count);
+    gs_drop_all(inputs, launch->input_count);
     return ok;
 }
 
 static bool needs_host(const GsOp *op) {
     return op->cuda_form == GS_CUDA_HOST || (op->cuda_form == GS_CUDA_ATOMIC && gs_cuda.deterministic);
+}
+
+static bool run(GsLaunch *launch) {
+    const GsDtype dtype = subject_of(launch->inputs, launch->outputs)->dtype;
+    if (launch->device == GS_CUDA && needs_host(launch->op))
+        return run_by_detour(launch, ON_HOST);
+    if (has_code_for(launch->op, launch->inputs, dtype))
+        return launch->op->native->run(launch->inputs, launch->outputs);
+    return gs_is_complex(dtype) ? run_by_detour(launch, REAL_PART) && run_by_detour(launch, IMAGINARY_PART)
+                                : run_by_detour(launch, WIDENED);
+}
+
+static bool check_dtype(const GsOp *op, const GsValue *arguments, GsDtype dtype) {
+    const GsDtype wide = wide_dtype(dtype);
+    return has_code_for(op, arguments, dtype) || (gs_holds(wide, dtype) && op->native->dtypes >> wide & 1) ||
+           gs_check_dtype(dtype, op->native->dtypes & GS_COMPLEX_DTYPES);
 }
 
 static bool answer_from_values(GsLaunch *launch) {
@@ -67,7 +119,6 @@ GsValue gs_run_native(const GsOp *op, const GsValue *arguments) {
     results.count = 0;
     bool ok = native->shape(arguments, &results);
     if (ok && native->run) {
-        const GsTensor *subject = arguments[0].kind == GS_TENSOR ? arguments[0].tensor : results.tensors[0];
         const GsDevice device = gs_device_of(results.tensors[0]);
         GsLaunch launch = {.name = op->name,
                            .op = op,
@@ -76,9 +127,9 @@ GsValue gs_run_native(const GsOp *op, const GsValue *arguments) {
                            .output_count = results.count,
                            .inputs = arguments,
                            .outputs = results.tensors,
-                           .run = device == GS_CUDA && needs_host(op) ? run_through_host : run_here,
+                           .run = run,
                            .kind = GS_LAUNCH_NATIVE};
-        ok = gs_check_dtype(subject->dtype, native->dtypes) && gs_launch(&launch);
+        ok = check_dtype(op, arguments, subject_of(arguments, results.tensors)->dtype) && gs_launch(&launch);
     }
     return gs_gather_results(ok, results.count, results.tensors);
 }

@@ -27,6 +27,8 @@ struct GsNative {
     /* If it is there, says on the CPU whether `run` will accept the elements of the argument at `checked`. */
     bool (*passes)(const GsValue *arguments);
     int checked;
+    /* If it is there, says whether this call does arithmetic, for which `run` has code only in GS_C_TYPES. */
+    bool (*computes)(const GsValue *arguments);
 };
 
 /* Set while a CUDA op runs on copies on the host. */

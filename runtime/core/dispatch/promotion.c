@@ -2,6 +2,8 @@
  * rank counts only when it brings a higher category. */
 #include "dispatch/dispatch.h"
 
+#include "tensor/batch.h"
+
 typedef struct {
     int by_rank[3]; /* what those seen promote to, or -1 */
 } Ranks;
@@ -10,7 +12,9 @@ static inline void note(Ranks *ranks, GsValue value) {
     int rank = 2, dtype;
     if (value.kind == GS_TENSOR) {
         rank = value.tensor->ndim ? 0 : value.tensor->is_number ? 2 : 1;
-        dtype = rank == 2 && gs_is_floating(value.tensor->dtype) ? gs_default_dtype : value.tensor->dtype;
+        dtype = value.tensor->dtype;
+        if (rank == 2 && gs_has_gradients(dtype))
+            dtype = gs_is_complex(dtype) ? gs_complex_dtype(gs_default_dtype) : gs_default_dtype;
     } else if (gs_is_number(value)) {
         dtype = value.kind == GS_FLOAT ? gs_default_dtype : value.kind == GS_INT ? GS_INT64 : GS_BOOL;
     } else {
@@ -27,7 +31,7 @@ static inline GsDtype winner(const Ranks *ranks) {
     int dtype = -1;
     for (int rank = 0; rank < 3; rank++)
         if (ranks->by_rank[rank] >= 0 && (dtype < 0 || gs_category(ranks->by_rank[rank]) > gs_category(dtype)))
-            dtype = ranks->by_rank[rank];
+            dtype = dtype >= 0 && gs_is_floating(dtype) ? (int)gs_complex_dtype(dtype) : ranks->by_rank[rank];
     return dtype < 0 ? gs_default_dtype : (GsDtype)dtype;
 }
 
@@ -51,6 +55,9 @@ GsDtype gs_result_dtype(GsResultRule rule, GsDtype promoted) {
 
 bool gs_settle_dtypes(const GsOp *op, GsDtype promoted, GsPromotion *promotion) {
     const GsCategory category = gs_category(promoted);
+    /* Loops take a uint64 for an int64, which only equality cannot tell from it. */
+    if (category == GS_COMPLEX || (promoted == GS_UINT64 && op != gs_ops.equal && op != gs_ops.unequal))
+        return GS_REFUSE(PyExc_NotImplementedError, "not implemented for %s", gs_dtypes[promoted].name);
     if ((op->accepts == GS_ACCEPTS_NUMERIC && category == GS_BOOLEAN))
         return GS_REFUSE(PyExc_NotImplementedError,
                          "not supported for bool tensors; use the logical operators ^, ~, & and |, or convert them");
@@ -88,7 +95,8 @@ static bool check_role(const GsParameter *parameter, GsValue value, GsDtype prom
                GS_REFUSE(PyExc_RuntimeError, "'%s' must not be a floating point number when the tensors are %s",
                          parameter->name, gs_dtypes[promoted].name);
     default:
-        if (value.kind == GS_TENSOR && value.tensor->ndim == 0 && gs_device_of(value.tensor) == GS_CPU)
+        if (value.kind == GS_TENSOR && value.tensor->ndim == 0 && gs_device_of(value.tensor) == GS_CPU &&
+            !gs_is_batched(value.tensor) && !gs_is_complex(value.tensor->dtype))
             value = gs_read_first(value.tensor);
         return gs_is_number(value) ? gs_check_fits(value, promoted) : !gs_failed(value);
     }

@@ -2,6 +2,7 @@
 #include "dispatch/dispatch.h"
 
 _Thread_local bool gs_no_grad;
+_Thread_local int gs_hidden_calls;
 _Thread_local GsLevels gs_levels;
 GsCoreOps gs_ops;
 

@@ -19,7 +19,24 @@ typedef struct GsNative GsNative; /* the hand-written C of a built-in op */
 
 /* Values */
 
-typedef enum { GS_BOOL, GS_UINT8, GS_INT32, GS_INT64, GS_FLOAT32, GS_FLOAT64 } GsDtype;
+typedef enum {
+    GS_BOOL,
+    GS_UINT8,
+    GS_INT32,
+    GS_INT64,
+    GS_FLOAT32,
+    GS_FLOAT64,
+    /* Since version 2 */
+    GS_FLOAT16,
+    GS_BFLOAT16,
+    GS_INT8,
+    GS_INT16,
+    GS_UINT16,
+    GS_UINT32,
+    GS_UINT64,
+    GS_COMPLEX64,
+    GS_COMPLEX128,
+} GsDtype;
 
 typedef enum {
     GS_NONE,
@@ -39,7 +56,7 @@ typedef enum {
 typedef struct {
     uint8_t kind;
     bool owned;
-    int32_t count; /* a list's length, or a text's position among its parameter's choices */
+    int32_t count; /* a list's length; a text's position among its parameter's choices; 1 for an unsigned integer */
     union {
         GsTensor *tensor;
         GsTensor **tensors; /* an element may be NULL */

@@ -165,4 +165,4 @@ GS_RUN(reverse) {
     gs_plan_copy(&copy, result->data, result->dtype, last, self->dtype);
     return gs_run(&copy) == 0;
 }
-GS_PURE_KERNEL(reverse, reverse_shape, reverse, GS_ANY_DTYPE);
+GS_PURE_KERNEL(reverse, reverse_shape, reverse, GS_REAL_DTYPES | GS_BY_PARTS);

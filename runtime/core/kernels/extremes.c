@@ -78,7 +78,7 @@ INLINE void search_part(bool largest, const Search *search, int64_t task) {
     for (int64_t k = task * search->per_task, width; k < end; k += width) {
         const int64_t column = inner == 1 ? 0 : k % inner, first = (k - column) * length + column;
         width = gs_min(gs_min(end - k, inner - column), MOST_COLUMNS);
-        switch (search->dtype) { GS_EACH_DTYPE(SEARCH) }
+        switch (search->dtype) { GS_EACH_DTYPE(SEARCH) default : break; }
     }
 }
 

@@ -239,7 +239,7 @@ GS_RUN(gather) {
     GsTensor *t[] = {arguments[0].tensor, arguments[2].tensor, results[0]};
     return transfer(t, gs_checked_dim(arguments[1], t[TABLE]->ndim), READ, arguments[3].integer);
 }
-GS_CHECKED_KERNEL(gather, gather_shape, gather, GS_C_TYPES, 2, stays_in_table);
+GS_CHECKED_KERNEL(gather, gather_shape, gather, GS_REAL_DTYPES | GS_BY_PARTS, 2, stays_in_table);
 
 static GsTensor *apart_from(const GsTensor *target, GsTensor *source) {
     return source->data == target->data || gs_clobbers(target, source) ? gs_clone(source, source->dtype)
@@ -249,6 +249,8 @@ static GsTensor *apart_from(const GsTensor *target, GsTensor *source) {
 GS_SHAPE(scatter_shape) {
     GsTensor *table = arguments[0].tensor, *index = arguments[2].tensor, *values = arguments[3].tensor;
     if (!check(table, arguments[1].integer, index))
+        return false;
+    if (arguments[4].count > ADD && !gs_check_dtype(table->dtype, GS_REAL_DTYPES))
         return false;
     if (values->dtype != table->dtype)
         return GS_REFUSE(PyExc_RuntimeError, "the input and the source must have the same dtype");
@@ -264,4 +266,6 @@ GS_RUN(scatter) {
     gs_let_go(t[VALUES]);
     return ok;
 }
-GS_CHECKED_KERNEL(scatter, scatter_shape, scatter, GS_C_TYPES, 2, stays_in_table);
+static bool combines(const GsValue *arguments) { return arguments[4].count != SET; }
+GS_CHECKED_KERNEL(scatter, scatter_shape, scatter, GS_REAL_DTYPES | GS_BY_PARTS, 2, stays_in_table,
+                  .computes = combines);

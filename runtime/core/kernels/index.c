@@ -143,7 +143,7 @@ static void transfer(const Picking *picking, const GsTensor *self, GsTensor *pac
     const int64_t length = picking->after_count;
     PyThreadState *state = gs_unlock(packed->numel);
     if (packed->numel)
-        switch ((GsDtype)self->dtype) { GS_EACH_DTYPE(TRANSFER) }
+        switch ((GsDtype)self->dtype) { GS_EACH_DTYPE(TRANSFER) default : break; }
     gs_relock(state);
 }
 
@@ -197,12 +197,13 @@ GS_RUN(read_picks) {
     return plan(&picking, arguments[0].tensor, arguments[1]) &&
            pick(&picking, arguments[0].tensor, arguments[1], results[0], GS_PICK_READ);
 }
-GS_CHECKED_KERNEL(index, index_shape, read_picks, GS_C_TYPES, 1, stays_inside);
+GS_CHECKED_KERNEL(index, index_shape, read_picks, GS_REAL_DTYPES | GS_BY_PARTS, 1, stays_inside);
 
 GS_SHAPE(index_put_shape) {
     GsTensor *self = arguments[0].tensor, *values = arguments[2].tensor;
     Picking picking;
-    if (values->dtype != self->dtype && values->numel != 1)
+    if (values->dtype != self->dtype &&
+        (values->numel != 1 || gs_is_complex(self->dtype) != gs_is_complex(values->dtype)))
         return GS_REFUSE(PyExc_RuntimeError, "the source and destination dtypes must match, but got %s and %s",
                          gs_dtypes[values->dtype].name, gs_dtypes[self->dtype].name);
     if (!plan(&picking, self, arguments[1]))
@@ -223,7 +224,9 @@ GS_RUN(write_picks) {
     gs_let_go(packed);
     return ok;
 }
-GS_CHECKED_KERNEL(index_put, index_put_shape, write_picks, GS_C_TYPES, 1, stays_inside);
+static bool accumulates(const GsValue *arguments) { return arguments[3].integer; }
+GS_CHECKED_KERNEL(index_put, index_put_shape, write_picks, GS_REAL_DTYPES | GS_BY_PARTS, 1, stays_inside,
+                  .computes = accumulates);
 
 static GsTensor *list_positions(const GsTensor *mask) {
     int64_t sizes[] = {0, mask->ndim}, position[GS_MAX_DIMS] = {0};

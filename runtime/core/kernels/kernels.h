@@ -13,13 +13,14 @@
 #define GS_PURE_KERNEL(name, shape_rule, runner, dtype_set)                                                            \
     const GsNative gs_kernel_##name = {.shape = shape_rule, .run = runner, .dtypes = dtype_set, .is_pure = true}
 /* And for one that may be deferred if the elements of one argument pass a check. */
-#define GS_CHECKED_KERNEL(name, shape_rule, runner, dtype_set, argument, check)                                        \
+#define GS_CHECKED_KERNEL(name, shape_rule, runner, dtype_set, argument, check, ...)                                   \
     const GsNative gs_kernel_##name = {.shape = shape_rule,                                                            \
                                        .run = runner,                                                                  \
                                        .dtypes = dtype_set,                                                            \
                                        .is_pure = true,                                                                \
                                        .passes = check,                                                                \
-                                       .checked = argument}
+                                       .checked = argument,                                                            \
+                                       __VA_ARGS__}
 
 /* An op that answers in one step: a view, a fact about a tensor, or one whose sizes depend on values. */
 #define GS_ANSWER(name)                                                                                                \

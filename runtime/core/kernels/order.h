@@ -10,7 +10,7 @@ typedef struct {
 } GsItem;
 
 /* The dtype in which elements are read for their keys. */
-static inline GsDtype gs_key_dtype(GsDtype dtype) { return gs_is_floating(dtype) ? dtype : GS_INT64; }
+static inline GsDtype gs_key_dtype(GsDtype dtype) { return gs_is_floating(dtype) ? gs_compute_dtype(dtype) : GS_INT64; }
 
 /* Unsigned numbers that are in the order of the elements. Adding 0 makes -0 into 0. */
 static inline uint64_t gs_key_of(const char *data, GsDtype dtype, int64_t at) {

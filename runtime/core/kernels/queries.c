@@ -12,6 +12,9 @@ GS_ANSWER(shape) {
 GS_ANSWER(ndim) { return gs_int(arguments[0].kind == GS_TENSOR ? arguments[0].tensor->ndim : 0); }
 GS_ANSWER(dtype) { return arguments[0].kind == GS_TENSOR ? gs_dtype(arguments[0].tensor->dtype) : gs_none(); }
 GS_ANSWER(is_floating_point) { return gs_flag(gs_is_floating(arguments[0].tensor->dtype)); }
+GS_ANSWER(is_complex) { return gs_flag(gs_is_complex(arguments[0].tensor->dtype)); }
+GS_ANSWER(is_inexact) { return gs_flag(gs_has_gradients(arguments[0].tensor->dtype)); }
+GS_ANSWER(is_narrow) { return gs_flag(gs_is_narrow_float(arguments[0].tensor->dtype)); }
 GS_ANSWER(is_contiguous) { return gs_flag(arguments[0].tensor->contiguous); }
 GS_ANSWER(is_cuda) { return gs_flag(gs_on_cuda(arguments[0].tensor)); }
 GS_ANSWER(is_meta) { return gs_flag(gs_device_of(arguments[0].tensor) == GS_META); }

@@ -1,6 +1,8 @@
 /* Random tensors. They are drawn under the GIL, which is what keeps two threads from sharing a generator's state. */
 #include "kernels/kernels.h"
 
+#include <math.h>
+
 #include "cuda/tensors.h"
 #include "interpreter/front_end.h"
 #include "kernels/sampling.h"
@@ -84,11 +86,48 @@ static bool draw(const GsValue *arguments, GsTensor *self, bool normal) {
     return gs_close_wide(ok, self, dense);
 }
 
-GS_RUN(uniform) { return draw(arguments, results[0], false); }
-GS_KERNEL(uniform, uniform_shape, uniform, GS_C_REALS);
+static float rounded(float value, GsDtype dtype) {
+    return dtype == GS_FLOAT16 ? gs_from_half(gs_to_half(value)) : gs_from_brain(gs_to_brain(value));
+}
 
-GS_RUN(normal) { return draw(arguments, results[0], true); }
-GS_KERNEL(normal, normal_shape, normal, GS_C_REALS);
+/* No 16-bit draw may be rounded up to the end of the range. On the CPU one that would be goes to its start, as in
+ * PyTorch. */
+GS_RUN(uniform) {
+    const GsDtype dtype = results[0]->dtype;
+    if (!gs_is_narrow_float(dtype))
+        return draw(arguments, results[0], false);
+    const double low = arguments[1].real, high = arguments[2].real;
+    const bool on_cuda = gs_on_cuda(results[0]);
+    const double end = on_cuda ? fmax(low, high - ldexp(fabs(high), -gs_dtypes[dtype].digits)) : high;
+    GsTensor *wide = gs_empty_like(results[0], GS_FLOAT32);
+    const bool ok =
+        wide && draw((const GsValue[]){arguments[0], arguments[1], gs_float(end), arguments[3]}, wide, false);
+    const float last = rounded(high, dtype);
+    for (int64_t i = 0; ok && !on_cuda && i < wide->numel; i++)
+        if (rounded(((float *)wide->data)[i], dtype) == last)
+            ((float *)wide->data)[i] = low;
+    return gs_close_wide(ok, results[0], wide);
+}
+GS_KERNEL(uniform, uniform_shape, uniform, GS_FLOATING_DTYPES);
+
+/* For 16-bit floats PyTorch draws the whole blocks of 16, and then the last 16 elements again. */
+GS_RUN(normal) {
+    GsTensor *self = results[0];
+    if (!gs_is_narrow_float(self->dtype))
+        return draw(arguments, self, true);
+    GsTensor *wide = gs_empty_like(self, GS_FLOAT32);
+    if (!wide || gs_on_cuda(self) || !self->contiguous || self->numel < 16 || self->numel % 16 == 0)
+        return gs_close_wide(wide && draw(arguments, wide, true), self, wide);
+    GsGenerator *generator = gs_generator_of(arguments[3]);
+    if (generator) {
+        gs_fill_normal_f32(generator, (float *)wide->data, self->numel / 16 * 16, arguments[1].real, arguments[2].real,
+                           true);
+        gs_fill_normal_f32(generator, (float *)wide->data + self->numel - 16, 16, arguments[1].real, arguments[2].real,
+                           true);
+    }
+    return gs_close_wide(generator != NULL, self, wide);
+}
+GS_KERNEL(normal, normal_shape, normal, GS_FLOATING_DTYPES);
 
 GS_SHAPE(randint_shape) {
     const int64_t low = arguments[0].integer, high = arguments[1].integer;
@@ -113,7 +152,7 @@ GS_RUN(randint) {
         gs_fill_integers(generator, (int64_t *)drawn->data, drawn->numel, low, range);
     return gs_close_wide(ok, results[0], drawn);
 }
-GS_KERNEL(randint, randint_shape, randint, GS_ANY_DTYPE);
+GS_KERNEL(randint, randint_shape, randint, GS_REAL_DTYPES);
 
 GS_SHAPE(randperm_shape) {
     const GsDtype dtype = gs_dtype_or(arguments[2], GS_INT64);

@@ -175,4 +175,4 @@ GS_RUN(restride) {
     gs_let_go(flat);
     return ok;
 }
-GS_KERNEL(restride, restride_shape, restride, GS_C_TYPES);
+GS_KERNEL(restride, restride_shape, restride, GS_C_TYPES | GS_BY_PARTS);

@@ -129,8 +129,9 @@ GS_ANSWER(runs) {
     if (given->ndim != 2)
         return gs_fail(PyExc_RuntimeError, "the input must be a matrix");
     GsTensor *near = gs_on_cuda(given) ? gs_copy_to(GS_CPU, given) : gs_retain(given);
-    GsTensor *rows =
-        near && gs_check_dtype(near->dtype, GS_C_TYPES) ? gs_contiguous(near, gs_key_dtype(near->dtype)) : NULL;
+    GsTensor *rows = near && gs_check_dtype(near->dtype, GS_REAL_DTYPES & ~(1 << GS_UINT64))
+                         ? gs_contiguous(near, gs_key_dtype(near->dtype))
+                         : NULL;
     bool ok = rows && (arguments[1].integer ? find_distinct(rows, results) : find_runs(rows, false, results));
     for (int i = 0; ok && i < 3 && gs_on_cuda(given); i++) {
         GS_REPLACE(results[i], gs_copy_to(GS_CUDA, results[i]));

@@ -92,7 +92,7 @@ static bool scan(const GsValue *arguments, GsTensor *result, Scan plan) {
 GS_SHAPE(scan_shape) { return declare(arguments, results, arguments[0].tensor->dtype); }
 
 GS_RUN(cumsum) { return scan(arguments, results[0], (Scan){SUM, .backwards = arguments[2].integer}); }
-GS_PURE_KERNEL(cumsum, scan_shape, cumsum, GS_C_NUMBERS);
+GS_PURE_KERNEL(cumsum, scan_shape, cumsum, GS_C_NUMBERS | GS_BY_PARTS);
 
 GS_RUN(cumprod) { return scan(arguments, results[0], (Scan){.rule = PRODUCT}); }
 GS_PURE_KERNEL(cumprod, scan_shape, cumprod, GS_C_NUMBERS);

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "loops/narrow_rows.h"
 #include "machine/isa.h"
 #include "machine/transpose.h"
 
@@ -13,23 +14,31 @@
     case dtype: *(type *)to = store(type, value); break;
 #define DEFINE_STORE(Number)                                                                                           \
     INLINE void store_##Number(char *to, GsDtype to_dtype, Number value) {                                             \
-        switch (to_dtype) { GS_EACH_DTYPE(STORE) }                                                                     \
+        switch (to_dtype) { GS_EACH_DTYPE(STORE) default : break; }                                                    \
     }
 DEFINE_STORE(int32_t)
 DEFINE_STORE(int64_t)
+DEFINE_STORE(uint64_t)
 DEFINE_STORE(float)
 DEFINE_STORE(double)
 
-#define STORE_FROM_GS_INT32 store_int32_t
-#define STORE_FROM_GS_INT64 store_int64_t
-#define STORE_FROM_GS_FLOAT32 store_float
-#define STORE_FROM_GS_FLOAT64 store_double
-
-/* An element travels in the type that its dtype computes in. */
+/* An element travels in a type that holds it. */
+#define STORE_OF(number)                                                                                               \
+    _Generic(number,                                                                                                   \
+        float: store_float,                                                                                            \
+        double: store_double,                                                                                          \
+        uint64_t: store_uint64_t,                                                                                      \
+        int64_t: store_int64_t,                                                                                        \
+        uint32_t: store_int64_t,                                                                                       \
+        default: store_int32_t)
 INLINE void convert_element(char *to, GsDtype to_dtype, const char *from, GsDtype from_dtype) {
 #define LOAD(dtype, type, name, category, compute, load, ...)                                                          \
-    case dtype: STORE_FROM_##compute(to, to_dtype, load(type, *(const type *)from)); break;
-    switch (from_dtype) { GS_EACH_DTYPE(LOAD) }
+    case dtype: STORE_OF(load(type, *(const type *)from))(to, to_dtype, load(type, *(const type *)from)); break;
+    if (to_dtype == from_dtype && to_dtype != GS_BOOL) {
+        memcpy(to, from, gs_itemsize(to_dtype));
+        return;
+    }
+    switch (from_dtype) { GS_EACH_DTYPE(LOAD) default : break; }
 }
 
 INLINE void convert_plane(GsPlane to, GsDtype to_dtype, GsPlane from, GsDtype from_dtype, int64_t rows,
@@ -93,7 +102,7 @@ typedef void (*PlaneLoop)(const GsPlane *to, const GsPlane *from, int64_t rows, 
     case from_dtype: convert_plane(*to, to_dtype, *from, from_dtype, rows, columns); break;
 
 INLINE void convert_to(GsDtype to_dtype, const GsPlane *to, const GsPlane *from, int64_t rows, int64_t columns) {
-    switch (from->dtype) { GS_EACH_DTYPE(CASE_FROM) }
+    switch (from->dtype) { GS_EACH_DTYPE(CASE_FROM) default : break; }
 }
 
 #define DEFINE_LOOPS(dtype, ...)                                                                                       \
@@ -115,7 +124,7 @@ void gs_convert(GsPlane to, GsPlane from, int64_t rows, int64_t columns) {
         gs_transpose(size, to.data, to.row_stride / size, from.data, from.column_stride / size, columns, rows);
     else if (may_turn && from.column_stride == size && to.row_stride == size && to.column_stride > size)
         gs_transpose(size, to.data, to.column_stride / size, from.data, from.row_stride / size, rows, columns);
-    else
+    else if (size + gs_itemsize(from.dtype) != 6 || !gs_convert_narrow_rows(to, from, rows, columns))
         loops[to.dtype][columns >= 8 && gs_isa() > 0](&to, &from, rows, columns);
 }
 

@@ -5,11 +5,11 @@
 #include "dtype_table.h"
 
 #define GS_COUNT(...) +1
-enum { GS_DTYPES = GS_EACH_DTYPE(GS_COUNT) };
+enum { GS_DTYPES = GS_EACH_DTYPE(GS_COUNT) GS_EACH_COMPLEX_DTYPE(GS_COUNT) };
 #undef GS_COUNT
 
 /* In promotion order. */
-typedef enum { GS_BOOLEAN, GS_INTEGER, GS_FLOATING } GsCategory;
+typedef enum { GS_BOOLEAN, GS_INTEGER, GS_FLOATING, GS_COMPLEX } GsCategory;
 
 typedef struct {
     const char *name;
@@ -19,12 +19,17 @@ typedef struct {
 
 #define GS_FACTS(dtype, type, name, category, compute, load, store, lowest, highest, digits)                           \
     [dtype] = {name, sizeof(type), category, compute, digits, (double)lowest, (double)highest},
-static const GsDtypeFacts gs_dtypes[GS_DTYPES] = {GS_EACH_DTYPE(GS_FACTS)};
+static const GsDtypeFacts gs_dtypes[GS_DTYPES] = {GS_EACH_DTYPE(GS_FACTS) GS_EACH_COMPLEX_DTYPE(GS_FACTS)};
 #undef GS_FACTS
 
 static inline int64_t gs_itemsize(GsDtype dtype) { return gs_dtypes[dtype].size; }
 static inline GsCategory gs_category(GsDtype dtype) { return gs_dtypes[dtype].category; }
 static inline bool gs_is_floating(GsDtype dtype) { return gs_category(dtype) == GS_FLOATING; }
+static inline bool gs_is_narrow_float(GsDtype dtype) { return gs_is_floating(dtype) && gs_itemsize(dtype) == 2; }
+static inline bool gs_is_complex(GsDtype dtype) { return gs_category(dtype) == GS_COMPLEX; }
+static inline bool gs_has_gradients(GsDtype dtype) { return gs_category(dtype) >= GS_FLOATING; }
+/* The narrowest whose parts hold a floating-point dtype's values. */
+static inline GsDtype gs_complex_dtype(GsDtype real) { return real == GS_FLOAT64 ? GS_COMPLEX128 : GS_COMPLEX64; }
 
 /* The dtype in which loops compute this one, and which of an op's loops those are. */
 static inline GsDtype gs_compute_dtype(GsDtype dtype) { return gs_dtypes[dtype].compute; }
@@ -34,17 +39,23 @@ static inline GsLoopType gs_loop_type(GsDtype dtype) {
     return types[gs_compute_dtype(dtype)];
 }
 
-/* The one of the higher category, or else the smallest dtype that holds every value of both. */
+bool gs_holds(GsDtype wide, GsDtype narrow);
+/* The one of the higher category, or else the smallest dtype that holds every value of both, or failing that float64.
+ */
 GsDtype gs_promote_unlike(GsDtype a, GsDtype b);
 static inline GsDtype gs_promote(GsDtype a, GsDtype b) { return a == b ? a : gs_promote_unlike(a, b); }
 
-/* A bit for each dtype. A kernel that does arithmetic on stored C types lists them, so that a new row of the table is
- * refused there until it has code of its own. One that only converts and copies through the table takes any. */
+/* A bit for each dtype. A kernel that does arithmetic on stored C types lists them, and is handed any other dtype
+ * widened, or refuses it. One that only launches copies and fills takes any. */
 typedef uint32_t GsDtypeSet;
 #define GS_IF_FLOATING(dtype, type, name, category, ...) | (category == GS_FLOATING) << dtype
 enum {
     GS_ANY_DTYPE = (1 << GS_DTYPES) - 1,
-    GS_NOT_BOOL = GS_ANY_DTYPE & ~(1 << GS_BOOL),
+    GS_COMPLEX_DTYPES = 1 << GS_COMPLEX64 | 1 << GS_COMPLEX128,
+    GS_REAL_DTYPES = GS_ANY_DTYPE & ~GS_COMPLEX_DTYPES,
+    GS_NOT_BOOL = GS_REAL_DTYPES & ~(1 << GS_BOOL),
+    /* Not a dtype: the kernel is linear, so it takes complex tensors by running on each part in turn. */
+    GS_BY_PARTS = GS_COMPLEX_DTYPES | 1 << GS_DTYPES,
     GS_FLOATING_DTYPES = 0 GS_EACH_DTYPE(GS_IF_FLOATING),
     GS_C_REALS = 1 << GS_FLOAT32 | 1 << GS_FLOAT64,
     GS_C_NUMBERS = GS_C_REALS | 1 << GS_UINT8 | 1 << GS_INT32 | 1 << GS_INT64,

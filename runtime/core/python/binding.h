@@ -9,6 +9,8 @@
 /* Conversions (convert.c). A parser returns 1, 0 if the object is of another type, or -1 with an exception. */
 
 int gs_parse_number(PyObject *object, GsValue *number);
+/* A complex one becomes an owned tensor that stands for a number. */
+int gs_parse_any_number(PyObject *object, GsValue *number);
 int gs_parse_int(PyObject *object, int64_t *integer);
 int gs_parse_dtype(PyObject *object, GsDtype *dtype);
 /* The value may be owned. Only when `lenient` do numbers and one-element tensors stand for each other. */
@@ -28,10 +30,30 @@ PyObject *gs_invoke_operator(const GsFunction *function, PyObject *left, PyObjec
 /* Adds the function's name and its operands to the message of the exception that is set. */
 void gs_name_the_call(const GsFunction *function, const GsOp *op, const GsValue *values);
 
+/* `__torch_function__` (overrides.c) */
+
+/* Both are NULL until a program defines a subclass or a mode. */
+typedef struct {
+    PyObject *types;   /* the set of classes that override */
+    PyObject *handler; /* (a function or its name, whether it is a method, the values, the keywords' names) */
+} GsOverrides;
+extern GsOverrides gs_overrides;
+
+enum { GS_NO_SUBCLASS_OVERRIDES = 1, GS_NOTHING_OVERRIDES = 2, GS_MODE_OVERRIDES = 4 };
+extern _Thread_local int gs_overriding;
+
+/* `self` may be NULL. */
+bool gs_may_be_overridden(PyObject *self, PyObject *const *arguments, Py_ssize_t count);
+/* Consumes `function`, which may be NULL. */
+PyObject *gs_override(PyObject *function, PyObject *self, PyObject *const *arguments, Py_ssize_t count,
+                      PyObject *keywords);
+
 /* Calls from formulas into Python (recipes.c) */
 
 /* Borrows the arguments, and returns an owned value. */
 GsValue gs_follow_recipe(const char *recipe, int count, const GsValue *arguments);
+/* For gs_call_by_ops. */
+GsValue gs_interpret_op(const GsOp *op, const GsValue *arguments);
 
 /* Running inside another framework (guest.c) */
 
@@ -54,6 +76,8 @@ PyObject *gs_launch_program(PyObject *module, PyObject *arguments);
 PyObject *gs_load_module(const GsModule *module, PyObject *module_name, PyObject *details);
 /* What a Python function that gs_load_module made stands for, or NULL. */
 const GsFunction *gs_function_of(PyObject *callable);
+/* A new Python function for it. */
+PyObject *gs_make_function(const GsFunction *function, PyObject *module_name);
 bool gs_register_operator(const GsFunction *function);
 
 /* Types */
@@ -69,7 +93,7 @@ bool gs_set_requires_grad(GsTensor *tensor, bool requires_grad);
 /* Module-level functions */
 
 extern PyMethodDef gs_graph_functions[], gs_sharing_functions[], gs_cuda_functions[], gs_forward_functions[],
-    gs_profiler_functions[], gs_deferral_functions[], gs_capture_functions[];
+    gs_profiler_functions[], gs_deferral_functions[], gs_capture_functions[], gs_transform_functions[];
 PyObject *gs_call_into(PyObject *module, PyObject *arguments);
 /* (device or None) -> the one that this thread's factories used until now. (invoke.c) */
 PyObject *gs_swap_default_device(PyObject *module, PyObject *device);

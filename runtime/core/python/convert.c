@@ -42,10 +42,22 @@ int gs_parse_number(PyObject *object, GsValue *number) {
     return parse_long(object, &number->integer);
 }
 
+int gs_parse_any_number(PyObject *object, GsValue *number) {
+    const int status = gs_parse_number(object, number);
+    if (status || !(PyComplex_Check(object) || strcmp(gs_show_type(object).text, "complex64") == 0))
+        return status;
+    PyObject *exact = PyObject_CallFunctionObjArgs((PyObject *)&PyComplex_Type, object, NULL);
+    *number = gs_own(exact ? gs_wrap_complex(PyComplex_RealAsDouble(exact), PyComplex_ImagAsDouble(exact)) : NULL);
+    gs_let_go(exact);
+    return gs_failed(*number) ? -1 : 1;
+}
+
 /* A tensor that requires grad never stands for a number, because its gradient would be lost unseen. */
 static int parse_tensor_as_number(PyObject *object, GsValue *number) {
     GsTensor *tensor = (GsTensor *)object;
-    if (!gs_is_tensor(object) || (tensor->ndim && (tensor->numel != 1 || gs_is_floating(tensor->dtype))))
+    if (!gs_is_tensor(object) || (tensor->ndim && (tensor->numel != 1 || gs_has_gradients(tensor->dtype))))
+        return 0;
+    if (gs_is_complex(tensor->dtype))
         return 0;
     if (!gs_refresh_history(tensor))
         return -1;
@@ -72,10 +84,7 @@ int gs_parse_dtype(PyObject *object, GsDtype *dtype) {
             return 1;
         }
     }
-    if ((PyObject *)Py_TYPE(object) != gs_python.dtype_class)
-        return 0;
-    PyErr_Format(PyExc_NotImplementedError, "gradsmith has no %R tensors; use float32 or int32", object);
-    return -1;
+    return 0;
 }
 
 static int parse_item(PyObject *object, GsValue list, Py_ssize_t index) {
@@ -124,12 +133,14 @@ int gs_parse_value(const GsOp *op, const GsParameter *parameter, PyObject *objec
             *value = gs_lend((GsTensor *)object);
             return 1;
         }
-        status = lenient && !parameter->written ? gs_parse_number(object, value) : 0;
-        if (status == 1 && !gs_is_fused(op))
+        status = lenient && !parameter->written ? gs_parse_any_number(object, value) : 0;
+        if (status == 1 && !gs_is_fused(op) && gs_is_number(*value))
             *value = gs_own(gs_wrap_number(*value));
         return gs_failed(*value) ? -1 : status;
     case GS_TYPE_TENSORS: return parse_list(object, GS_TENSORS, value);
-    case GS_TYPE_SCALAR: return parse_scalar(object, lenient, value);
+    case GS_TYPE_SCALAR:
+        status = parse_scalar(object, lenient, value);
+        return status ? status : gs_parse_any_number(object, value);
     case GS_TYPE_FLOAT:
         status = parse_scalar(object, lenient, value);
         *value = gs_float(gs_real(*value));
@@ -149,10 +160,11 @@ int gs_parse_value(const GsOp *op, const GsParameter *parameter, PyObject *objec
         *value = gs_text(PyUnicode_AsUTF8AndSize(object, NULL));
         return value->text && gs_choose(parameter, value) ? 1 : -1;
     case GS_TYPE_DTYPE:
-        object = object == (PyObject *)&PyFloat_Type  ? gs_python.dtypes[GS_FLOAT64]
-                 : object == (PyObject *)&PyLong_Type ? gs_python.dtypes[GS_INT64]
-                 : object == (PyObject *)&PyBool_Type ? gs_python.dtypes[GS_BOOL]
-                                                      : object;
+        object = object == (PyObject *)&PyFloat_Type     ? gs_python.dtypes[GS_FLOAT64]
+                 : object == (PyObject *)&PyLong_Type    ? gs_python.dtypes[GS_INT64]
+                 : object == (PyObject *)&PyBool_Type    ? gs_python.dtypes[GS_BOOL]
+                 : object == (PyObject *)&PyComplex_Type ? gs_python.dtypes[GS_COMPLEX128]
+                                                         : object;
         status = gs_parse_dtype(object, &dtype);
         *value = gs_dtype(dtype);
         return status;

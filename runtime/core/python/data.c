@@ -19,7 +19,8 @@ static bool is_nested(PyObject *object) {
 /* A NumPy scalar keeps its dtype, so it is read as a tensor. Anything else that NumPy reads becomes a plain array. */
 static PyObject *unwrap(PyObject *object) {
     const bool plain = PyFloat_CheckExact(object) || PyLong_CheckExact(object) || PyList_CheckExact(object) ||
-                       PyBool_Check(object) || PyTuple_Check(object) || gs_is_tensor(object);
+                       PyBool_Check(object) || PyComplex_CheckExact(object) || PyTuple_Check(object) ||
+                       gs_is_tensor(object);
     if (plain || !PyObject_HasAttrString(object, "__array_interface__"))
         return Py_NewRef(object);
     PyObject *tensor = PyObject_CallFunctionObjArgs(gs_python.from_array, object, NULL);
@@ -47,14 +48,27 @@ static bool find_shape(PyObject *data, GsShape *shape) {
     return !PyErr_Occurred();
 }
 
+/* Consumes the number. */
 static bool take_number(Reader *reader, GsValue number, GsDtype dtype) {
     if (!reader->next) {
         reader->dtype = reader->dtype < 0 ? dtype : gs_promote(reader->dtype, dtype);
         return true;
     }
-    if (!gs_is_floating(reader->dtype) && !gs_check_fits(number, reader->dtype))
+    const bool is_complex = number.kind == GS_OBJECT;
+    if (gs_is_complex(reader->dtype)) {
+        const GsDtype real = gs_compute_dtype(reader->dtype);
+        gs_write_number(reader->next, real, is_complex ? gs_float(PyComplex_RealAsDouble(number.object)) : number);
+        gs_write_number(reader->next + gs_itemsize(real), real,
+                        gs_float(is_complex ? PyComplex_ImagAsDouble(number.object) : 0));
+    } else if (is_complex) {
+        gs_drop(number);
+        return GS_REFUSE(PyExc_TypeError, "a complex number cannot be converted to %s", gs_dtypes[reader->dtype].name);
+    } else if (gs_is_floating(reader->dtype) || gs_check_fits(number, reader->dtype)) {
+        gs_write_number(reader->next, reader->dtype, number);
+    } else {
         return false;
-    gs_write_number(reader->next, reader->dtype, number);
+    }
+    gs_drop(number);
     reader->next += gs_itemsize(reader->dtype);
     return true;
 }
@@ -72,12 +86,20 @@ static bool read_element(Reader *reader, PyObject *object) {
                          "only one element tensors can stand for numbers; use stack() to join larger ones");
     } else if (PyLong_CheckExact(object) && !reader->next) {
         dtype = GS_INT64; /* however large it is, because a float may follow */
+    } else if (PyComplex_Check(object)) {
+        dtype = gs_complex_dtype(gs_default_dtype);
+        number = (GsValue){.kind = GS_OBJECT, .object = object};
+    } else if (PyLong_CheckExact(object) && reader->dtype == GS_UINT64) {
+        dtype = GS_UINT64;
+        number = (GsValue){.kind = GS_INT, .count = 1, .integer = PyLong_AsUnsignedLongLong(object)};
+        if (PyErr_Occurred())
+            return false;
     } else if (is_nested(object)) {
         return GS_REFUSE(PyExc_TypeError,
                          "expected a number at dim %d, but got a sequence: the rows have different depths",
                          reader->shape.ndim);
     } else {
-        const bool as_real = PyLong_CheckExact(object) && gs_is_floating(reader->dtype);
+        const bool as_real = PyLong_CheckExact(object) && gs_has_gradients(reader->dtype);
         number = as_real ? gs_float(PyLong_AsDouble(object)) : gs_none();
         const int status = as_real ? (PyErr_Occurred() ? -1 : 1) : gs_parse_number(object, &number);
         if (status == 0)
@@ -95,9 +117,10 @@ static bool read_element(Reader *reader, PyObject *object) {
 /* The dtype of a buffer's elements, or -1. */
 static int dtype_in(const Py_buffer *view) {
     const char code = view->format && view->format[0] && !view->format[1] ? view->format[0] : 'x';
-    const GsCategory category = code == '?' ? GS_BOOLEAN : strchr("fd", code) ? GS_FLOATING : GS_INTEGER;
-    for (int dtype = 0; strchr("?Bilqfd", code) && dtype < GS_DTYPES; dtype++)
-        if (gs_category(dtype) == category && gs_itemsize(dtype) == view->itemsize)
+    const GsCategory category = code == '?' ? GS_BOOLEAN : strchr("efd", code) ? GS_FLOATING : GS_INTEGER;
+    for (int dtype = 0; strchr("?bBhHiIlLqQefd", code) && dtype < GS_DTYPES; dtype++)
+        if (gs_category(dtype) == category && gs_itemsize(dtype) == view->itemsize && dtype != GS_BFLOAT16 &&
+            (category != GS_INTEGER || (gs_dtypes[dtype].lowest < 0) == (code >= 'a')))
             return dtype;
     return -1;
 }

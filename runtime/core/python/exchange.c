@@ -6,7 +6,7 @@
 
 #include "deferral/deferral.h"
 
-enum { ON_CPU = 1, SIGNED = 0, UNSIGNED = 1, FLOATING = 2, TRUTH = 6 };
+enum { ON_CPU = 1, SIGNED = 0, UNSIGNED = 1, FLOATING = 2, BRAIN = 4, COMPLEX = 5, TRUTH = 6 };
 
 typedef struct {
     char *data;
@@ -32,8 +32,13 @@ typedef struct {
     int (*describe)(PyObject *tensor, Described *described);
 } Table;
 
-static const uint8_t codes[] = {[GS_BOOL] = TRUTH,   [GS_UINT8] = UNSIGNED,   [GS_INT32] = SIGNED,
-                                [GS_INT64] = SIGNED, [GS_FLOAT32] = FLOATING, [GS_FLOAT64] = FLOATING};
+static uint8_t code_of(GsDtype dtype) {
+    static const uint8_t by_category[] = {
+        [GS_BOOLEAN] = TRUTH, [GS_INTEGER] = SIGNED, [GS_FLOATING] = FLOATING, [GS_COMPLEX] = COMPLEX};
+    return dtype == GS_BFLOAT16                               ? BRAIN
+           : dtype != GS_BOOL && gs_dtypes[dtype].lowest == 0 ? UNSIGNED
+                                                              : by_category[gs_category(dtype)];
+}
 
 static const Table *table_in(PyObject *capsule) { return PyCapsule_GetPointer(capsule, "dlpack_exchange_api"); }
 
@@ -45,9 +50,9 @@ static PyObject *borrow(const Table *table, PyObject *given) {
         return Py_NewRef(Py_None);
     }
     size_t dtype = 0;
-    while (dtype < sizeof codes && (codes[dtype] != found.code || 8 * gs_itemsize(dtype) != found.bits))
+    while (dtype < GS_DTYPES && (code_of(dtype) != found.code || 8 * gs_itemsize(dtype) != found.bits))
         dtype++;
-    if (dtype == sizeof codes || found.lanes != 1 || found.device != ON_CPU || !found.data ||
+    if (dtype == GS_DTYPES || gs_is_complex(dtype) || found.lanes != 1 || found.device != ON_CPU || !found.data ||
         found.ndim > GS_MAX_DIMS || (found.ndim && !found.strides))
         return Py_NewRef(Py_None);
     const int64_t bytes = gs_span(found.ndim, found.sizes, found.strides) * gs_itemsize(dtype);
@@ -120,7 +125,7 @@ PyObject *gs_hand_over(PyObject *Py_UNUSED(module), PyObject *given) {
     if (!owned)
         return PyErr_NoMemory();
     const Described described = {
-        tensor->data,  ON_CPU,          0, tensor->ndim, codes[tensor->dtype], 8 * gs_itemsize(tensor->dtype), 1,
+        tensor->data,  ON_CPU,          0, tensor->ndim, code_of(tensor->dtype), 8 * gs_itemsize(tensor->dtype), 1,
         tensor->sizes, tensor->strides, 0};
     *owned = (Owned){1, 0, Py_NewRef(object), release, 0, described};
     return table->give(owned, &made) ? NULL : made;

@@ -63,7 +63,7 @@ static PyObject *set_tangent(PyObject *Py_UNUSED(module), PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, "O!iOp", gs_tensor_base, &tensor, &level, &tangent, &changed) ||
         !check_level(level))
         return NULL;
-    if (!gs_is_floating(tensor->dtype))
+    if (!gs_has_gradients(tensor->dtype))
         return GS_FAIL_NULL(PyExc_ValueError, "only a floating point tensor can have a tangent, and this one is %s",
                             gs_dtypes[tensor->dtype].name);
     if (!gs_check_gradient(tangent, gs_form_of(tensor), "the tangent"))

@@ -39,10 +39,10 @@ static PyObject *normalise(PyObject *item) {
             gs_show_type(item).text);
     }
     /* An empty list or array is a float one only because it has no element to say otherwise. */
-    if (tensor && tensor != item && !((GsTensor *)tensor)->numel && gs_is_floating(((GsTensor *)tensor)->dtype))
+    if (tensor && tensor != item && !((GsTensor *)tensor)->numel && gs_has_gradients(((GsTensor *)tensor)->dtype))
         GS_REPLACE(tensor, gs_clone((GsTensor *)tensor, GS_INT64));
     const GsTensor *index = (GsTensor *)tensor;
-    if (index && gs_is_floating(index->dtype))
+    if (index && gs_has_gradients(index->dtype))
         GS_REPLACE(tensor, GS_FAIL_NULL(PyExc_IndexError,
                                         "tensors used as indices must be long, int, byte or bool tensors, not %s",
                                         gs_dtypes[index->dtype].name));
@@ -194,6 +194,8 @@ static PyObject *offer_to_tracer(PyObject *self, PyObject *index) {
 }
 
 PyObject *gs_get_item(PyObject *self, PyObject *index) {
+    if (gs_overrides.types && gs_may_be_overridden(self, &index, 1))
+        return gs_override(PyUnicode_FromString("__getitem__"), self, &index, 1, NULL);
     Selection selection;
     GsTensor *result = NULL;
     if (select_from(&selection, (GsTensor *)self, index)) {
@@ -241,8 +243,22 @@ static bool is_whole_mask_off_the_host(const GsTensor *tensor, PyObject *index) 
 int gs_set_item(PyObject *self, PyObject *index, PyObject *value) {
     if (!value)
         return GS_REFUSE(PyExc_TypeError, "Tensor does not support deleting items") - 1;
+    if (gs_overrides.types && gs_may_be_overridden(self, (PyObject *[]){index, value}, 2)) {
+        PyObject *result =
+            gs_override(PyUnicode_FromString("__setitem__"), self, (PyObject *[]){index, value}, 2, NULL);
+        gs_let_go(result);
+        return result ? 0 : -1;
+    }
     GsValue number = gs_none();
-    const int status = gs_is_tensor(value) ? 1 : gs_parse_number(value, &number);
+    const int status = gs_is_tensor(value) ? 1 : gs_parse_any_number(value, &number);
+    if (number.kind == GS_TENSOR) {
+        const GsDtype dtype = ((GsTensor *)self)->dtype;
+        GsTensor *converted = gs_check_castable(number.tensor->dtype, dtype) ? gs_clone(number.tensor, dtype) : NULL;
+        const int written = converted ? gs_set_item(self, index, (PyObject *)converted) : -1;
+        gs_let_go(converted);
+        gs_drop(number);
+        return written;
+    }
     if (status == 0)
         gs_fail(PyExc_TypeError, "can't assign a %s to a Tensor's elements; make it a tensor first",
                 gs_show_type(value).text);

@@ -246,14 +246,27 @@ static bool open_device(PyObject *named, const GsOp *op, GsValue *values, GsDevi
     return !gs_failed(values[0]);
 }
 
+/* A complex dtype counts as a complex tensor would, so that the call finds its form. */
+static bool names_complex(const GsOp *op, const GsValue *values) {
+    for (int i = 1; i < op->parameter_count; i++)
+        if (values[i].kind == GS_DTYPE && gs_is_complex(values[i].integer))
+            return true;
+    return false;
+}
+
 static PyObject *run(const Call *call, const GsOp *op, GsValue *values) {
     GsValue result = gs_failure();
+    const bool is_complex = names_complex(op, values);
+    if (is_complex)
+        gs_count_complex(1);
     GsDevice device = GS_CPU;
     if (!(call->function->api & GS_API_FACTORY) || open_device(call->device, op, values, &device)) {
         const GsDevice outer = gs_swap_device(device);
         result = call->function->api & GS_API_IN_PLACE ? gs_call_in_place(op, values) : gs_call(op, values);
         gs_swap_device(outer);
     }
+    if (is_complex)
+        gs_count_complex(-1);
     if ((call->function->api & GS_API_FACTORY) && result.kind == GS_TENSOR)
         result.tensor->storage->version = 0; /* filling it in was no change */
     if (call->requires_grad == Py_True && result.kind == GS_TENSOR && !gs_set_requires_grad(result.tensor, true)) {
@@ -321,8 +334,14 @@ static PyObject *call_in_another_form(const Call *call) {
     return handler ? hand_over(call, handler, call->self != NULL) : NULL;
 }
 
+static PyObject *as_overridden(const GsFunction *function) {
+    return is_built_in(function) ? PyUnicode_FromString(function->name) : gs_make_function(function, NULL);
+}
+
 PyObject *gs_invoke(const GsFunction *function, PyObject *self, PyObject *const *arguments, Py_ssize_t count,
                     PyObject *keywords) {
+    if (gs_overrides.types && gs_may_be_overridden(self, arguments, count + (keywords ? PyTuple_Size(keywords) : 0)))
+        return gs_override(as_overridden(function), self, arguments, count, keywords);
     Call call = {function, self, arguments, count, keywords, NULL, NULL};
     GsValue values[GS_MAX_PARAMETERS];
     const GsOp *op = NULL;
@@ -360,5 +379,11 @@ PyObject *gs_invoke_operator(const GsFunction *function, PyObject *left, PyObjec
     const Match status = choose(&call, &op, values, &why);
     if (status == MISMATCHED)
         return with_array(function, left, right);
+    if (status == MATCHED && gs_overrides.types && gs_may_be_overridden(NULL, call.arguments, call.count)) {
+        const bool is_method = gs_is_tensor(left) && function->method;
+        gs_drop_all(values, op->parameter_count);
+        return gs_override(as_overridden(function), is_method ? left : NULL, call.arguments + is_method,
+                           call.count - is_method, NULL);
+    }
     return status == MATCHED ? run(&call, op, values) : NULL;
 }

@@ -167,6 +167,9 @@ static bool start(PyObject *module) {
     if (error)
         return GS_REFUSE(PyExc_ImportError, "%s", error);
     gs_start_stack(&gs_placement, gs_record_call);
+    gs_batch_launcher = gs_launch_batched;
+    gs_count_complex = gs_count_complex_tensors;
+    gs_call_by_ops = gs_interpret_op;
     PyTypeObject *layer_base = gs_make_layer_base();
     return layer_base && PyModule_AddType(module, layer_base) == 0 && (gs_tensor_base = gs_make_tensor_base()) &&
            (gs_node_base = gs_make_node_base()) && PyModule_AddType(module, gs_tensor_base) == 0 &&
@@ -177,6 +180,7 @@ static bool start(PyObject *module) {
            PyModule_AddFunctions(module, gs_profiler_functions) == 0 &&
            PyModule_AddFunctions(module, gs_deferral_functions) == 0 &&
            PyModule_AddFunctions(module, gs_capture_functions) == 0 &&
+           PyModule_AddFunctions(module, gs_transform_functions) == 0 &&
            PyModule_AddFunctions(module, gs_cuda_functions) == 0;
 }
 

@@ -65,6 +65,8 @@ PyObject *gs_call_into(PyObject *Py_UNUSED(module), PyObject *arguments) {
     gs_let_go(rehearsed);
     gs_let_go(forms);
     plan.rehearsing = false;
+    if (gs_open_batches.levels.count || (gs_keeper && !gs_launch_observer))
+        plan.offer_count = 0;
     /* Under the profiler no launch waits, so the memory can be used once it is up to date. */
     for (int i = 0; forms && gs_launch_observer && i < plan.offer_count; i++)
         if (!gs_settle(plan.offers[i].memory, false))

@@ -43,3 +43,13 @@ GsValue gs_follow_recipe(const char *recipe, int count, const GsValue *arguments
     gs_let_go(values);
     return result;
 }
+
+GsValue gs_interpret_op(const GsOp *op, const GsValue *arguments) {
+    char recipe[400];
+    GsValue given[GS_MAX_PARAMETERS + 1] = {{.kind = GS_OBJECT, .object = gs_state(op)->module}};
+    memcpy(given + 1, arguments, op->parameter_count * sizeof *given);
+    /* An op's name is an identifier, with perhaps a dot. */
+    snprintf(recipe, sizeof recipe, "{\"home\": \"by ops\", \"name\": \"%.300s\", \"gives\": \"%s\"}", op->name,
+             op->result_count > 1 || op->returns_list ? "Tensor[]" : "Tensor");
+    return gs_follow_recipe(recipe, op->parameter_count + 1, given);
+}

@@ -5,7 +5,7 @@
 static const GsModule *built_in;
 
 /* A module lists its ops in the order of their names. */
-static const GsOp *find_op(const GsModule *module, const char *name) {
+static const GsOp *look_up(const GsModule *module, const char *name) {
     for (int low = 0, high = module->op_count; low < high;) {
         const int middle = (low + high) / 2, order = strcmp(name, module->ops[middle]->name);
         if (order == 0)
@@ -15,7 +15,14 @@ static const GsOp *find_op(const GsModule *module, const char *name) {
         else
             low = middle + 1;
     }
-    return GS_FAIL_NULL(PyExc_ImportError, "these ops call '%s', which this version of gradsmith does not have", name);
+    return NULL;
+}
+
+static const GsOp *find_op(const GsModule *module, const char *name) {
+    const GsOp *op = look_up(module, name);
+    return op ? op
+              : GS_FAIL_NULL(PyExc_ImportError, "these ops call '%s', which this version of gradsmith does not have",
+                             name);
 }
 
 static bool prepare(GsOp *op, const GsModule *module, PyObject *details) {
@@ -34,6 +41,9 @@ static bool prepare(GsOp *op, const GsModule *module, PyObject *details) {
     state->is_users = module != built_in;
     state->layout = module->abi_version >= 2 ? op->layout : NULL;
     state->floats_pass = module->abi_version >= 2 && op->floats_pass;
+    char form[200];
+    snprintf(form, sizeof form, "_complex_%s", op->name);
+    state->complex_form = module == built_in ? look_up(module, form) : NULL;
     state->cuda[0] = (GsCudaKernel){.module = details, .unit = op->name, .name = "forward"};
     state->cuda[1] = (GsCudaKernel){.module = details, .unit = op->name, .name = "backward"};
     for (int i = op->parameter_count - 1; i >= 0; i--) {
@@ -65,7 +75,7 @@ static PyMethodDef *define(const GsFunction *function, PyCFunction entry) {
 }
 
 /* Bound to a module object, a C function prints and pickles as a plain function does. */
-static PyObject *make_function(const GsFunction *function, PyObject *module_name) {
+PyObject *gs_make_function(const GsFunction *function, PyObject *module_name) {
     static PyModuleDef holder_definition = {
         .m_base = PyModuleDef_HEAD_INIT, .m_name = "gradsmith", .m_size = sizeof(void *)};
     PyMethodDef *definition = define(function, GS_CFUNCTION(call_function));
@@ -89,8 +99,8 @@ static bool add_method(const GsFunction *function) {
 static bool add_function(PyObject *functions, const GsFunction *function, PyObject *module_name) {
     if ((function->method && !add_method(function)) || (function->operator_name && !gs_register_operator(function)))
         return false;
-    PyObject *entry =
-        Py_BuildValue("NO", make_function(function, module_name), function->api & GS_API_FUNCTION ? Py_True : Py_False);
+    PyObject *entry = Py_BuildValue("NO", gs_make_function(function, module_name),
+                                    function->api & GS_API_FUNCTION ? Py_True : Py_False);
     const bool ok = entry && PyDict_SetItemString(functions, function->name, entry) == 0;
     gs_let_go(entry);
     return ok;

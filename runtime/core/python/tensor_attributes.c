@@ -19,7 +19,7 @@ GETTER(is_cuda, PyBool_FromLong(gs_on_cuda(tensor)))
 GETTER(is_meta, PyBool_FromLong(gs_device_of(tensor) == GS_META))
 GETTER(is_cpu, PyBool_FromLong(gs_device_of(tensor) == GS_CPU))
 GETTER(device_code, PyLong_FromLong(gs_device_of(tensor)))
-GETTER(version, PyLong_FromUnsignedLongLong(tensor->storage->version))
+GETTER(version, PyLong_FromUnsignedLongLong(gs_version_of(tensor)))
 GETTER(base, or_none(tensor->base))
 GETTER(retains_grad, PyBool_FromLong(tensor->retains_grad))
 HISTORY_GETTER(grad_fn, or_none(tensor->grad_fn))
@@ -40,9 +40,9 @@ bool gs_set_requires_grad(GsTensor *tensor, bool requires_grad) {
     if (tensor->grad_fn)
         return requires_grad || GS_REFUSE(PyExc_RuntimeError, "you can only change requires_grad flags of leaf "
                                                               "variables; use detach() for a tensor with no history");
-    if (requires_grad && !gs_is_floating(tensor->dtype))
+    if (requires_grad && !gs_has_gradients(tensor->dtype))
         return GS_REFUSE(PyExc_RuntimeError,
-                         "only Tensors of floating point dtype can require gradients, and this one is %s",
+                         "only Tensors of floating point or complex dtype can require gradients, and this one is %s",
                          gs_dtypes[tensor->dtype].name);
     tensor->wants_grad = requires_grad;
     if (requires_grad) /* its own views must now lead back to it, not past it */
@@ -100,7 +100,7 @@ static int set_data(PyObject *self, PyObject *value, void *Py_UNUSED(closure)) {
                1;
     if (!gs_refresh_history(tensor) || !gs_await_ops())
         return -1;
-    if (gs_requires_grad(tensor) && !gs_is_floating(data->dtype))
+    if (gs_requires_grad(tensor) && !gs_has_gradients(data->dtype))
         return GS_REFUSE(PyExc_RuntimeError,
                          "the data of a tensor that requires gradients must have a floating point dtype") -
                1;
@@ -123,7 +123,7 @@ static int set_data(PyObject *self, PyObject *value, void *Py_UNUSED(closure)) {
     storage->changed_by = old->changed_by;
     gs_exchange_storage(tensor, storage);
     tensor->data = data->data;
-    tensor->dtype = data->dtype;
+    gs_set_dtype(tensor, data->dtype);
     tensor->is_number = false;
     if (!same_form)
         tensor->accumulator = NULL;

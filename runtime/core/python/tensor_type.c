@@ -34,6 +34,7 @@ static void dealloc(PyObject *self) {
     if (tensor->storage)
         gs_storage_release(gs_exchange_storage(tensor, NULL));
     gs_free_shape(tensor);
+    gs_set_dtype(tensor, GS_BOOL);
     PyObject_GC_Del(self);
     Py_DECREF((PyObject *)type);
 }
@@ -77,21 +78,21 @@ static PyObject *item(PyObject *self, PyObject *Py_UNUSED(unused)) {
     return gs_to_python(only_element(self, PyExc_RuntimeError));
 }
 
-static PyObject *as_float(PyObject *self) {
-    const GsValue number = only_element(self, PyExc_ValueError);
-    return gs_failed(number) ? NULL : PyFloat_FromDouble(gs_real(number));
+static PyObject *converted(PyObject *self, PyObject *(*convert)(PyObject *)) {
+    PyObject *number = gs_to_python(only_element(self, PyExc_ValueError));
+    if (number && PyComplex_Check(number))
+        GS_REPLACE(number, PyComplex_ImagAsDouble(number)
+                               ? GS_FAIL_NULL(PyExc_RuntimeError, "a complex value cannot be converted to a real one")
+                               : PyFloat_FromDouble(PyComplex_RealAsDouble(number)));
+    GS_REPLACE(number, number ? convert(number) : NULL);
+    return number;
 }
-
-static PyObject *as_int(PyObject *self) {
-    const GsValue number = only_element(self, PyExc_ValueError);
-    return gs_failed(number)         ? NULL
-           : number.kind == GS_FLOAT ? PyLong_FromDouble(number.real)
-                                     : PyLong_FromLongLong(number.integer);
-}
+static PyObject *as_float(PyObject *self) { return converted(self, PyNumber_Float); }
+static PyObject *as_int(PyObject *self) { return converted(self, PyNumber_Long); }
 
 static PyObject *as_index(PyObject *self) {
     const GsTensor *tensor = (GsTensor *)self;
-    if (tensor->numel != 1 || gs_is_floating(tensor->dtype))
+    if (tensor->numel != 1 || gs_has_gradients(tensor->dtype))
         return GS_FAIL_NULL(PyExc_TypeError, "only integer tensors of a single element can be converted to an index");
     return as_int(self);
 }
@@ -102,7 +103,11 @@ static int as_bool(PyObject *self) {
                                ? gs_read_first(tensor)
                                : gs_fail(PyExc_RuntimeError, "Boolean value of Tensor with %s is ambiguous",
                                          tensor->numel ? "more than one value" : "no values");
-    return gs_failed(number) ? -1 : gs_real(number) != 0;
+    const int truth = gs_failed(number)          ? -1
+                      : number.kind == GS_OBJECT ? PyObject_IsTrue(number.object)
+                                                 : gs_real(number) != 0;
+    gs_drop(number);
+    return truth;
 }
 
 static Py_ssize_t length(PyObject *self) {
@@ -157,7 +162,9 @@ QUERY(numel, PyLong_FromLongLong(tensor->numel))
 QUERY(is_contiguous, PyBool_FromLong(tensor->contiguous))
 QUERY(storage_offset, PyLong_FromLongLong(gs_storage_offset(tensor)))
 QUERY(address, gs_settle(tensor, false) ? PyLong_FromVoidPtr(tensor->data) : NULL)
-QUERY(data_ptr, gs_device_of(tensor) == GS_META ? PyLong_FromLongLong(tensor->data - tensor->storage->data)
+QUERY(data_ptr, gs_is_batched(tensor)
+                    ? GS_FAIL_NULL(PyExc_RuntimeError, "vmap: a tensor that is mapped over has no memory of its own")
+                : gs_device_of(tensor) == GS_META ? PyLong_FromLongLong(tensor->data - tensor->storage->data)
                 : gs_check_not_recording("takes a tensor's memory") && gs_settle(tensor, true)
                     ? PyLong_FromVoidPtr(tensor->data)
                     : NULL)

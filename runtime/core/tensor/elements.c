@@ -68,8 +68,34 @@ bool gs_check_movable(const GsTensor *tensor, GsDevice device) {
                      "Cannot copy out of meta tensor; no data! To give a module real memory, use to_empty()");
 }
 
+/* Each consumes its tensors, which may be NULL. */
+static bool copy_part(GsTensor *target, GsTensor *source) {
+    const bool ok = target && source && gs_copy(target, source);
+    gs_let_go(target);
+    gs_let_go(source);
+    return ok;
+}
+static bool fill_part(GsTensor *target, GsValue number) {
+    const bool ok = target && gs_fill(target, number);
+    gs_let_go(target);
+    return ok;
+}
+
+static bool copy_complex(GsTensor *target, const GsTensor *source) {
+    if (target->dtype == GS_BOOL)
+        return GS_REFUSE(PyExc_NotImplementedError,
+                         "complex numbers cannot be copied into a bool tensor; use `z != 0`");
+    if (!gs_is_complex(target->dtype))
+        return copy_part(gs_retain(target), gs_part_of(source, false));
+    if (gs_is_complex(source->dtype))
+        return copy_part(gs_pairs_of(target), gs_pairs_of(source));
+    return copy_part(gs_part_of(target, false), gs_detach(source)) && fill_part(gs_part_of(target, true), gs_int(0));
+}
+
 bool gs_copy(GsTensor *target, const GsTensor *source) {
-    if (target->data == source->data && !gs_clobbers(target, source))
+    if (gs_is_complex(target->dtype) || gs_is_complex(source->dtype))
+        return copy_complex(target, source);
+    if (target->data == source->data && target->dtype == source->dtype && !gs_clobbers(target, source))
         return true;
     const GsValue input = gs_lend(source);
     return gs_check_movable(source, gs_device_of(target)) &&
@@ -118,6 +144,8 @@ static bool fill_elements(GsLaunch *launch) {
 }
 
 bool gs_fill(GsTensor *tensor, GsValue number) {
+    if (gs_is_complex(tensor->dtype))
+        return fill_part(gs_part_of(tensor, false), number) && fill_part(gs_part_of(tensor, true), gs_int(0));
     return gs_launch(&(GsLaunch){"fill_", NULL, gs_device_of(tensor), 1, 1, &number, &tensor, fill_elements, NULL,
                                  GS_LAUNCH_FILL, 0});
 }
@@ -144,24 +172,40 @@ GsValue gs_read_number(const char *element, GsDtype dtype) {
 #define READ(dtype, type, name, category, compute, load, ...)                                                          \
     case dtype: {                                                                                                      \
         const __auto_type number = load(type, *(const type *)element);                                                 \
+        if (dtype == GS_UINT64)                                                                                        \
+            return (GsValue){.kind = GS_INT, .count = 1, .integer = (int64_t)number};                                  \
         return category == GS_FLOATING ? gs_float(number) : category == GS_INTEGER ? gs_int(number) : gs_flag(number); \
     }
-    switch (dtype) { GS_EACH_DTYPE(READ) }
-    __builtin_unreachable();
+    switch (dtype) {
+        GS_EACH_DTYPE(READ)
+    default: {
+        const GsDtype real = gs_compute_dtype(dtype);
+        PyObject *number = PyComplex_FromDoubles(gs_read_number(element, real).real,
+                                                 gs_read_number(element + gs_itemsize(real), real).real);
+        return number ? (GsValue){.kind = GS_OBJECT, .owned = true, .object = number} : gs_failure();
+    }
+    }
 }
 
 void gs_write_number(char *element, GsDtype dtype, GsValue number) {
     if (dtype == GS_FLOAT32)
-        *(float *)element = number.kind == GS_FLOAT ? (float)number.real : (float)number.integer;
+        *(float *)element = number.kind == GS_FLOAT ? (float)number.real
+                            : number.count          ? (float)(uint64_t)number.integer
+                                                    : (float)number.integer;
     else
-        gs_convert_one(element, dtype, &number.integer, number.kind == GS_FLOAT ? GS_FLOAT64 : GS_INT64);
+        gs_convert_one(element, dtype, &number.integer,
+                       number.kind == GS_FLOAT ? GS_FLOAT64
+                       : number.count          ? GS_UINT64
+                                               : GS_INT64);
 }
 
 bool gs_check_fits(GsValue number, GsDtype dtype) {
-    const double value = number.kind == GS_FLOAT ? number.real : (double)number.integer;
+    const double value = number.kind == GS_FLOAT ? number.real
+                         : number.count          ? (double)(uint64_t)number.integer
+                                                 : (double)number.integer;
     const GsDtypeFacts *facts = &gs_dtypes[dtype];
     bool fits = true;
-    if (facts->category == GS_FLOATING) {
+    if (facts->category >= GS_FLOATING) {
         fits = !isfinite(value) || fabs(value) <= facts->highest;
     } else if (facts->category == GS_INTEGER && number.kind == GS_FLOAT) {
         /* The largest int64 has been rounded up to 2^63. */
@@ -185,6 +229,16 @@ GsTensor *gs_wrap_number(GsValue number) {
     const GsDtype dtype = number.kind == GS_FLOAT ? GS_FLOAT64 : number.kind == GS_INT ? GS_INT64 : GS_BOOL;
     GsTensor *tensor = gs_empty_on(GS_CPU, dtype, 0, NULL, NULL);
     if (tensor && !set_number(tensor, number))
+        GS_REPLACE(tensor, NULL);
+    if (tensor)
+        tensor->is_number = true;
+    return tensor;
+}
+
+GsTensor *gs_wrap_complex(double real, double imaginary) {
+    GsTensor *tensor = gs_empty_on(GS_CPU, GS_COMPLEX128, 0, NULL, NULL);
+    if (tensor && !(fill_part(gs_part_of(tensor, false), gs_float(real)) &&
+                    fill_part(gs_part_of(tensor, true), gs_float(imaginary))))
         GS_REPLACE(tensor, NULL);
     if (tensor)
         tensor->is_number = true;

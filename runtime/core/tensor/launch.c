@@ -11,7 +11,13 @@ void gs_set_keeper(const GsKeeper *keeper) {
     gs_storage_maker = keeper ? keeper->make_storage : NULL;
 }
 
+bool (*gs_batch_launcher)(GsLaunch *launch);
+
 bool gs_launch_by_detour(GsLaunch *launch) {
+    return gs_batching && launch->device != GS_META ? gs_batch_launcher(launch) : gs_launch_unbatched(launch);
+}
+
+bool gs_launch_unbatched(GsLaunch *launch) {
     return gs_keeper && launch->device != GS_META ? gs_keeper->launch(launch) : gs_launch_now(launch);
 }
 

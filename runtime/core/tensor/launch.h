@@ -32,6 +32,20 @@ typedef struct GsLaunch {
     int32_t context_bytes; /* a copy of which serves as well, with other `inputs` and `outputs` */
 } GsLaunch;
 
+/* Runs a statement for each tensor that a launch is given, with `is_output` set for those that it writes. */
+#define GS_EACH_TENSOR(launch, tensor, statement)                                                                      \
+    for (int value_ = 0; value_ <= (launch)->input_count; value_++) {                                                  \
+        __attribute__((unused)) const bool is_output = value_ == (launch)->input_count;                                \
+        GsTensor *const *tensors_ = (launch)->outputs;                                                                 \
+        const int count_ = is_output ? (launch)->output_count : gs_tensors_in(&(launch)->inputs[value_], &tensors_);   \
+        for (int item_ = 0; item_ < count_; item_++) {                                                                 \
+            const GsTensor *tensor = tensors_[item_];                                                                  \
+            if (tensor) {                                                                                              \
+                statement;                                                                                             \
+            }                                                                                                          \
+        }                                                                                                              \
+    }
+
 /* If it is set, it is given each launch that no other launch made, and calls gs_carry_out. It counts as a detour. */
 extern bool (*gs_launch_observer)(GsLaunch *launch);
 
@@ -49,6 +63,10 @@ void gs_set_keeper(const GsKeeper *keeper);
 
 /* For a keeper: shows the launch to the observer, and carries it out. */
 bool gs_launch_now(GsLaunch *launch);
+
+/* While anything is batched, this is given every launch first. It passes on launches of plain tensors to the second. */
+extern bool (*gs_batch_launcher)(GsLaunch *launch);
+bool gs_launch_unbatched(GsLaunch *launch);
 
 bool gs_launch_by_detour(GsLaunch *launch);
 static inline bool gs_launch(GsLaunch *launch) {

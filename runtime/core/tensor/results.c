@@ -1,7 +1,5 @@
 #include "tensor/results.h"
 
-#include "tensor/launch.h"
-
 _Thread_local GsResultPlan *gs_result_plan;
 
 /* The result has a storage of its own, so nothing that is done to it reaches the owner's version or history. */
@@ -32,7 +30,7 @@ GsTensor *gs_planned_result(GsDevice device, GsDtype dtype, int ndim, const int6
     const int32_t serial = ++plan->results;
     for (int i = 0; i < plan->offer_count; i++) {
         const GsOffer offer = plan->offers[i];
-        if (offer.serial != serial || (gs_keeper && !gs_launch_observer) || gs_device_of(offer.memory) != device)
+        if (offer.serial != serial || gs_device_of(offer.memory) != device)
             continue;
         if (offer.as_it_is && flexible && gs_has_shape(offer.memory, ndim, sizes))
             return on_memory_of(offer.memory, ndim, sizes, offer.memory->strides);

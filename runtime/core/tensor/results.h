@@ -2,7 +2,7 @@
  *
  * Usually that is a new tensor. For `out=`, the call is first rehearsed on the meta device, which shows which of the
  * results along the way is returned in the end. That one is then made on the caller's memory, unless
- * launches are being kept for later: those must not see one memory as two storages. */
+ * launches are batched, or kept for later: those must not see one memory as two storages. */
 #ifndef GS_RESULTS_H
 #define GS_RESULTS_H
 

@@ -62,7 +62,8 @@ static GsStorage *new_on_meta(int64_t bytes) {
     return storage;
 }
 
-int64_t gs_orphaned_bytes;
+int64_t gs_orphaned_bytes, gs_batching;
+_Thread_local int gs_fresh_regions;
 GsStorage *(*gs_storage_maker)(int64_t bytes);
 
 char *gs_storage_allocate(int64_t bytes) {
@@ -87,9 +88,21 @@ GsStorage *gs_storage_on_host(int64_t bytes, bool backed) {
 }
 
 GsStorage *gs_storage_new(GsDevice device, int64_t bytes) {
-    if (device != GS_CPU)
-        return device == GS_CUDA ? new_on_cuda(bytes) : new_on_meta(bytes);
-    return gs_storage_maker ? gs_storage_maker(bytes) : gs_storage_on_host(bytes, true);
+    GsStorage *storage = device != GS_CPU   ? (device == GS_CUDA ? new_on_cuda(bytes) : new_on_meta(bytes))
+                         : gs_storage_maker ? gs_storage_maker(bytes)
+                                            : gs_storage_on_host(bytes, true);
+    if (gs_batching && storage)
+        storage->is_fresh = gs_fresh_regions > 0;
+    return storage;
+}
+
+GsStorage *gs_storage_batched(GsDevice device, int64_t bytes, PyObject *owner) {
+    GsStorage *storage = gs_storage_foreign(device, empty_address(bytes), bytes, owner);
+    if (storage) {
+        storage->source = GS_BATCHED;
+        gs_count_batching(1);
+    }
+    return storage;
 }
 
 void gs_storage_unback(GsStorage *root) {
@@ -134,9 +147,11 @@ void gs_storage_free(GsStorage *storage) {
         gs_orphaned_bytes += storage->is_unbacked ? 0 : storage->bytes;
         return;
     }
+    if (storage->source == GS_BATCHED)
+        gs_count_batching(-1);
     if (storage->source == GS_SHARED)
         gs_storage_release(storage->parent);
-    else if (storage->source == GS_FOREIGN)
+    else if (storage->source != GS_ALLOCATED)
         Py_DECREF(storage->owner);
     else if (storage->device == GS_META)
         gs_detours--;

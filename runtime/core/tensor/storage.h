@@ -4,7 +4,7 @@
 
 #include "tensor/device.h"
 
-enum { GS_ALLOCATED, GS_SHARED, GS_FOREIGN };
+enum { GS_ALLOCATED, GS_SHARED, GS_FOREIGN, GS_BATCHED };
 
 typedef struct GsStorage {
     int64_t references;
@@ -22,6 +22,7 @@ typedef struct GsStorage {
     bool is_exposed : 1;  /* in a root: its address has been given out, so no launch on it may wait */
     bool is_unbacked : 1; /* in a root: it has no memory yet, and nothing can be read from `data` */
     bool is_listed : 1;   /* in a root that has a slot: the list needs its memory, even if no tensor does */
+    bool is_fresh : 1;    /* in a root: it was made inside vmap, which may therefore give it a level */
     /* On CUDA, `data` is an address on the card, or NULL if there are no bytes. On meta, it is an address that nothing
      * can be read from. */
     uint8_t device;
@@ -42,6 +43,8 @@ GsStorage *gs_storage_new(GsDevice device, int64_t bytes);
 GsStorage *gs_storage_on_host(int64_t bytes, bool backed);
 /* Memory that `owner` keeps alive. */
 GsStorage *gs_storage_foreign(GsDevice device, char *data, int64_t bytes, PyObject *owner);
+/* It has no memory. tensor/batch.h says what its `owner` is. */
+GsStorage *gs_storage_batched(GsDevice device, int64_t bytes, PyObject *owner);
 /* The same memory under a version counter of its own. */
 GsStorage *gs_storage_share(GsStorage *storage);
 
@@ -49,6 +52,15 @@ GsStorage *gs_storage_share(GsStorage *storage);
 char *gs_storage_allocate(int64_t bytes);
 /* Takes the memory from a root that no tensor is on. */
 void gs_storage_unback(GsStorage *root);
+
+/* How many batched storages and open levels of vmap there are, on all threads. Each counts as a detour. */
+extern int64_t gs_batching;
+static inline void gs_count_batching(int change) {
+    gs_batching += change;
+    gs_detours += change;
+}
+/* The calls of vmap, and the backward passes, that this thread is inside. */
+extern _Thread_local int gs_fresh_regions;
 
 /* The memory of the storages that only the open list keeps. */
 extern int64_t gs_orphaned_bytes;

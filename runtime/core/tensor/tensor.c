@@ -3,6 +3,7 @@
 
 PyTypeObject *gs_tensor_base, *gs_tensor_class;
 GsDtype gs_default_dtype = GS_FLOAT32;
+void (*gs_count_complex)(int change);
 
 void gs_free_shape(GsTensor *tensor) {
     if (tensor->sizes != tensor->inline_shape)
@@ -49,7 +50,7 @@ static GsTensor *new_tensor(PyTypeObject *type, GsDtype dtype, int ndim, const i
     GsTensor *tensor = (GsTensor *)gs_new_object(type);
     if (!tensor)
         return NULL;
-    tensor->dtype = dtype;
+    gs_set_dtype(tensor, dtype);
     if (!gs_set_shape(tensor, ndim, sizes, strides))
         GS_REPLACE(tensor, NULL);
     return tensor;
@@ -100,6 +101,21 @@ GsTensor *gs_restride(const GsTensor *tensor, int ndim, const int64_t *sizes, co
 
 GsTensor *gs_detach(const GsTensor *tensor) {
     return gs_restride(tensor, tensor->ndim, tensor->sizes, tensor->strides, 0);
+}
+
+static GsTensor *in_parts(const GsTensor *tensor, int ndim, int first) {
+    const GsDtype real = gs_compute_dtype(tensor->dtype);
+    int64_t sizes[GS_MAX_DIMS + 1], strides[GS_MAX_DIMS + 1];
+    for (int d = 0; d < ndim; d++) {
+        sizes[d] = d < tensor->ndim ? tensor->sizes[d] : 2;
+        strides[d] = d < tensor->ndim ? 2 * tensor->strides[d] : 1;
+    }
+    return gs_tensor_on(gs_tensor_class, tensor->storage, (char *)((uintptr_t)tensor->data + first * gs_itemsize(real)),
+                        real, ndim, sizes, strides);
+}
+GsTensor *gs_pairs_of(const GsTensor *tensor) { return in_parts(tensor, tensor->ndim + 1, 0); }
+GsTensor *gs_part_of(const GsTensor *tensor, bool imaginary) {
+    return in_parts(tensor, tensor->ndim, imaginary && tensor->numel);
 }
 
 bool gs_move_into_memory(GsStorage *root) {

@@ -116,6 +116,16 @@ GsTensor *gs_tensor_on(PyTypeObject *type, GsStorage *storage, char *data, GsDty
 /* Other sizes and strides on the same storage, `offset` elements further on, with no history. */
 GsTensor *gs_restride(const GsTensor *tensor, int ndim, const int64_t *sizes, const int64_t *strides, int64_t offset);
 GsTensor *gs_detach(const GsTensor *tensor);
+/* Of a complex tensor, with no history: its parts along one more dimension, and one of them. */
+GsTensor *gs_pairs_of(const GsTensor *tensor);
+GsTensor *gs_part_of(const GsTensor *tensor, bool imaginary);
+/* It is told of each complex tensor that comes, with 1, and goes, with -1. */
+extern void (*gs_count_complex)(int change);
+static inline void gs_set_dtype(GsTensor *tensor, GsDtype dtype) {
+    if (__builtin_expect(gs_is_complex(dtype) != gs_is_complex(tensor->dtype), 0))
+        gs_count_complex(gs_is_complex(dtype) ? 1 : -1);
+    tensor->dtype = dtype;
+}
 /* Gives a tensor new sizes and strides. NULL strides mean contiguous. */
 bool gs_set_shape(GsTensor *tensor, int ndim, const int64_t *sizes, const int64_t *strides);
 void gs_free_shape(GsTensor *tensor);
@@ -218,6 +228,7 @@ static inline bool gs_check_dtype(GsDtype dtype, GsDtypeSet known) {
 bool gs_check_fits(GsValue number, GsDtype dtype);
 /* A 0-d tensor on the host that promotes as the number does. */
 GsTensor *gs_wrap_number(GsValue number);
+GsTensor *gs_wrap_complex(double real, double imaginary);
 
 /* Whether the holder of this one reference may write into the tensor unseen. */
 bool gs_is_exclusive(const GsTensor *tensor);

@@ -105,7 +105,7 @@ PyObject *gs_to_python(GsValue value) {
     case GS_OBJECT: return value.owned ? value.object : Py_NewRef((PyObject *)value.object);
     case GS_NONE: return Py_NewRef(Py_None);
     case GS_FLAG: return PyBool_FromLong(value.integer);
-    case GS_INT: return PyLong_FromLongLong(value.integer);
+    case GS_INT: return value.count ? PyLong_FromUnsignedLongLong(value.integer) : PyLong_FromLongLong(value.integer);
     case GS_FLOAT: return PyFloat_FromDouble(value.real);
     case GS_TEXT: return PyUnicode_FromString(value.text);
     case GS_DTYPE: return Py_NewRef(gs_python.dtypes[value.integer]);

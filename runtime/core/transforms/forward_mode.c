@@ -20,7 +20,7 @@ typedef struct {
 
 static bool can_carry(const Step *step, int index) {
     const GsTensor *result = step->results[index];
-    return result && gs_is_floating(result->dtype) &&
+    return result && gs_has_gradients(result->dtype) &&
            step->op->results[step->op->returns_list ? 0 : index].differentiable;
 }
 
@@ -267,7 +267,8 @@ static GsValue carry_tangents(const GsTransform *self, const GsCall *call) {
         return gs_call_and_copy(call->op, call->arguments, true);
     if (call->op->untracked && !check_untracked(call))
         return gs_failure();
-    return call->op->node_name ? call_with_tangents(self, call) : gs_pass_down(self, call);
+    return call->op->node_name && !gs_takes_complex_form(call) ? call_with_tangents(self, call)
+                                                               : gs_pass_down(self, call);
 }
 
 _Thread_local GsTransform gs_forward_mode = {.call = carry_tangents};

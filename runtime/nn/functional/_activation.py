@@ -6,6 +6,7 @@ import warnings
 
 import gradsmith
 from gradsmith import _dtypes, _ops
+from gradsmith._autocast import is_autocast_enabled
 from gradsmith._functions._sampling import exponential_
 from gradsmith._tensor import Tensor
 
@@ -87,7 +88,8 @@ def threshold(input: Tensor, threshold: float, value: float, inplace: bool = Fal
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
     """A leaky relu with a learned slope: one for everything, or one for each channel."""
     channels = input.shape[1] if input.ndim > 1 else 1
-    if weight.ndim > 1 or weight.numel() not in (1, channels) or weight.dtype is not input.dtype:
+    dtypes_fit = weight.dtype is input.dtype or is_autocast_enabled(input.device.type)
+    if weight.ndim > 1 or weight.numel() not in (1, channels) or not dtypes_fit:
         raise RuntimeError(f"prelu: the weight must be 1 or {channels} numbers of {input.dtype}, not {weight!r}")
     return _ops._prelu(input, weight.reshape((-1,) + (1,) * (input.ndim - 2) if input.ndim else ()))
 

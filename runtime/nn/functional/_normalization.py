@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from gradsmith import _ops
+from gradsmith import _dtypes, _ops
 from gradsmith._tensor import Tensor
 from gradsmith._tensor.memory_formats import as_suggested
 from gradsmith._tensor.out_argument import deliver
@@ -12,17 +12,26 @@ _SHORTEST_ROW = 16  # of those that are worth a pass of their own
 
 
 def _planes(name: str, input: Tensor, **per_channel: Tensor | None) -> Tensor:
-    """The input as [batch, channel, place], once each vector is known to have an element for each channel."""
+    """The input as [batch, channel, place], once each vector is known to have an element for each channel.
+
+    A 16-bit one is widened, since statistics in that dtype would lose most of the result's digits.
+    """
     shape, dtype = input.shape, input.dtype
+    wide = _dtypes.float32 if dtype.is_floating_point and dtype.itemsize == 2 else dtype
     if len(shape) < 2:
         raise RuntimeError(f"{name}: Expected at least 2 dimensions for the input, but got shape {list(shape)}")
     for label, vector in per_channel.items():
-        if vector is not None and (vector.shape != shape[1:2] or vector.dtype is not dtype):
+        if vector is not None and (vector.shape != shape[1:2] or vector.dtype not in (dtype, wide)):
             raise RuntimeError(
                 f"{name}: {label} should contain {shape[1]} elements of {dtype}, "
                 f"but it is {vector.dtype} with shape {list(vector.shape)}"
             )
-    return as_suggested(input).reshape(shape[0], shape[1], math.prod(shape[2:]))
+    planes = as_suggested(input).reshape(shape[0], shape[1], math.prod(shape[2:]))
+    return planes if wide is dtype else planes.float()
+
+
+def _like(input: Tensor, result: Tensor) -> Tensor:
+    return _ops._unsafe_view(result if result.dtype is input.dtype else result.to(input.dtype), input.shape)
 
 
 def _with_running_statistics(
@@ -31,7 +40,7 @@ def _with_running_statistics(
     if mean is None or variance is None:
         raise RuntimeError("running_mean and running_var must be defined in evaluation mode")
     # The graph gets copies, because a later training step changes the buffers in place.
-    return _ops._apply_statistics(planes, mean.clone(), variance, weight, bias, eps)
+    return _ops._apply_statistics(planes, mean.clone(), _ops._wide(variance), weight, bias, eps)
 
 
 def batch_norm(
@@ -61,7 +70,7 @@ def batch_norm(
             _ops._track(running_mean, mean.detach()[0], momentum, 1)
         if running_var is not None:
             _ops._track(running_var, variance.detach()[0], momentum, count / (count - 1))
-    return _ops._unsafe_view(result, input.shape)
+    return _like(input, result)
 
 
 def instance_norm(
@@ -96,7 +105,7 @@ def instance_norm(
         for running, value, factor in ((running_mean, mean, 1.0), (running_var, variance, count / (count - 1))):
             if running is not None:
                 _ops._track(running, value.detach().view(batch, channels).mean(0), momentum, factor)
-    return _ops._unsafe_view(result, input.shape)
+    return _like(input, result)
 
 
 def group_norm(
@@ -112,11 +121,11 @@ def group_norm(
     if count >= _SHORTEST_ROW and planes.numel():
         weight, bias = (None if each is None else each.view(num_groups, -1) for each in (weight, bias))
         result = _ops._standardise(planes.unflatten(1, (num_groups, -1)), weight, bias, 2, eps)[0]
-        return _ops._unsafe_view(result, input.shape)
+        return _like(input, result)
     result = _ops._layer_norm(planes.reshape(batch, num_groups, channels // num_groups * count), None, None, eps)
     if weight is not None or bias is not None:
         result = _ops._scale_channels(result.view(planes.shape), weight, bias)
-    return _ops._unsafe_view(result, input.shape)
+    return _like(input, result)
 
 
 def local_response_norm(input: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> Tensor:

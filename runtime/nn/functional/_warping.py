@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Sequence
 
 from gradsmith import _ops
+from gradsmith._autocast import is_autocast_enabled
 from gradsmith._tensor import Tensor
 from gradsmith._tensor.reshaping import meshgrid
 
@@ -43,7 +44,7 @@ def grid_sample(
     if (
         len(lengths) not in ((2,) if mode == "bicubic" else (2, 3))
         or 0 in lengths
-        or grid.dtype is not input.dtype
+        or not (grid.dtype is input.dtype or is_autocast_enabled(input.device.type))
         or grid.ndim != input.ndim
         or (len(grid), grid.shape[-1]) != (len(input), len(lengths))
     ):
@@ -51,7 +52,7 @@ def grid_sample(
             f"grid_sample: a {mode} grid of {grid.dtype} {list(grid.shape)} does not fit "
             f"an input of {input.dtype} {list(input.shape)}"
         )
-    points = reversed(grid.flatten(1, -2).unsqueeze(1).unbind(-1))
+    points = reversed(_ops._wide(grid).flatten(1, -2).unsqueeze(1).unbind(-1))
     axes = [_taps(at, n, mode, padding_mode, bool(align_corners)) for at, n in zip(points, lengths, strict=True)]
     planes = _ops._pad(input, -1, (1, 0) * len(lengths), 0).flatten(2)  # a place of -1 reads this border
     total = None
@@ -62,4 +63,4 @@ def grid_sample(
         values = planes.gather(2, place.expand(-1, input.shape[1], -1))
         total = values * weight if total is None else total.addcmul(values, weight)
     assert total is not None
-    return _ops._unsafe_view(total.contiguous(), input.shape[:2] + grid.shape[1:-1])
+    return _ops._unsafe_view(_ops._narrowed(total, input).contiguous(), input.shape[:2] + grid.shape[1:-1])

@@ -19,11 +19,11 @@ def converter(
         elif dtype is not None:
             raise TypeError("Module.to was given two dtypes")
         device, dtype = (device.device, device.dtype) if isinstance(device, Tensor) else (None, device)
-    if dtype is not None and not (isinstance(dtype, gradsmith.dtype) and dtype.is_floating_point):
-        raise TypeError(f"Module.to takes only a floating-point dtype, not {dtype!r}")
+    if dtype is not None and not (isinstance(dtype, gradsmith.dtype) and dtype._has_gradients):
+        raise TypeError(f"Module.to takes only a floating-point or complex dtype, not {dtype!r}")
 
     def convert(tensor: Tensor) -> Tensor:
-        wanted = dtype if tensor.dtype.is_floating_point else None
+        wanted = dtype if tensor.dtype._has_gradients else None
         converted = tensor.to(device=device, dtype=wanted, non_blocking=non_blocking)
         return converted if memory_format is None or tensor.ndim not in (4, 5) else lay_out(converted, memory_format)
 

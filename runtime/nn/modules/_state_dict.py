@@ -216,7 +216,7 @@ def _misfit(key: str, tensor: Tensor, value: Any, assign: bool) -> str | None:
     # Old checkpoints store a scalar as a vector of one element.
     if given != needed and (given, needed) != ([1], []):
         return f"size mismatch for {key}: the state dict has shape {given}, the module has {needed}"
-    if assign and tensor.requires_grad and not value.dtype.is_floating_point:
+    if assign and tensor.requires_grad and not value.dtype._has_gradients:
         return f"{key!r} is {value.dtype}, which cannot replace a tensor that requires grad"
     if value.is_meta and not (assign or tensor.is_meta):
         return f"{key!r} is a meta tensor, which has no values to copy"

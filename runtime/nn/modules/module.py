@@ -335,11 +335,11 @@ class Module(Stateful):
         return self._apply(converter(gradsmith.float64))
 
     def half(self) -> Self:
-        """Convert floating-point tensors to float16, which raises until there are such tensors."""
+        """Convert floating-point tensors to float16."""
         return self._apply(converter(gradsmith.float16))
 
     def bfloat16(self) -> Self:
-        """Convert floating-point tensors to bfloat16, which raises until there are such tensors."""
+        """Convert floating-point tensors to bfloat16."""
         return self._apply(converter(gradsmith.bfloat16))
 
     def type(self, dst_type: Any) -> Self:

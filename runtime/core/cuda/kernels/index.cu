@@ -37,6 +37,8 @@ GS_DEVICE void move_element(char *to, const char *from, int size) {
         *(int64_t *)to = from ? *(const int64_t *)from : 0;
     else if (size == 4)
         *(int32_t *)to = from ? *(const int32_t *)from : 0;
+    else if (size == 2)
+        *(int16_t *)to = from ? *(const int16_t *)from : 0;
     else
         *to = from ? *from : 0;
 }

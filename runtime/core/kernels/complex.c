@@ -1,0 +1,89 @@
+/* Views between complex numbers and pairs of reals, and the routines on complex tensors that come from a library. */
+#include "kernels/kernels.h"
+
+#include "interpreter/front_end.h"
+#include "tensor/batch.h"
+
+GS_ANSWER(pairs) {
+    return gs_is_complex(arguments[0].tensor->dtype)
+               ? gs_own(gs_pairs_of(arguments[0].tensor))
+               : gs_fail(PyExc_RuntimeError, "view_as_real is only supported for complex tensors");
+}
+
+GS_ANSWER(from_pairs) {
+    const GsTensor *self = arguments[0].tensor;
+    const int ndim = self->ndim - 1;
+    if (self->dtype != GS_FLOAT32 && self->dtype != GS_FLOAT64)
+        return gs_fail(PyExc_RuntimeError, "a complex tensor is made of float32 or float64");
+    if (ndim < 0 || self->sizes[ndim] != 2 || (self->strides[ndim] != 1 && self->numel))
+        return gs_fail(PyExc_RuntimeError, "the tensor must have a last dimension of size 2, with stride 1");
+    int64_t strides[GS_MAX_DIMS], odd = gs_storage_offset(self);
+    for (int d = 0; d < ndim; d++) {
+        strides[d] = self->strides[d] / 2;
+        odd |= self->sizes[d] > 1 ? self->strides[d] : 0;
+    }
+    for (int i = 0; i < gs_batch_of(self)->count; i++)
+        odd |= gs_batch_of(self)->dims[i].stride / gs_itemsize(self->dtype);
+    if (odd % 2 && self->numel)
+        return gs_fail(PyExc_RuntimeError, "the tensor's other strides and its storage offset must be divisible by 2");
+    return gs_own(gs_tensor_on(gs_tensor_class, self->storage, self->data, gs_complex_dtype(self->dtype), ndim,
+                               self->sizes, strides));
+}
+
+/* The same bytes as elements of another dtype. Only the last dimension changes its size. */
+GS_ANSWER(reinterpret) {
+    const GsTensor *self = arguments[0].tensor;
+    const int64_t from = gs_itemsize(self->dtype), to = gs_itemsize(arguments[1].integer), last = self->ndim - 1;
+    int64_t sizes[GS_MAX_DIMS], strides[GS_MAX_DIMS], rest = (self->data - self->storage->data) % to;
+    if (from != to && (last < 0 || (self->strides[last] != 1 && self->sizes[last] > 1)))
+        return gs_fail(PyExc_RuntimeError,
+                       "to be viewed as elements of another size, a tensor needs a last dimension of stride 1");
+    for (int d = 0; d < self->ndim; d++) {
+        const bool is_resized = d == last && from != to;
+        sizes[d] = is_resized ? self->sizes[d] * from / to : self->sizes[d];
+        strides[d] = is_resized ? 1 : self->strides[d] * from / to;
+        rest |= (is_resized ? self->sizes[d] : self->strides[d]) * from % to;
+    }
+    for (int i = 0; i < gs_batch_of(self)->count; i++)
+        rest |= gs_batch_of(self)->dims[i].stride % to;
+    if (rest)
+        return gs_fail(PyExc_RuntimeError,
+                       "the last size, the other strides and the storage offset must be divisible by %lld",
+                       (long long)(to / from));
+    return gs_own(
+        gs_tensor_on(gs_tensor_class, self->storage, self->data, arguments[1].integer, self->ndim, sizes, strides));
+}
+
+/* The arguments are the input, the routine, an option of its own, whether each result is real, and each one's shape. */
+enum { INPUT, ROUTINE, OPTION, REALS, SHAPES, RESULT_COUNT = 3 };
+
+GS_SHAPE(library_shape) {
+    const GsDtype real = gs_compute_dtype(arguments[INPUT].tensor->dtype);
+    bool ok = gs_check_dtype(arguments[INPUT].tensor->dtype, GS_C_REALS | GS_COMPLEX_DTYPES);
+    for (int i = 0; ok && i < RESULT_COUNT; i++)
+        ok = gs_declare(results, arguments[REALS].integer >> i & 1 ? real : gs_complex_dtype(real),
+                        arguments[SHAPES + i].count, arguments[SHAPES + i].integers);
+    return ok;
+}
+
+/* The address, the dtype's name, the sizes and the strides. */
+static PyObject *described(const GsTensor *tensor) {
+    return Py_BuildValue("NsNN", PyLong_FromVoidPtr(tensor->data), gs_dtypes[tensor->dtype].name,
+                         gs_ints_to_python(tensor->sizes, tensor->ndim),
+                         gs_ints_to_python(tensor->strides, tensor->ndim));
+}
+
+GS_RUN(library) {
+    gs_pause_op();
+    PyObject *module = PyImport_ImportModule("gradsmith._interop.routines");
+    PyObject *answer =
+        module ? PyObject_CallMethod(module, "run", "sLNNNN", arguments[ROUTINE].text,
+                                     (long long)arguments[OPTION].integer, described(arguments[INPUT].tensor),
+                                     described(results[0]), described(results[1]), described(results[2]))
+               : NULL;
+    gs_resume_op();
+    gs_let_go(module);
+    gs_let_go(answer);
+    return answer != NULL;
+}
+GS_KERNEL(library, library_shape, library, GS_C_REALS | GS_COMPLEX_DTYPES);
