@@ -82,12 +82,12 @@ short, cfloat, cdouble = int16, complex64, complex128
 newaxis = None
 
 __all__ = [
-    "DisableTorchFunction",
-    "DisableTorchFunctionSubclass",
     "BFloat16Tensor",
     "BoolTensor",
     "ByteTensor",
     "CharTensor",
+    "DisableTorchFunction",
+    "DisableTorchFunctionSubclass",
     "DoubleTensor",
     "FloatTensor",
     "Generator",
