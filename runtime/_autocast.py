@@ -4,6 +4,7 @@ import contextlib
 import functools
 import threading
 from collections.abc import Iterator
+from typing import Any
 
 from gradsmith import _C, _dtypes, _ops
 from gradsmith._dtypes import dtype
@@ -76,6 +77,12 @@ def as_it_was(earlier: State) -> Iterator[None]:
 def is_autocast_enabled(device_type: str = "cuda") -> bool:
     """Whether this thread is inside `autocast` for the device."""
     return device_type in state() and state()[device_type][0]
+
+
+def widened(tensor: Any) -> Any:
+    """The cast for a function in Python that `autocast` runs in float32."""
+    is_narrow = tensor.dtype in (_dtypes.bfloat16, _dtypes.float16)
+    return tensor.float() if is_narrow and is_autocast_enabled(tensor.device.type) else tensor
 
 
 def get_autocast_dtype(device_type: str) -> dtype:

@@ -1,6 +1,7 @@
 """Complex tensors from their parts, and their parts from them."""
 
 from gradsmith import _dtypes, _ops
+from gradsmith._autocast import widened
 from gradsmith._tensor import Tensor
 from gradsmith._tensor.call_forms import like_an_op
 
@@ -20,6 +21,7 @@ def complex(real: Tensor, imag: Tensor) -> Tensor:
 @like_an_op
 def polar(abs: Tensor, angle: Tensor) -> Tensor:
     """The complex numbers with these sizes and angles."""
+    abs, angle = widened(abs), widened(angle)
     _check_parts("polar", abs, angle)
     return _ops._polar(abs, angle)
 

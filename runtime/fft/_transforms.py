@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from gradsmith import _C, _ops
+from gradsmith._autocast import widened
 from gradsmith._tensor import Tensor
 from gradsmith._tensor.call_forms import like_an_op
 from gradsmith._tensor.reshaping import distinct_dims
@@ -39,6 +40,7 @@ def _transform(
         raise RuntimeError(f"{name}: Invalid normalization mode: {norm!r}")
     if real == "input" and input.is_complex():
         raise RuntimeError(f"{name} expects a real input tensor, but got {input.dtype}")
+    input = widened(input)
     if input.is_floating_point() and input.itemsize < 4:
         raise RuntimeError(f"{name}: Unsupported dtype {input.dtype}; convert it with float()")
     dims, lengths = _dims_and_lengths(name, input, s, dim, real)

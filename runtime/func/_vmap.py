@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from .. import _ops
+from .. import _C, _ops
 from .._batching.levels import RANDOMNESS, BatchLevel
 from .._tensor import Tensor
 from .._tree import leaves, with_leaves
@@ -35,7 +35,23 @@ def _batch_size(values: list[Any], dims: list[Any]) -> int:
     return int(sizes[0])
 
 
-def _leave(level: BatchLevel, value: Any, dim: int | None) -> Any:
+def _has_derivatives(tensor: Tensor) -> bool:
+    return tensor.requires_grad or any(
+        _C.get_tangent(tensor, level) is not None for level in range(_C.visible_levels())
+    )
+
+
+def _check_changes(mapped: list[Tensor], versions: list[int]) -> None:
+    """A mapped argument shares the caller's memory, but not its history or its tangents."""
+    for tensor, version in zip(mapped, versions, strict=True):
+        if tensor._version != version and not tensor._is_read_only() and _has_derivatives(tensor):
+            raise RuntimeError(
+                "vmap: an in-place change to an argument that is mapped over cannot be differentiated; "
+                "clone() it inside the function, and return the result"
+            )
+
+
+def _leave(level: BatchLevel, mapped: list[Tensor], value: Any, dim: int | None) -> Any:
     if dim is None:
         if isinstance(value, Tensor) and level.holds(value):
             raise ValueError("vmap: an output that differs between the samples cannot have out_dim=None")
@@ -44,6 +60,9 @@ def _leave(level: BatchLevel, value: Any, dim: int | None) -> Any:
         raise ValueError(
             f"vmap: the function must return only Tensors, not {type(value).__name__}; or give out_dims=None"
         )
+    # Autograd would not know that the result is a view of the argument, and would miss a later change to either.
+    if _has_derivatives(value) and any(each is value or each is value._base for each in mapped):
+        value = value.clone()
     return level.leave(value, dim)
 
 
@@ -80,10 +99,13 @@ def vmap(
                     value if dim is None else level.enter(_part(value, dim, start, count), dim)
                     for value, dim in zip(values, dims, strict=True)
                 ]
+                batched = [value for value, dim in zip(entered, dims, strict=True) if dim is not None]
+                versions = [value._version for value in batched]
                 tree = func(*with_leaves(args, entered), **kwargs)
+                _check_changes(batched, versions)
                 is_alone = isinstance(tree, Tensor) and isinstance(out_dims, tuple)
                 places = _for_each_leaf(out_dims, (tree,) if is_alone else tree, "out_dims")
-                return tree, places, [_leave(level, *pair) for pair in zip(leaves(tree), places, strict=True)]
+                return tree, places, [_leave(level, batched, *pair) for pair in zip(leaves(tree), places, strict=True)]
 
         if chunk_size is None or chunk_size >= size:
             tree, places, results = run(0, size)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from gradsmith import _dtypes, _ops
+from gradsmith._autocast import widened
 from gradsmith._return_types import named
 from gradsmith._tensor import Tensor
 from gradsmith._tensor.call_forms import like_an_op
@@ -43,6 +44,7 @@ def _holds_vectors(A: Tensor, B: Tensor) -> bool:
 @like_an_op
 def solve_ex(A: Tensor, B: Tensor, *, left: bool = True, check_errors: bool = False) -> Any:
     """`solve`, with a number for each matrix that is nonzero if it is singular."""
+    A, B = widened(A), widened(B)
     check_matrices("solve", A, square=True)
     vectors = _holds_vectors(A, B)
     if vectors and not left:

@@ -100,3 +100,15 @@ def test_windows_are_pytorchs(name):
 
 def test_frequencies_are_pytorchs():
     assert_agree(lambda T: [make(count, 0.1) for make in (T.fft.fftfreq, T.fft.rfftfreq) for count in (1, 6, 7)])
+
+
+def test_a_real_result_can_be_written_to_a_complex_out():
+    assert_agree(lambda T: T.mul(T.arange(3.0), 2, out=T.full((3,), 1j)))
+
+
+@pytest.mark.parametrize("method", ["float", "double", "half", "bfloat16"])
+def test_converting_a_module_to_a_real_dtype_leaves_its_complex_parameters(method):
+    weights = gradsmith.nn.ParameterList([gradsmith.ones(2), gradsmith.full((2,), 1j)])
+    getattr(weights, method)()
+    assert weights[0].dtype is getattr(gradsmith, method)
+    assert weights[1].tolist() == [1j, 1j]

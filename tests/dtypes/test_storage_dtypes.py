@@ -156,3 +156,26 @@ def test_regions_nest_and_a_function_can_leave_them():
         seen += [dtype_name((x @ x).dtype), dtype_name(Wide.apply(x @ x).dtype)]
         Wide.apply(x).sum().backward()
     assert [*seen, dtype_name((x @ x).dtype)] == ["float32", "float16", "float32", False, "float32"]
+
+
+@pytest.mark.parametrize("length", [1, 20])
+@pytest.mark.parametrize("kind", ["RNN", "GRU", "LSTM"])
+def test_a_recurrent_layer_takes_the_output_of_a_product_under_autocast(kind, length):
+    gradsmith.manual_seed(0)
+    first, layer = gradsmith.nn.Linear(3, 4), getattr(gradsmith.nn, kind)(4, 5, 2, bidirectional=True)
+    x, found = gradsmith.randn(length, 2, 3), []
+    for enabled in (False, True):
+        with gradsmith.autocast("cpu", enabled=enabled):
+            y = layer(first(x))[0].float()
+        found.append((y, *gradsmith.autograd.grad(y.mean(), (first.weight, layer.weight_hh_l0))))
+    gradsmith.testing.assert_close(found[1], found[0], rtol=0.03, atol=0.03)
+
+
+def test_autocast_widens_for_transforms_solving_and_alignment():
+    def program(T):
+        x = T.tensor([[2.0, 1.0], [0.5, 3.0]], dtype=T.bfloat16)
+        with T.autocast("cpu"):
+            aligned = T.nn.functional.ctc_loss(-x[:, None], T.tensor([[1]]), [2], [1])
+            return T.fft.rfft(x), T.polar(x, x), T.linalg.solve(x, T.eye(2)), aligned
+
+    assert_agree(program)

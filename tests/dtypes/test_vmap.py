@@ -187,3 +187,39 @@ def test_it_composes_with_compile():
             x = gradsmith.randn(64, 500)
             assert compiled(weight, x).allclose(per_sample(weight, x), atol=1e-5)
             assert gradsmith.vmap(gradsmith.compile(lambda row: row.sin() * 2))(x).allclose(x.sin() * 2, atol=1e-6)
+
+
+def test_each_sample_can_have_its_own_integer_index():
+    x, picks = gradsmith.randn(3, 4, 4, 5), gradsmith.tensor([0, -1, 2])
+
+    def loss(sample, pick):
+        written = sample.clone()
+        written[:, pick] += sample[pick, :, pick].unsqueeze(1)
+        return written.sin().sum() * sample[pick, gradsmith.tensor([0, 1])].sum()
+
+    looped = gradsmith.stack([func.grad(loss)(*pair) for pair in zip(x, picks, strict=True)])
+    gradsmith.testing.assert_close(func.vmap(func.grad(loss))(x, picks), looped, rtol=1e-4, atol=1e-4)
+    with pytest.raises(IndexError, match="two steps"):
+        func.vmap(lambda sample, pick: sample[pick, :, gradsmith.tensor([0, 1])])(x, picks)
+
+
+def test_a_change_to_an_argument_raises_if_its_derivative_would_be_lost():
+    x = gradsmith.ones(3, 2, requires_grad=True)
+    with pytest.raises(RuntimeError, match="cannot be differentiated"):
+        func.vmap(gradsmith.Tensor.copy_)(gradsmith.zeros(3, 2), x)
+    with pytest.raises(RuntimeError, match="cannot be differentiated"):
+        func.jvp(func.vmap(lambda row: row.mul_(2)), (gradsmith.ones(3, 2),), (gradsmith.ones(3, 2),))
+    with pytest.raises(RuntimeError, match="argument that requires grad"):
+        func.vmap(lambda row: row.mul_(2))(x * 1)
+
+
+@pytest.mark.parametrize("changed", [0, 1])
+def test_gradients_agree_with_values_after_a_change_to_a_view_or_its_argument(changed):
+    def program(x):
+        argument = x * 1
+        both = argument, func.vmap(lambda row: row[1:])(argument)
+        both[changed].mul_(2)
+        return both[1 - changed]
+
+    x = gradsmith.randn(3, 2, dtype=gradsmith.float64, requires_grad=True)
+    assert gradsmith.autograd.gradcheck(program, x, check_forward_ad=True)

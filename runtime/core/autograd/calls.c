@@ -1,10 +1,15 @@
 /* The bottom of the stack of transforms: runs a call, and records it in the graph. */
 #include "autograd/node.h"
 
+#include "tensor/batch.h"
+
 static bool check_writable(const GsTensor *target, bool repeats_allowed) {
     if (target->storage->read_only)
-        return GS_REFUSE(PyExc_RuntimeError,
-                         "the tensor shares a read-only buffer; clone() it before changing it in place");
+        return GS_REFUSE(
+            PyExc_RuntimeError,
+            gs_is_batched(target)
+                ? "vmap: an argument that requires grad, or is read-only, cannot be changed in place; clone() it first"
+                : "the tensor shares a read-only buffer; clone() it before changing it in place");
     if (!repeats_allowed && !target->contiguous && gs_may_repeat_elements(target->ndim, target->sizes, target->strides))
         return GS_REFUSE(
             PyExc_RuntimeError,

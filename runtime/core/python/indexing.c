@@ -2,6 +2,8 @@
  * gathered by dimension, for one call of _index or _index_put_. */
 #include "python/binding.h"
 
+#include "tensor/batch.h"
+
 enum { MOST_ITEMS = 2 * GS_MAX_DIMS };
 
 typedef struct {
@@ -46,7 +48,7 @@ static PyObject *normalise(PyObject *item) {
         GS_REPLACE(tensor, GS_FAIL_NULL(PyExc_IndexError,
                                         "tensors used as indices must be long, int, byte or bool tensors, not %s",
                                         gs_dtypes[index->dtype].name));
-    else if (index && index->ndim == 0 && !is_mask(index))
+    else if (index && index->ndim == 0 && !is_mask(index) && !gs_is_batched(index))
         GS_REPLACE(tensor, gs_to_python(gs_read_first(index)));
     return tensor;
 }
@@ -139,6 +141,22 @@ static bool reads_as_tuple(PyObject *index) {
     return PyTuple_Check(index);
 }
 
+/* Under vmap, a sample's integer is gathered with the other indices. If a slice lies between them, that would move the
+ * result's dimensions, which an integer does not. */
+static bool check_sample_integers(const Selection *selection) {
+    bool any_integer = false, any_other = false, any_gap = false;
+    for (int i = 0; i < selection->index_count; i++) {
+        const GsTensor *index = selection->indices[i];
+        any_gap |= !index && (any_integer || any_other);
+        any_integer |= index && !index->ndim;
+        any_other |= index && index->ndim;
+    }
+    return !(any_integer && any_other && any_gap) ||
+           GS_REFUSE(PyExc_IndexError,
+                     "vmap: a 0-dim index that is mapped over cannot be used with both a tensor index "
+                     "and a slice between them; index in two steps");
+}
+
 static bool select_from(Selection *selection, GsTensor *tensor, PyObject *index) {
     selection->view = gs_retain(tensor);
     selection->dim = selection->index_count = 0;
@@ -166,7 +184,7 @@ static bool select_from(Selection *selection, GsTensor *tensor, PyObject *index)
         ok = ok && apply_item(selection, items[i], skipped, !many);
         gs_let_go(items[i]);
     }
-    return ok;
+    return ok && check_sample_integers(selection);
 }
 
 static GsValue indices_of(Selection *selection) {

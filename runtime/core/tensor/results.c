@@ -32,7 +32,9 @@ GsTensor *gs_planned_result(GsDevice device, GsDtype dtype, int ndim, const int6
         const GsOffer offer = plan->offers[i];
         if (offer.serial != serial || gs_device_of(offer.memory) != device)
             continue;
-        if (offer.as_it_is && flexible && gs_has_shape(offer.memory, ndim, sizes))
+        /* A loop converts between real dtypes only. */
+        const bool converts = offer.memory->dtype == dtype || !gs_is_complex(offer.memory->dtype);
+        if (offer.as_it_is && flexible && converts && gs_has_shape(offer.memory, ndim, sizes))
             return on_memory_of(offer.memory, ndim, sizes, offer.memory->strides);
         if (!offer.is_read && has_room_for(offer.memory, dtype, ndim, sizes))
             return on_memory_of(offer.memory, ndim, sizes, strides);

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from gradsmith import _dtypes, _ops
+from gradsmith._autocast import widened
 from gradsmith._tensor import Tensor
 from gradsmith._tensor.value_checks import any_is_found
 
@@ -46,7 +47,7 @@ def ctc_loss(
 
     As in PyTorch, the gradient is meant for scores that come from `log_softmax`: it has `exp(log_probs)` added.
     """
-    scores = log_probs.unsqueeze(1) if log_probs.ndim == 2 else log_probs
+    scores = widened(log_probs.unsqueeze(1) if log_probs.ndim == 2 else log_probs)
     if scores.ndim != 3 or not scores.numel() or not scores.dtype.is_floating_point or not 0 <= blank < scores.shape[2]:
         raise RuntimeError(f"ctc_loss: blank={blank} is no class of float scores of shape {list(log_probs.shape)}")
     steps = _lengths(input_lengths, scores, len(scores), "input_lengths")

@@ -30,6 +30,11 @@ def converter(
     return convert
 
 
+def real_converter(dtype: Any) -> Callable[[Tensor], Tensor]:
+    """For `Module.float` and its like, which leave complex tensors alone."""
+    return lambda tensor: tensor.to(dtype) if tensor.is_floating_point() else tensor
+
+
 @no_grad()
 def convert_in_place(parameter: Tensor, convert: Callable[[Tensor], Tensor]) -> None:
     """The parameter and its gradient keep their identity."""

@@ -9,7 +9,7 @@ import gradsmith
 from gradsmith import _C
 from gradsmith._compat.absences import refuse_if_absent
 from gradsmith._tensor import Tensor
-from gradsmith.nn.modules._conversion import convert_in_place, converter
+from gradsmith.nn.modules._conversion import convert_in_place, converter, real_converter
 from gradsmith.nn.modules._global_hooks import (
     EVERY_MODULE,
     ON_REGISTRATION,
@@ -308,7 +308,7 @@ class Module(Stateful):
     ) -> Self:
         """Convert parameters, gradients and buffers in place: `to(device, dtype)`, `to(dtype)` or `to(tensor)`.
 
-        Only floating-point tensors change dtype. Parameters keep their identity, so optimizers go on working.
+        Integer and bool tensors keep their dtype. Parameters keep their identity, so optimizers go on working.
         """
         return self._apply(converter(device, dtype, non_blocking, memory_format))
 
@@ -328,19 +328,19 @@ class Module(Stateful):
 
     def float(self) -> Self:
         """Convert floating-point tensors to float32."""
-        return self._apply(converter(gradsmith.float32))
+        return self._apply(real_converter(gradsmith.float32))
 
     def double(self) -> Self:
         """Convert floating-point tensors to float64."""
-        return self._apply(converter(gradsmith.float64))
+        return self._apply(real_converter(gradsmith.float64))
 
     def half(self) -> Self:
         """Convert floating-point tensors to float16."""
-        return self._apply(converter(gradsmith.float16))
+        return self._apply(real_converter(gradsmith.float16))
 
     def bfloat16(self) -> Self:
         """Convert floating-point tensors to bfloat16."""
-        return self._apply(converter(gradsmith.bfloat16))
+        return self._apply(real_converter(gradsmith.bfloat16))
 
     def type(self, dst_type: Any) -> Self:
         """Convert every tensor, integer ones too, as `Tensor.type` does."""

@@ -7,6 +7,7 @@ import warnings
 from typing import Any
 
 import gradsmith
+from gradsmith._autocast import is_autocast_enabled
 from gradsmith._tensor import Tensor
 from gradsmith.nn import functional, init
 from gradsmith.nn.modules._recurrence import Cell, State
@@ -149,7 +150,7 @@ class RNNBase(_Recurrent):
     def _run(self, rows: Tensor, counts: list[int], initial: State) -> tuple[Tensor, State]:
         if not counts:
             raise RuntimeError(f"{type(self).__name__} needs a sequence of at least one step")
-        if rows.dtype is not (dtype := self.weight_ih_l0.dtype):
+        if rows.dtype is not (dtype := self.weight_ih_l0.dtype) and not is_autocast_enabled(rows.device.type):
             raise ValueError(f"the input is {rows.dtype}, and the weights are {dtype}; convert one of them")
         starts, finals = zip(*(part.unbind() for part in initial), strict=True), []
         for layer in range(self.num_layers):
