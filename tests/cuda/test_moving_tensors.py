@@ -33,7 +33,7 @@ def test_every_way_to_name_the_card():
 
 
 @pytest.mark.parametrize("layout", [np.array, strided, transposed, expanded])
-@pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "uint8", "bool"])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "float16", "int16", "int32", "uint8", "bool"])
 def test_copies_convert_and_broadcast_in_both_directions(layout, dtype):
     array = layout(np.arange(24.0).reshape(2, 3, 4))
     moved = torch.from_numpy(array).to("cuda", getattr(torch, dtype))

@@ -112,3 +112,10 @@ def test_converting_a_module_to_a_real_dtype_leaves_its_complex_parameters(metho
     getattr(weights, method)()
     assert weights[0].dtype is getattr(gradsmith, method)
     assert weights[1].tolist() == [1j, 1j]
+
+
+def test_numbers_meet_a_complex_tensor_on_its_device():
+    z = gradsmith.empty(3, 4, dtype=gradsmith.complex64, device="meta", requires_grad=True)
+    result = gradsmith.fft.fft((z + 2j - gradsmith.tensor(1.0)) ** 2).masked_fill(z.real > 0, 1j)
+    (grad,) = gradsmith.autograd.grad(result.abs().sum(), z)
+    assert (grad.shape, grad.dtype, grad.is_meta) == (z.shape, z.dtype, True)

@@ -16,13 +16,22 @@ static bool holds_complex(const GsValue *value) {
     return found;
 }
 
-/* A pointwise op's operands all take the dtype that they promote to. */
+static GsDevice device_among(const GsValue *arguments, int count) {
+    for (int i = 0; i < count; i++)
+        if (arguments[i].kind == GS_TENSOR && gs_device_of(arguments[i].tensor) != GS_CPU)
+            return gs_device_of(arguments[i].tensor);
+    return GS_CPU;
+}
+
+/* A pointwise op's operands all take the dtype that they promote to. One with no dimensions moves to the others'
+ * device, as its pair of parts could not. */
 static GsValue call_form(const GsOp *op, const GsOp *form, const GsValue *arguments) {
     GsValue given[GS_MAX_PARAMETERS];
     for (int i = 0; i < op->parameter_count; i++)
         given[i] = op->parameters[i].role == GS_ROLE_PROMOTED && op->parameters[i].type <= GS_TYPE_SCALAR ? arguments[i]
                                                                                                           : gs_none();
     const GsDtype promoted = gs_result_type(given, op->parameter_count);
+    const GsDevice device = device_among(arguments, op->parameter_count);
     bool ok = op->kind != GS_POINTWISE || gs_is_complex(promoted) ||
               GS_REFUSE(PyExc_RuntimeError, "a complex number cannot be converted to %s", gs_dtypes[promoted].name);
     for (int i = 0; i < op->parameter_count; i++) {
@@ -35,11 +44,15 @@ static GsValue call_form(const GsOp *op, const GsOp *form, const GsValue *argume
         }
         if (gs_is_number(given[i]))
             ok = !gs_failed(given[i] = gs_own(gs_wrap_number(given[i])));
-        if (ok && op->kind == GS_POINTWISE && op->parameters[i].role != GS_ROLE_BOOL &&
-            (given[i].tensor->dtype != promoted || given[i].tensor->is_number)) {
-            const GsValue before = given[i];
-            ok = !gs_failed(given[i] =
-                                gs_call(gs_ops.convert, (const GsValue[]){before, gs_dtype(promoted), gs_none()}));
+        if (!ok || op->kind != GS_POINTWISE)
+            continue;
+        const GsValue before = given[i];
+        const GsDtype dtype = op->parameters[i].role == GS_ROLE_BOOL ? before.tensor->dtype : promoted;
+        const bool moves =
+            op->parameters[i].type == GS_TYPE_TENSOR && !before.tensor->ndim && gs_device_of(before.tensor) != device;
+        if (before.tensor->dtype != dtype || before.tensor->is_number || moves) {
+            ok = !gs_failed(given[i] = gs_call(gs_ops.convert, (const GsValue[]){before, gs_dtype(dtype),
+                                                                                 moves ? gs_int(device) : gs_none()}));
             gs_drop(before);
         }
     }
