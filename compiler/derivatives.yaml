@@ -4562,7 +4562,7 @@
     a: _real(self)
     b: _imaginary(self)
     larger: sqrt(abs(a) / 2 + abs(self) / 2)
-    smaller: where(larger == 0, 0, abs(b) / (2 * larger))
+    smaller: where(larger == 0, 0, where(isinf(b), inf, abs(b) / (2 * larger)))
   forward: _of(where(a >= 0, larger, smaller), copysign(where(a >= 0, smaller, larger), b))
   self: grad / _conjugate(_scaled(result, 2))
 

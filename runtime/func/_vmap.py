@@ -51,7 +51,7 @@ def _check_changes(mapped: list[Tensor], versions: list[int]) -> None:
             )
 
 
-def _leave(level: BatchLevel, mapped: list[Tensor], value: Any, dim: int | None) -> Any:
+def _leave(level: BatchLevel, seen: list[Tensor], value: Any, dim: int | None) -> Any:
     if dim is None:
         if isinstance(value, Tensor) and level.holds(value):
             raise ValueError("vmap: an output that differs between the samples cannot have out_dim=None")
@@ -60,8 +60,10 @@ def _leave(level: BatchLevel, mapped: list[Tensor], value: Any, dim: int | None)
         raise ValueError(
             f"vmap: the function must return only Tensors, not {type(value).__name__}; or give out_dims=None"
         )
-    # Autograd would not know that the result is a view of the argument, and would miss a later change to either.
-    if _has_derivatives(value) and any(each is value or each is value._base for each in mapped):
+    # Autograd would not know that the result shares memory with another tensor, and would miss a change to either.
+    is_shared = value._base is not None or not level.holds(value) or any(each is value for each in seen)
+    seen.append(value)
+    if is_shared and _has_derivatives(value):
         value = value.clone()
     return level.leave(value, dim)
 

@@ -1,5 +1,8 @@
 """Complex numbers, beyond the first derivatives of PyTorch's op samples."""
 
+import cmath
+import math
+
 import pytest
 from agreement import assert_agree, assert_same_results
 
@@ -119,3 +122,8 @@ def test_numbers_meet_a_complex_tensor_on_its_device():
     result = gradsmith.fft.fft((z + 2j - gradsmith.tensor(1.0)) ** 2).masked_fill(z.real > 0, 1j)
     (grad,) = gradsmith.autograd.grad(result.abs().sum(), z)
     assert (grad.shape, grad.dtype, grad.is_meta) == (z.shape, z.dtype, True)
+
+
+def test_roots_of_special_values_are_those_of_cmath():
+    values = [complex(a, b) for a in (0.0, -4.0, 4.0, math.inf, -math.inf) for b in (0.0, -0.0, math.inf, -math.inf)]
+    assert gradsmith.tensor(values, dtype=gradsmith.complex128).sqrt().tolist() == list(map(cmath.sqrt, values))

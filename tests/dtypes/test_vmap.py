@@ -223,3 +223,18 @@ def test_gradients_agree_with_values_after_a_change_to_a_view_or_its_argument(ch
 
     x = gradsmith.randn(3, 2, dtype=gradsmith.float64, requires_grad=True)
     assert gradsmith.autograd.gradcheck(program, x, check_forward_ad=True)
+
+
+def test_results_that_share_memory_keep_their_own_gradients_through_a_later_change():
+    weight, x = gradsmith.ones(3, requires_grad=True), gradsmith.ones(2, 3)
+    shared = weight * 1
+
+    def results(row):
+        own = row * weight
+        return own, own, own[:], shared
+
+    found = gradsmith.vmap(results)(x)
+    found[0].mul_(5)
+    shared.mul_(7)
+    for result in found[1:]:
+        assert gradsmith.autograd.grad(result.sum(), weight, retain_graph=True)[0].tolist() == result.sum(0).tolist()
