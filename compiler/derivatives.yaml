@@ -4427,7 +4427,7 @@
   forward: >
     self if factor == 1 else _joined(contiguous(view_as_real(self) * factor)) if _is_complex(self) else self * factor
 
-- name: _is_known_to_be(Tensor number, int value) -> bool
+- name: _complex_is_known_to_be(Tensor number, int value) -> bool
   kind: composite
   let:
     same: number == value
@@ -4549,7 +4549,7 @@
 - name: _complex_pow.Tensor_Scalar(Tensor self, Tensor exponent) -> Tensor
   kind: composite
   forward: >
-    self * self if _is_known_to_be(exponent, 2) else clone(self) if _is_known_to_be(exponent, 1) else self ** exponent
+    self * self if _complex_is_known_to_be(exponent, 2) else clone(self) if _complex_is_known_to_be(exponent, 1) else self ** exponent
 
 - name: _complex_pow.Scalar(Tensor self, Tensor exponent) -> Tensor
   kind: composite
@@ -4959,7 +4959,7 @@
     - that: _is_complex(self) or _is_complex(product)
       else: alpha and beta must not be complex when the tensors are real
   forward: >
-    (product if _is_known_to_be(alpha, 1) else product * alpha) + (self if _is_known_to_be(beta, 1) else where(beta ==
+    (product if _complex_is_known_to_be(alpha, 1) else product * alpha) + (self if _complex_is_known_to_be(beta, 1) else where(beta ==
     0, 0, self) * beta)
 
 - name: _complex_addmm(Tensor self, Tensor mat1, Tensor mat2, *, Tensor beta, Tensor alpha) -> Tensor

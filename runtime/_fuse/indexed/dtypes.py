@@ -19,7 +19,7 @@ def is_mask(dtype: Any) -> bool:
 
 
 class Dtypes:
-    """gradsmith has no 16-bit tensors. In a call that has one, float32 stands for its dtype, and is the only float."""
+    """In a call that has a 16-bit tensor, float32 stands for its dtype, and is the only float."""
 
     def __init__(self, library: Any, half: Any) -> None:
         self._ours = {getattr(library, name): getattr(gradsmith, name) for name in ("int32", "int64", "bool")}
