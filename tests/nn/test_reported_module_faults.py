@@ -3,7 +3,7 @@
 import copy
 
 import pytest
-from reported import assert_values, filled
+from reported import assert_values, filled, submodule
 
 import gradsmith as torch
 from gradsmith import nn
@@ -186,3 +186,11 @@ def test_the_older_backward_hook_works_on_an_in_place_relu():
     layer.register_backward_hook(lambda module, grad_input, grad_output: seen.append(grad_input[0]))
     layer(torch.tensor([-1.0, 1.0], requires_grad=True) * 1).sum().backward()
     assert_values(seen[0], [0, 1])
+
+
+def test_weight_norm_as_a_parametrization_loads_current_checkpoints():
+    """The form of weight normalisation that PyTorch recommends exists, with its keys."""
+    layer = submodule("nn.utils.parametrizations").weight_norm(nn.Linear(2, 1, bias=False))
+    parts = {"original0": torch.tensor([[10.0]]), "original1": torch.tensor([[3.0, 4.0]])}
+    layer.load_state_dict({f"parametrizations.weight.{name}": part for name, part in parts.items()})
+    assert_values(layer.weight, [[6, 8]])

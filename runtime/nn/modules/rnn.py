@@ -10,11 +10,11 @@ import gradsmith
 from gradsmith._autocast import is_autocast_enabled
 from gradsmith._tensor import Tensor
 from gradsmith.nn import functional, init
+from gradsmith.nn._packed_sequence import PackedSequence
 from gradsmith.nn.modules._recurrence import Cell, State
 from gradsmith.nn.modules._settings import Device, Dtype, new_parameter
 from gradsmith.nn.modules.module import Module
 from gradsmith.nn.parameter import Parameter
-from gradsmith.nn.utils.rnn import PackedSequence
 
 __all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNBase", "RNNCell", "RNNCellBase"]
 

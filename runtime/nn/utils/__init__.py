@@ -1,7 +1,7 @@
 """Tools for gradients, weights and sequences."""
 
 from gradsmith._compat.absences import explain_absences as _explain_absences
-from gradsmith.nn.utils import rnn
+from gradsmith.nn.utils import parametrizations, parametrize, rnn
 from gradsmith.nn.utils.clip_grad import clip_grad_norm_, clip_grad_value_, clip_grads_with_norm_, get_total_norm
 from gradsmith.nn.utils.convert_parameters import parameters_to_vector, vector_to_parameters
 from gradsmith.nn.utils.spectral_norm import remove_spectral_norm, spectral_norm
@@ -13,6 +13,8 @@ __all__ = [
     "clip_grads_with_norm_",
     "get_total_norm",
     "parameters_to_vector",
+    "parametrizations",
+    "parametrize",
     "remove_spectral_norm",
     "remove_weight_norm",
     "rnn",
@@ -21,5 +23,5 @@ __all__ = [
     "weight_norm",
 ]
 
-for _module in (__name__, rnn.__name__):
+for _module in (__name__, parametrize.__name__, rnn.__name__):
     _explain_absences(_module)
