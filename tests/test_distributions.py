@@ -93,3 +93,31 @@ def test_values_out_of_range_raise(library, mistake):
     torch.distributions.Distribution.set_default_validate_args(True)  # any use of torch.compile turns it off
     with pytest.raises(ValueError):
         mistake(library, library.distributions)
+
+
+@pytest.mark.parametrize("name", ["Exp", "Sigmoid", "Softplus", "Tanh"])
+@pytest.mark.parametrize("event_dim", [0, 1])
+def test_transformed_distributions(name, event_dim):
+    def program(T):
+        D, loc, scale = T.distributions, T.randn(3, requires_grad=True), T.randn(2, 3, requires_grad=True)
+        squash = getattr(D, f"{name}Transform")(cache_size=1)
+        parts = [D.AffineTransform(0.5, scale, event_dim), squash, D.ComposeTransform([D.AffineTransform(1, 3)]).inv]
+        made = D.TransformedDistribution(D.Normal(loc, 0.5), parts)
+        drawn = made.rsample((4,))
+        found = [tuple(made.batch_shape), tuple(made.event_shape), drawn, made.log_prob(drawn), made.sample()]
+        found += [
+            made.expand((5, *made.batch_shape)).log_prob(drawn[0]),
+            *T.autograd.grad(found[3].sum(), (loc, scale)),
+        ]
+        whole = D.ComposeTransform(parts)
+        found.append(whole.log_abs_det_jacobian(scale, whole(scale)))
+        return found if event_dim else [*found, made.cdf(drawn)]
+
+    assert_same_results(program)
+
+
+def test_the_quantiles_of_a_falling_transform_invert_its_cdf():
+    D, shares = gradsmith.distributions, gradsmith.tensor([0.1, 0.6])
+    made = D.TransformedDistribution(D.Normal(0.0, 1.0), D.AffineTransform(1.0, -2.0))
+    assert made.icdf(shares).allclose(D.Normal(1.0, 2.0).icdf(shares))
+    assert made.cdf(made.icdf(shares)).allclose(shares)

@@ -1,7 +1,8 @@
 """Faults in values and layouts that users have reported of other libraries."""
 
+import numpy as np
 import pytest
-from reported import assert_values, data
+from reported import assert_values, data, submodule
 
 import gradsmith as torch
 import gradsmith.nn.functional as F
@@ -70,3 +71,11 @@ def test_batch_first_attention_at_inference_can_be_viewed():
     attention, x = nn.MultiheadAttention(4, 2, batch_first=True).eval(), data(2, 3, 4)
     with torch.no_grad():
         assert attention(x, x, x)[0].view(2, -1).shape == (2, 12)
+
+
+def test_a_normal_can_be_squashed_by_tanh():
+    """The policy distribution of soft actor-critic has the density that the change of variables gives."""
+    distributions = submodule("distributions")
+    squashed = distributions.TransformedDistribution(distributions.Normal(0.0, 1.0), [distributions.TanhTransform()])
+    expected = -(np.arctanh(0.5) ** 2) / 2 - np.log(2 * np.pi) / 2 - np.log(1 - 0.5**2)
+    assert_values(squashed.log_prob(torch.tensor(0.5)), expected)
