@@ -137,6 +137,10 @@ static int iterate(const GsLoopCall *loop, const GsNumber *numbers) {
         const GsValue value = loop->slots[kernel->inputs[k]];
         if (value.kind == GS_TENSOR) {
             describe(loop, &it.arrays[k], value.tensor, gs_is_per_row(loop->op, kernel->inputs[k]), it.ndim);
+            if (!value.tensor->numel) { /* empty rows still run, and a stride of 0 would have one element read */
+                constants[k] = 0;
+                describe_constant(&it.arrays[k], (char *)&constants[k], value.tensor->dtype, it.ndim);
+            }
         } else {
             const GsDtype dtype = gs_loop_dtype(it.compute, it.exact, k);
             gs_write_number((char *)&constants[k], dtype, number_in(value));
