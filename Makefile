@@ -38,7 +38,7 @@ test-isas: $(VENV)/.has-test build
 	for isa in baseline avx2; do \
 		[ $$isa != $$widest ] || break; \
 		[ $$isa = avx2 ] && reference='$(REFERENCE_avx2)' || reference='$(REFERENCE_baseline)'; \
-		env $$reference GRADSMITH_ISA=$$isa $(BIN)/python -m pytest -n 2 tests/ops tests/compiling/test_random_programs.py tests/compiling/test_fusion.py $(PYTEST_ARGS) || exit; \
+		env $$reference GRADSMITH_ISA=$$isa $(BIN)/python -m pytest -n 2 tests/ops tests/compiling/test_random_steps.py tests/compiling/test_fusion.py $(PYTEST_ARGS) || exit; \
 	done
 
 # The same tests with every launch deferred, however small.
