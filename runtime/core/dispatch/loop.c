@@ -137,7 +137,8 @@ static int iterate(const GsLoopCall *loop, const GsNumber *numbers) {
         const GsValue value = loop->slots[kernel->inputs[k]];
         if (value.kind == GS_TENSOR) {
             describe(loop, &it.arrays[k], value.tensor, gs_is_per_row(loop->op, kernel->inputs[k]), it.ndim);
-            if (!value.tensor->numel) { /* empty rows still run, and a stride of 0 would have one element read */
+            /* Empty rows still run, and for a stride of 0 the iterator would read one element. */
+            if (!value.tensor->numel && loop->device == GS_CPU) {
                 constants[k] = 0;
                 describe_constant(&it.arrays[k], (char *)&constants[k], value.tensor->dtype, it.ndim);
             }
