@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-import threading
+from _thread import _local
 from collections.abc import Iterator
 from typing import Any
 
@@ -34,7 +34,7 @@ _POLICIES = {
 State = dict[str, tuple[bool, dtype]]
 
 
-class _PerThread(threading.local):
+class _PerThread(_local):
     def __init__(self) -> None:
         self.state: State = {"cpu": (False, _dtypes.bfloat16), "cuda": (False, _dtypes.float16)}
 

@@ -10,7 +10,7 @@ import json
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, Self, TypeVar
 
 from .signature import Constant, Parameter, Signature, Type
 
@@ -181,9 +181,17 @@ LOWEST, HIGHEST = local("lowest", Type.SCALAR), local("highest", Type.SCALAR)
 LEFT, RIGHT, TOTAL = local("a", Type.TENSOR), local("b", Type.TENSOR), local("total", Type.TENSOR)
 
 
-def walk(roots: Iterable[Expr], stop: Callable[[Expr], bool] | None = None) -> Iterator[Expr]:
+class _HasArguments(Protocol):
+    @property
+    def args(self) -> tuple[Self, ...]: ...
+
+
+_Node = TypeVar("_Node", bound=_HasArguments)
+
+
+def walk(roots: Iterable[_Node], stop: Callable[[_Node], bool] | None = None) -> Iterator[_Node]:
     """Each node once, after its arguments. The arguments of a node that `stop` accepts are not entered."""
-    seen: set[Expr] = set()
+    seen: set[_Node] = set()
     stack = [(root, False) for root in reversed(list(roots))]
     while stack:
         node, ready = stack.pop()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 from typing import TYPE_CHECKING, Any
 
 from gradsmith import _dtypes, _ops
@@ -19,8 +18,10 @@ _CPU = (DEVICE_CODES["cpu"], 0)
 _UNSIGNED, _BRAIN = 1, 4
 
 
-def _type_code(capsule: Any) -> ctypes.c_uint8:
+def _type_code(capsule: Any) -> Any:
     """The field of the capsule's DLTensor. NumPy is shown a bfloat16 as a uint16."""
+    import ctypes  # slow to import
+
     is_versioned = "versioned" in repr(capsule)
     pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
         ("PyCapsule_GetPointer", ctypes.pythonapi)

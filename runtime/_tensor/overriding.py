@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import importlib
-import threading
+from _thread import _local
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import FunctionType
 from typing import Any
@@ -24,7 +24,7 @@ _PROTOCOLS = ("__deepcopy__", "__iter__", "__reduce_ex__", "__repr__")
 _types: set[type] = set()
 
 
-class _PerThread(threading.local):
+class _PerThread(_local):
     def __init__(self) -> None:
         self.modes: list[Any] = []
 

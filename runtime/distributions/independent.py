@@ -9,6 +9,7 @@ from gradsmith._tensor import Tensor
 from gradsmith.distributions import constraints
 from gradsmith.distributions.constraints import Constraint
 from gradsmith.distributions.distribution import Distribution
+from gradsmith.distributions.utils import _sum_rightmost
 
 __all__ = ["Independent"]
 
@@ -59,7 +60,7 @@ class Independent(Distribution):
         return self._sum_events(self.base_dist.entropy())
 
     def _sum_events(self, values: Tensor) -> Tensor:
-        return values.flatten(-self.reinterpreted_batch_ndims).sum(-1) if self.reinterpreted_batch_ndims else values
+        return _sum_rightmost(values, self.reinterpreted_batch_ndims)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.base_dist}, {self.reinterpreted_batch_ndims})"

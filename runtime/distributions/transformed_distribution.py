@@ -11,7 +11,8 @@ from gradsmith.distributions import constraints
 from gradsmith.distributions.constraints import Constraint
 from gradsmith.distributions.distribution import Distribution
 from gradsmith.distributions.independent import Independent
-from gradsmith.distributions.transforms import ComposeTransform, Transform, sum_rightmost
+from gradsmith.distributions.transforms import ComposeTransform, Transform
+from gradsmith.distributions.utils import _sum_rightmost
 
 __all__ = ["TransformedDistribution"]
 
@@ -69,7 +70,7 @@ class TransformedDistribution(Distribution):
         for transform in reversed(self.transforms):
             earlier = transform.inv(value)
             changes.append(
-                sum_rightmost(transform.log_abs_det_jacobian(earlier, value), event_dim - transform.codomain.event_dim)
+                _sum_rightmost(transform.log_abs_det_jacobian(earlier, value), event_dim - transform.codomain.event_dim)
             )
             value, event_dim = earlier, event_dim + transform.domain.event_dim - transform.codomain.event_dim
         return self.base_dist.log_prob(value) - sum(changes)

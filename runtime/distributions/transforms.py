@@ -10,6 +10,7 @@ import gradsmith
 from gradsmith._tensor import Tensor
 from gradsmith.distributions import constraints
 from gradsmith.distributions.constraints import Constraint
+from gradsmith.distributions.utils import _sum_rightmost
 from gradsmith.nn.functional import logsigmoid
 
 __all__ = [
@@ -21,10 +22,6 @@ __all__ = [
     "TanhTransform",
     "Transform",
 ]
-
-
-def sum_rightmost(value: Tensor, count: int) -> Tensor:
-    return value.flatten(-count).sum(-1) if count else value
 
 
 class Transform:
@@ -149,10 +146,10 @@ class ComposeTransform(Transform):
         return y
 
     def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
-        total, event_dim = sum_rightmost(gradsmith.zeros_like(x), self.domain.event_dim), self.domain.event_dim
+        total, event_dim = _sum_rightmost(gradsmith.zeros_like(x), self.domain.event_dim), self.domain.event_dim
         for count, part in enumerate(self.parts, 1):
             result = y if count == len(self.parts) else part(x)
-            total = total + sum_rightmost(part.log_abs_det_jacobian(x, result), event_dim - part.domain.event_dim)
+            total = total + _sum_rightmost(part.log_abs_det_jacobian(x, result), event_dim - part.domain.event_dim)
             x, event_dim = result, event_dim + part.codomain.event_dim - part.domain.event_dim
         return total
 
@@ -261,7 +258,7 @@ class AffineTransform(Transform):
         return (y - self.loc) / self.scale
 
     def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
-        return sum_rightmost((gradsmith.zeros_like(y) + self.scale).abs().log(), self.event_dim)
+        return _sum_rightmost((gradsmith.zeros_like(y) + self.scale).abs().log(), self.event_dim)
 
     def forward_shape(self, shape: Sequence[int]) -> Sequence[int]:
         return gradsmith.broadcast_shapes(shape, *(getattr(each, "shape", ()) for each in (self.loc, self.scale)))

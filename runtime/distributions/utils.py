@@ -35,6 +35,10 @@ def broadcast_all(*values: Tensor | float) -> tuple[Tensor, ...]:
     )
 
 
+def _sum_rightmost(value: Tensor, count: int) -> Tensor:
+    return value.flatten(-count).sum(-1) if count else value
+
+
 def clamp_probs(probs: Tensor) -> Tensor:
     """Keeps probabilities off 0 and 1, whose logits are infinite."""
     eps = gradsmith.finfo(probs.dtype).eps

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ...ir.expr import walk
 from .. import c_text
 from ..nest_code.frame import Block, Statement
 from .addresses import Affine, Index
 from .formulas import Function
 from .launches import ITEM_BYTES, Slot
 from .schedule import SCRATCH, Phase, held_from
-from .values import TOTAL, Fold, Place, Store, Value, walk
+from .values import TOTAL, Fold, Place, Store, Value
 
 _C_TYPES = {"bool": "uint8_t", "float32": "float", "float64": "double"}
 _BLOCK = 256

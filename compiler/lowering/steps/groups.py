@@ -6,11 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from ...ir.expr import walk
 from . import values
 from .addresses import Affine, Index, coalesce, refine, size_of
 from .inlining import Inlined
 from .nests import TINY, Nest
-from .values import Place, Read, Store, Value, reads_in, roots_of, substitute_stores, walk
+from .values import Place, Read, Store, Value, reads_in, roots_of, substitute_stores
 from .writes import History, Write, disturbs
 
 _MOST_VALUES = 400

@@ -4,11 +4,12 @@ import bisect
 from collections import defaultdict
 from dataclasses import dataclass, replace
 
+from ...ir.expr import walk
 from . import values
 from .addresses import Affine, coalesce, is_always_within, locate, size_of
 from .launches import ITEM_BYTES
 from .nests import Nest
-from .values import ZERO, Read, Value, reads_in, walk, with_read
+from .values import ZERO, Read, Value, reads_in, with_read
 from .writes import History, Write, disturbs
 
 _MOST_VALUES = 160

@@ -8,8 +8,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from ...ir.expr import walk
 from .addresses import Affine, Index, affine, coalesce, row_major, size_of
-from .values import TOTAL, Place, Read, Store, Value, addresses_in, make, roots_of, substitute_stores, walk
+from .values import TOTAL, Place, Read, Store, Value, addresses_in, make, roots_of, substitute_stores
 
 SCRATCH = -1
 """The slot that stands for a kernel's working space."""

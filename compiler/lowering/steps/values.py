@@ -1,11 +1,12 @@
 """What a write computes for one element. Values are interned, so what two writes share is computed once."""
 
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from ...ir.expr import walk
 from .addresses import Affine, Index, affine, coarsest, is_always_within, is_never_within, may_meet
 from .formulas import Formula
 
@@ -105,19 +106,6 @@ def choose(position: Affine, extent: int, yes: Value, no: Value) -> Value:
         if is_never_within(position, extent)
         else make("choose", None, (make("within", (coarsest(position, extent), extent)), yes, no))
     )
-
-
-def walk(roots: Iterable[Value]) -> Iterator[Value]:
-    """Each value once, after its arguments."""
-    seen: set[Value] = set()
-    stack = [(root, False) for root in reversed(list(roots))]
-    while stack:
-        value, is_ready = stack.pop()
-        if is_ready:
-            yield value
-        elif value not in seen:
-            seen.add(value)
-            stack += [(value, True), *((each, False) for each in reversed(value.args))]
 
 
 def reads_in(roots: Iterable[Value]) -> list[Read]:

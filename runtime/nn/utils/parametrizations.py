@@ -10,7 +10,7 @@ from gradsmith.autograd.grad_mode import no_grad
 from gradsmith.nn import functional
 from gradsmith.nn.modules.module import Module
 from gradsmith.nn.utils.parametrize import register_parametrization
-from gradsmith.nn.utils.spectral_norm import SpectralNorm
+from gradsmith.nn.utils.spectral_norm import SpectralNorm, _output_dim
 from gradsmith.nn.utils.weight_norm import WeightNorm
 
 __all__ = ["spectral_norm", "weight_norm"]
@@ -31,7 +31,7 @@ class _WeightNorm(Module):
         self._rule = WeightNorm("", dim)
 
     def forward(self, length: Tensor, direction: Tensor) -> Tensor:
-        return direction * (length / self._rule._lengths(direction))
+        return self._rule._weight(length, direction)
 
     def right_inverse(self, weight: Tensor) -> tuple[Tensor, Tensor]:
         return self._rule._lengths(weight), weight
@@ -88,9 +88,7 @@ def spectral_norm(
 
     `dim` is that of the outputs: by default 0, or 1 for a transposed convolution.
     """
-    rule = SpectralNorm(
-        name, n_power_iterations, int(getattr(module, "transposed", False)) if dim is None else dim, eps
-    )
+    rule = SpectralNorm(name, n_power_iterations, _output_dim(module, dim), eps)
     return register_parametrization(module, name, _SpectralNorm(_tensor_of(module, name), rule))
 
 

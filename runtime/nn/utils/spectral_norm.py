@@ -68,6 +68,10 @@ class SpectralNormLoadStateDictPreHook:
         state[f"{key}_v"] = right * (singular_value / matrix.mv(right).dot(left))
 
 
+def _output_dim(module: Module, dim: int | None) -> int:
+    return int(getattr(module, "transposed", False)) if dim is None else dim
+
+
 def spectral_norm(
     module: _Layer, name: str = "weight", n_power_iterations: int = 1, eps: float = 1e-12, dim: int | None = None
 ) -> _Layer:
@@ -75,9 +79,7 @@ def spectral_norm(
 
     `dim` is that of the outputs: by default 0, or 1 for a transposed convolution.
     """
-    hook = SpectralNorm(
-        name, n_power_iterations, int(getattr(module, "transposed", False)) if dim is None else dim, eps
-    )
+    hook = SpectralNorm(name, n_power_iterations, _output_dim(module, dim), eps)
     weight = hook._original(module)
     left, right = (hook._unit(weight.new_empty(size).normal_()) for size in hook._matrix(weight.detach()).shape)
     delattr(module, name)

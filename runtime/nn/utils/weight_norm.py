@@ -29,10 +29,13 @@ class WeightNorm(DerivedWeight):
         others = [dim for dim in range(weight.ndim) if dim != kept]
         return gradsmith.linalg.vector_norm(weight, dim=others, keepdim=True) if others else weight.abs()
 
+    def _weight(self, length: Tensor, direction: Tensor) -> Tensor:
+        return direction * (length / self._lengths(direction))
+
     def compute_weight(self, module: Module, advance: bool = False) -> Tensor:
         length: Tensor = getattr(module, f"{self.name}_g")
         direction: Tensor = getattr(module, f"{self.name}_v")
-        return direction * (length / self._lengths(direction))
+        return self._weight(length, direction)
 
 
 def weight_norm(module: _Layer, name: str = "weight", dim: int | None = 0) -> _Layer:
