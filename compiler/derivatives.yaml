@@ -418,17 +418,11 @@
   forward: self if isnan(self) else pi if self < 0 else 0
   self: 0
 
-# The modified Bessel function of order 0 over `exp(abs(self))`: the mean of `exp(-2 abs(self) sin(t) ** 2)` over 256
-# angles. The mean converges geometrically, and is exact to rounding for arguments up to 2,000.
-- name: _scaled_bessel(Tensor self) -> Tensor
-  kind: composite
-  forward: mean(exp(unsqueeze(abs(self), -1) * (cos((arange(256, dtype=self.dtype) + 0.5) * (pi / 256)) - 1)), -1)
-
 - name: _kaiser(Tensor places, float beta) -> Tensor
   kind: composite
   let:
     height: abs(beta) * sqrt(clamp_min(1 - places * places, 0))
-  forward: _scaled_bessel(height) / _scaled_bessel(full([], beta, dtype=places.dtype)) * exp(height - abs(beta))
+  forward: _bessel_i(height, 0, True) / _bessel_i(full([], beta, dtype=places.dtype), 0, True) * exp(height - abs(beta))
   domain: {places: [-0.9, 0.9]}
 
 - name: _blackman(Tensor angle) -> Tensor
@@ -603,6 +597,119 @@
   let:
     x: _as_real(self, self)
   forward: sum(lgamma(unsqueeze(x, -1) - arange(p, dtype=x.dtype) / 2), -1) + log(pi) * p * (p - 1) / 4
+
+# A row of the table in `kernels/special.c`, in float64 or int64. An operand that it does not use may be any number.
+- name: _special(Tensor self, Tensor second, Tensor third, str function) -> Tensor
+  kind: kernel
+  self: non_differentiable
+  second: non_differentiable
+  third: non_differentiable
+  samples:
+    - {self: [3, 5], second: [5], third: [], function: lower_gamma}
+  domain: {self: [0.5, 3], second: [0.5, 3]}
+
+- name: _real_type(Tensor self, Tensor other) -> ScalarType
+  kind: composite
+  forward: result_type(empty([], dtype=result_type(self, other)), 1.0)
+
+- name: _special_of_two(Tensor self, Tensor other, str function) -> Tensor
+  kind: composite
+  forward: _as(_special(self, other, 0, function), _real_type(self, other))
+  samples:
+    - {self: [3, 5], other: [5], function: legendre}
+
+- name: _unknown_gradient(Tensor self) -> Tensor
+  kind: composite
+  require:
+    - {that: self.ndim < 0, else: "NotImplementedError: this derivative is not implemented"}
+  forward: self
+
+# `self` was computed from `source` by a kernel with no gradient. Backward then raises, where it would have found zero.
+- name: _underived(Tensor self, Tensor source) -> Tensor
+  kind: composite
+  node: NotImplemented
+  forward: clone(self)
+  self: grad
+  source: _unknown_gradient(grad)
+  samples:
+    - {self: [3, 5], source: {constant: [2]}}
+
+# The modified Bessel function of the first kind; `scaled` divides it by `exp(abs(self))`.
+- name: _bessel_i(Tensor self, int order, bool scaled) -> Tensor
+  kind: composite
+  require:
+    - {that: 0 <= order <= 24, else: the order must be from 0 to 24}
+  let:
+    above: _bessel_i(self, order + 1, scaled)
+    slope: above if order == 0 else _bessel_i(self, order - 1, scaled) / 2 + above / 2
+  forward: >
+    _special_of_two(self, order, "scaled_bessel_i") if scaled else _special_of_two(self, order, "bessel_i")
+  self: grad * (slope - sign(self) * result if scaled else slope)
+
+- name: i0(Tensor self) -> Tensor
+  doc: The modified Bessel function of the first kind, of order 0.
+  kind: composite
+  api: [function, method, in_place]
+  forward: _bessel_i(self, 0, False)
+  self: grad * _bessel_i(self, 1, False)
+
+- name: _erfcx(Tensor self) -> Tensor
+  kind: composite
+  node: SpecialErfcxBackward0
+  forward: _special_of_two(self, 0, "erfcx")
+  self: grad * _erfcx_slope(self, result)
+
+# The two terms cancel more and more, so far out the asymptotic series takes over.
+- name: _erfcx_slope(Tensor self, Tensor value) -> Tensor
+  kind: composite
+  let:
+    x: _as(self, float64)
+    w: 0.5 / square(clamp_min(x, 50))
+    series: -w * (1 - 3 * w * (1 - 5 * w * (1 - 7 * w * (1 - 9 * w * (1 - 11 * w)))))
+    near: clamp_max(x, 50) * (value if self.dtype == float64 else _erfcx(x)) * sqrt(pi) - 1
+  forward: _as(where(x > 50, series, near) * (2 / sqrt(pi)), value.dtype)
+
+- name: _log_normal_cdf(Tensor self) -> Tensor
+  kind: composite
+  node: SpecialLogNdtrBackward0
+  let:
+    left: sqrt(2 / pi) / _erfcx(clamp_max(self, 1) * -sqrt(0.5))
+    right: exp(-clamp_min(result, -1) - square(clamp_min(self, 0)) / 2) / sqrt(2 * pi)
+  forward: _special_of_two(self, 0, "log_ndtr")
+  self: grad * where(self < 0.5, left, right)
+
+- name: _gamma_density(Tensor shape, Tensor x) -> Tensor
+  kind: composite
+  let:
+    a: _as(shape, float64)
+  forward: _as(exp(xlogy(a - 1, _as(x, float64)) - x - lgamma(a)), _real_type(shape, x))
+  domain: {shape: [0.5, 3], x: [0.5, 3]}
+
+- name: igamma(Tensor self, Tensor other) -> Tensor
+  doc: The share of a gamma distribution of shape `input` that lies below `other`. Only `other` has a gradient.
+  kind: composite
+  api: [function, method, in_place]
+  require: &takes_floats
+    - that: is_floating_point(self) or is_floating_point(other)
+      else: "NotImplementedError: not implemented for integers"
+  forward: _special_of_two(self, other, "lower_gamma")
+  self: _unknown_gradient(grad)
+  other: grad * _gamma_density(self, other)
+  samples: &gamma_samples
+    - {self: {constant: [3, 5]}, other: [3, 5]}
+    - {self: {constant: [3, 1]}, other: [5]}
+  domain: {self: [0.3, 6], other: [0.3, 6]}
+
+- name: igammac(Tensor self, Tensor other) -> Tensor
+  doc: "`1 - igamma(input, other)`, without the cancellation."
+  kind: composite
+  api: [function, method, in_place]
+  require: *takes_floats
+  forward: _special_of_two(self, other, "upper_gamma")
+  self: _unknown_gradient(grad)
+  other: -grad * _gamma_density(self, other)
+  samples: *gamma_samples
+  domain: {self: [0.3, 6], other: [0.3, 6]}
 
 # Rounding, limits and selection
 
@@ -4321,6 +4428,55 @@
   forward: >
     -1 / a * log1p(-u) if law == "exponential" else a + b * tan(pi * (u - 0.5)) if law == "cauchy"
     else ceil(log(u) / log1p(-a))
+
+# Only the binomial distribution reads `probability`. A Dirichlet sample lies along the last dimension.
+- name: _rejection_sample(Tensor self, Tensor probability, str law, *, Generator? generator=None) -> Tensor
+  kind: kernel
+  choices: {law: [gamma, dirichlet, poisson, binomial]}
+  self: non_differentiable
+  probability: non_differentiable
+  samples:
+    - {self: [3, 5], probability: [3, 5], law: gamma}
+    - {self: [3, 5], probability: [3, 5], law: binomial}
+  domain: {self: [0.5, 30], probability: [0, 1]}
+
+# How a sample moves with the shape, if its quantile is held fixed. The gradient of a sample is this implicit one, and
+# not the slope of the sampler.
+- name: _gamma_sample_slope(Tensor self, Tensor output) -> Tensor
+  kind: composite
+  forward: _underived(_underived(_special_of_two(self, output, "gamma_slope"), self), output)
+
+# The same for one share of a Dirichlet sample, over 1 less the share.
+- name: _dirichlet_sample_slope(Tensor x, Tensor alpha, Tensor total) -> Tensor
+  kind: composite
+  let:
+    slope: _as(_special(x, alpha, total, "dirichlet_slope"), _real_type(x, alpha))
+  forward: _underived(_underived(_underived(slope, x), alpha), total)
+
+- name: _gamma_sample(Tensor self, *, Generator? generator=None) -> Tensor
+  kind: composite
+  node: StandardGammaBackward0
+  surrogate: true
+  forward: _rejection_sample(self, self, "gamma", generator=generator)
+  self: grad * _gamma_sample_slope(self, result)
+  domain: {self: [0.5, 3]}
+
+- name: _dirichlet_sample(Tensor self, *, Generator? generator=None) -> Tensor
+  kind: composite
+  node: SampleDirichletBackward0
+  surrogate: true
+  let:
+    total: sum(_as(self, float64), -1, True)
+  forward: _rejection_sample(self, self, "dirichlet", generator=generator)
+  self: _dirichlet_sample_slope(result, self, total) * (grad - sum(result * grad, -1, True))
+  domain: {self: [0.5, 3]}
+
+- name: _poisson_sample(Tensor self, *, Generator? generator=None) -> Tensor
+  kind: composite
+  node: PoissonBackward0
+  forward: _rejection_sample(self, self, "poisson", generator=generator)
+  self: zeros_like(grad)
+  domain: {self: [0.5, 30]}
 
 # `noise` is exponential, so minus its logarithm is Gumbel's.
 - name: _gumbel_softmax(Tensor logits, Tensor noise, Tensor tau, bool hard, int dim) -> Tensor

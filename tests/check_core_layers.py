@@ -9,6 +9,7 @@ CORE = Path(__file__).resolve().parents[1] / "runtime" / "core"
 LAYERS = [
     "include",
     "machine",
+    "special",
     "products",
     "convolution",
     "sequences",

@@ -168,11 +168,16 @@ def _attention(first: int, op: _Op, count: int, *arguments: Any) -> Any:
     return _in_its_own_batch(op, count, *given)
 
 
+def _special(op: _Op, count: int, first: Tensor, second: Tensor, third: Tensor, function: str) -> Any:
+    ndim = max(first.ndim, second.ndim, third.ndim)
+    return op(*(_right_aligned(each, ndim) for each in (first, second, third)), function)
+
+
 def _library(op: _Op, count: int, tensor: Tensor, routine: str, option: int, reals: int, *shapes: Sequence[int]) -> Any:
     return op(tensor, routine, option, reals, *([count, *shape] for shape in shapes))
 
 
-_TAKE_NUMBERS = ("_add_product", "_index", "_index_put_", "_restride")
+_TAKE_NUMBERS = ("_add_product", "_index", "_index_put_", "_restride", "_special")
 """Their rules take samples of no dimensions. With those, or with empty ones, any other kernel loops."""
 _ALONG_A_DIM = "_carry _cumprod _cumsum _gather _order _records _reverse _scatter_ _scatter_reduce_ max.dim min.dim"
 _RULES: dict[str, _Op] = {
@@ -189,6 +194,7 @@ _RULES: dict[str, _Op] = {
     "_library": _library,
     "_mix": _mix,
     "_restride": _restride,
+    "_special": _special,
     "_unmix": _mix,
     "_window_maxima": _window_maxima,
     "bmm": _in_its_own_batch,

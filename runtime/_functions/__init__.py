@@ -96,7 +96,18 @@ from gradsmith._functions._rearranging import (
     tril_indices,
     triu_indices,
 )
-from gradsmith._functions._sampling import bernoulli, multinomial, normal, randint_like
+from gradsmith._functions._sampling import (
+    _dirichlet_grad,
+    _sample_dirichlet,
+    _standard_gamma,
+    _standard_gamma_grad,
+    bernoulli,
+    binomial,
+    multinomial,
+    normal,
+    poisson,
+    randint_like,
+)
 from gradsmith._functions._spectra import (
     bartlett_window,
     blackman_window,
@@ -202,6 +213,10 @@ from gradsmith._tensor.reshaping import (
 from gradsmith._tensor.restriding import resize_as_
 
 __all__ = [
+    "_dirichlet_grad",
+    "_sample_dirichlet",
+    "_standard_gamma",
+    "_standard_gamma_grad",
     "abs_",
     "acos_",
     "adjoint",
@@ -217,6 +232,7 @@ __all__ = [
     "bernoulli",
     "bilinear",
     "bincount",
+    "binomial",
     "blackman_window",
     "block_diag",
     "broadcast_shapes",
@@ -324,6 +340,7 @@ __all__ = [
     "norm",
     "normal",
     "pinverse",
+    "poisson",
     "polar",
     "polygamma",
     "preserve_format",

@@ -6,6 +6,7 @@ from gradsmith import _dtypes, _ops
 from gradsmith._functions._ordering import searchsorted
 from gradsmith._tensor import Tensor
 from gradsmith._tensor.call_forms import like_an_op
+from gradsmith._tensor.reshaping import broadcast_tensors
 from gradsmith._tensor.value_checks import any_is_found
 from gradsmith.random import Generator
 
@@ -137,3 +138,37 @@ def multinomial(
     totals = weights.cumsum(-1)
     uniform = _ops.rand(*input.shape[:-1], num_samples, generator=generator, dtype=_dtypes.float64, device=input.device)
     return searchsorted(totals / totals[..., -1:], uniform)
+
+
+def poisson(input: Tensor, generator: Generator | None = None) -> Tensor:
+    """Counts of events that come at the input's rates."""
+    return _ops._poisson_sample(input, generator=generator)
+
+
+def binomial(count: Tensor, prob: Tensor, generator: Generator | None = None) -> Tensor:
+    """The numbers of successes in `count` trials."""
+    if not (count.is_floating_point() and prob.is_floating_point()):
+        raise ValueError(f"binomial takes floating point tensors, but got {count.dtype} and {prob.dtype}")
+    count, prob = broadcast_tensors(count, prob)
+    drawn = _ops._rejection_sample(count, prob, "binomial", generator=generator)
+    return _ops._underived(_ops._underived(drawn, count), prob)
+
+
+def _standard_gamma(input: Tensor, generator: Generator | None = None) -> Tensor:
+    """Samples of gamma distributions of rate 1, with the gradient of their quantiles."""
+    return _ops._gamma_sample(input, generator=generator)
+
+
+def _sample_dirichlet(input: Tensor, generator: Generator | None = None) -> Tensor:
+    """Samples of the Dirichlet distributions along the last dimension, with the gradient of their quantiles."""
+    return _ops._dirichlet_sample(input, generator=generator)
+
+
+def _standard_gamma_grad(input: Tensor, output: Tensor) -> Tensor:
+    """The derivative of a gamma sample in its shape."""
+    return _ops._gamma_sample_slope(input, output)
+
+
+def _dirichlet_grad(x: Tensor, alpha: Tensor, total: Tensor) -> Tensor:
+    """The derivative of a sample of `Beta(alpha, total - alpha)` in its first shape, over `1 - x`."""
+    return _ops._dirichlet_sample_slope(x, alpha, total)

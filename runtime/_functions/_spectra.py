@@ -59,8 +59,6 @@ def bartlett_window(window_length: int, periodic: bool = True, **options: Any) -
 
 def kaiser_window(window_length: int, periodic: bool = True, beta: float = 12.0, **options: Any) -> Tensor:
     """A window that narrows as `beta` grows."""
-    if abs(beta) > 2000:
-        raise ValueError(f"kaiser_window takes a beta of up to 2,000, not {beta}")
     return _window(lambda at: _ops._kaiser(at, beta), window_length, periodic, **options)
 
 

@@ -10,6 +10,7 @@ from gradsmith._ops import (
     erfinv,
     exp2,
     expm1,
+    i0,
     log1p,
     log_softmax,
     logit,
@@ -20,6 +21,8 @@ from gradsmith._ops import (
     xlogy,
 )
 from gradsmith._ops import digamma as psi
+from gradsmith._ops import igamma as gammainc
+from gradsmith._ops import igammac as gammaincc
 from gradsmith._ops import lgamma as gammaln
 from gradsmith._ops import sigmoid as expit
 from gradsmith._tensor import Tensor
@@ -30,12 +33,20 @@ __all__ = [
     "entr",
     "erf",
     "erfc",
+    "erfcx",
     "erfinv",
     "exp2",
     "expit",
     "expm1",
+    "gammainc",
+    "gammaincc",
     "gammaln",
+    "i0",
+    "i0e",
+    "i1",
+    "i1e",
     "log1p",
+    "log_ndtr",
     "log_softmax",
     "logit",
     "logsumexp",
@@ -74,3 +85,33 @@ def ndtri(input: Tensor) -> Tensor:
 def xlog1py(input: Tensor | float, other: Tensor | float) -> Tensor:
     """`input * log1p(other)`, and zero where the input is."""
     return _ops._xlog1py(input, other)
+
+
+@_like_an_op
+def log_ndtr(input: Tensor) -> Tensor:
+    """The logarithm of `ndtr`, which stays finite far below zero."""
+    return _ops._log_normal_cdf(input)
+
+
+@_like_an_op
+def erfcx(input: Tensor) -> Tensor:
+    """`exp(x ** 2) * erfc(x)`, without overflow."""
+    return _ops._erfcx(input)
+
+
+@_like_an_op
+def i0e(input: Tensor) -> Tensor:
+    """`exp(-abs(x)) * i0(x)`, without overflow."""
+    return _ops._bessel_i(input, 0, True)
+
+
+@_like_an_op
+def i1(input: Tensor) -> Tensor:
+    """The modified Bessel function of the first kind, of order 1."""
+    return _ops._bessel_i(input, 1, False)
+
+
+@_like_an_op
+def i1e(input: Tensor) -> Tensor:
+    """`exp(-abs(x)) * i1(x)`, without overflow."""
+    return _ops._bessel_i(input, 1, True)

@@ -11,6 +11,7 @@ from op_table import arrays_in, expanded, map_arrays, run, strided
 
 from gradsmith import Tensor
 from gradsmith.compiler.ir.signature import Type
+from gradsmith.compiler.samples import Constant
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,11 @@ def _with_real_exponent(case):
     return derivatives(torch, case.op, case.sample | {"other": case.sample["other"].astype(case.sample["self"].dtype)})
 
 
+def _with_real_shape(case):
+    wide = map_arrays(case.sample, lambda _, array: array.astype("float64"))
+    return derivatives(torch, case.op, wide | {"self": wide["self"].view(Constant)})
+
+
 def _is_right_in_float32(case):
     """A float32 product keeps its rounding when it is added to float64."""
     is_widened = case.has("float32") and case.has("float64")
@@ -96,6 +102,11 @@ def _is_right_in_float32(case):
 
 
 VALUES = [
+    Difference(
+        "i0",
+        "It is +inf at either infinity, where PyTorch's is NaN.",
+        lambda c: (c.ours.numpy()[(far := np.isinf(c.sample["self"]))] == np.inf).all() and c.agrees_outside(far),
+    ),
     Difference(
         "gelu",
         "It is +inf at +inf. PyTorch's float32 kernel for AVX-512 gives NaN there.",
@@ -205,6 +216,17 @@ VALUES = [
 ]
 
 GRADIENTS = [
+    Difference(
+        "igamma igammac",
+        "A whole shape is widened first. PyTorch's backward takes its lgamma in float32, and fails on a bool.",
+        lambda c: (
+            c.sample["self"].dtype.kind != "f"
+            and difference(
+                [g.double() for g in c.ours], _with_real_shape(c), None if c.has("float64") else (1e-6, 1e-6)
+            )
+            is None
+        ),
+    ),
     Difference(
         "addr",
         "Mixed dtypes have gradients, where PyTorch's backward fails.",

@@ -23,6 +23,23 @@ SAMPLERS = {
     "a negative weight": lambda t: t.multinomial(t.tensor([1.0, -1.0]), 1),
     "too many": lambda t: t.multinomial(t.ones(2), 3),
     "no probability": lambda t: t.bernoulli(t.tensor([1.5])),
+    "gamma": lambda t: [t._standard_gamma(t.logspace(-2, 4, 3000, dtype=dtype)) for dtype in (t.float32, t.float64)],
+    "gamma, transposed": lambda t: t._standard_gamma(t.arange(12.0).view(3, 4).t()),
+    "dirichlet": lambda t: [
+        t._sample_dirichlet(t.logspace(-3, 2, 600, dtype=d).view(-1, 3)) for d in (t.float, t.double)
+    ],
+    "poisson": lambda t: [
+        t.poisson(t.linspace(0, top, 3000, dtype=d)) for top in (30, 1e5) for d in (t.float, t.double)
+    ],
+    "binomial": lambda t: [
+        t.binomial(t.arange(4000, dtype=dtype) % top, t.linspace(-0.1, 1.1, 4000).to(dtype))
+        for top in (60, 1500)
+        for dtype in (t.float32, t.float64)
+    ],
+    "a negative rate": lambda t: t.poisson(t.tensor([1.0, -1.0])),
+    "whole rates": lambda t: t.poisson(t.tensor([1])),
+    "whole counts": lambda t: t.binomial(t.tensor([4]), t.tensor([0.5])),
+    "counts of another dtype": lambda t: t.binomial(t.tensor([4.0]).double(), t.tensor([0.5])),
 }
 
 

@@ -45,7 +45,8 @@ select_scatter(m, v, 0, 1); slice_scatter(m, n[:1], end=1); slogdet(s).logabsdet
 swapaxes(b, 0, 1); swapdims(b, 0, 2); take(m, i); take_along_dim(v, i); tensor_split(m, 3, 1)[0]
 tensordot(b, m, ([1, 2], [0, 1])); tile(m, [2, 1]); trapezoid(m); trapz(m, v); triangular_solve(m, p).solution
 tril_indices(3, 3); triu_indices(3, 4, 1); unique(c); unique(c, return_counts=True)[1]; unique_consecutive(c)
-var_mean(m, 1)[1]; vdot(v, w); vsplit(m, 3)[2]; vstack([m, v])
+var_mean(m, 1)[1]; vdot(v, w); vsplit(m, 3)[2]; vstack([m, v]); poisson(exp(m))
+binomial(ceil(exp(m)), sigmoid(n)).detach()
 """
 FUNCTIONAL = """
 adaptive_avg_pool1d(b, 3); adaptive_avg_pool2d(im, [3, None]); adaptive_avg_pool3d(vol, 2); adaptive_max_pool1d(b, 3)[0]
@@ -84,7 +85,7 @@ matrix_norm(m); linalg.matrix_power(s, 2); matrix_rank(m); multi_dot([s, m, n.T]
 linalg.qr(s)[1]; linalg.slogdet(s)[1]; solve(p, m); solve_ex(p, m).result; solve_triangular(p, m, upper=True)
 linalg.svd(m)[1]; svdvals(m); linalg.vander(v); vecdot(m, n); vector_norm(m, 3); entr(exp(m))
 multigammaln(exp(m) + 1, 2); ndtr(m); ndtri(sigmoid(m)); special.polygamma(2, exp(m)); xlog1py(m, exp(n))
-special.gammaln(exp(m))
+special.gammaln(exp(m)); log_ndtr(m); erfcx(m); i0e(m); i1(m); i1e(m)
 """
 FORMULAS = [
     formula.strip()
