@@ -1,4 +1,4 @@
-"""Optimizers, and schedules for their learning rates. All but LBFGS update a parameter with one fused kernel."""
+"""Optimizers, and schedules for their learning rates. The common ones update a parameter with one fused kernel."""
 
 from gradsmith._compat.absences import explain_absences as _explain_absences
 from gradsmith.optim import lr_scheduler
@@ -29,4 +29,6 @@ __all__ = [
     "lr_scheduler",
 ]
 
-_explain_absences(__name__)
+_LAZY = {"ASGD": "asgd", "Adafactor": "_adafactor", "Muon": "_muon", "Rprop": "rprop", "swa_utils": "swa_utils"}
+__all__ += list(_LAZY)
+_explain_absences(__name__, _LAZY)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+import gradsmith
 from gradsmith._tensor import Tensor
 
 
@@ -28,3 +29,8 @@ def check_implementation_flags(group: Mapping[str, Any]) -> None:
 def check_betas(betas: tuple[float | Tensor, float | Tensor]) -> None:
     if len(betas) != 2 or not all(0 <= float(beta) < 1 for beta in betas):
         raise ValueError(f"betas must be two numbers, each at least 0 and below 1, not {betas}")
+
+
+def as_real(*tensors: Tensor) -> list[Tensor]:
+    """The parts of a complex parameter are optimized as separate numbers."""
+    return [gradsmith.view_as_real(tensor) if tensor.is_complex() else tensor for tensor in tensors]

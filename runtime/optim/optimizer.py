@@ -4,21 +4,39 @@ from __future__ import annotations
 
 import copy
 import warnings
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from types import FunctionType
 from typing import Any, TypeAlias
 
 from gradsmith._compat.absences import mark_absences
 from gradsmith._deferral.witness import stays_python
+from gradsmith._hooks import RemovableHandle, add_hook
 from gradsmith._tensor import Tensor
+from gradsmith.optim._step_hooks import (
+    AFTER_EVERY_STEP,
+    BEFORE_EVERY_STEP,
+    Hooks,
+    register_optimizer_step_post_hook,
+    register_optimizer_step_pre_hook,
+    with_hooks,
+)
 
-__all__ = ["Optimizer", "ParamsT"]
+__all__ = ["Optimizer", "ParamsT", "register_optimizer_step_post_hook", "register_optimizer_step_pre_hook"]
 
 ParamsT: TypeAlias = Iterable[Tensor] | Iterable[dict[str, Any]] | Iterable[tuple[str, Tensor]]
 
 # A hand-written optimizer's default for an option that every group must set.
 required: Any = object()
+
+# Programs import these by PyTorch's names.
+StateDict: TypeAlias = dict[str, Any]
+_global_optimizer_pre_hooks, _global_optimizer_post_hooks = BEFORE_EVERY_STEP, AFTER_EVERY_STEP
+_HOOK_TABLES = [
+    f"_optimizer_{event}_{when}_hooks"
+    for event in ("step", "state_dict", "load_state_dict")
+    for when in ("pre", "post")
+]
 
 
 class Optimizer:
@@ -29,10 +47,23 @@ class Optimizer:
         defaults: The options of every group that does not set its own.
     """
 
+    OptimizerPreHook: TypeAlias = Callable[..., tuple[tuple[Any, ...], dict[str, Any]] | None]
+    OptimizerPostHook: TypeAlias = Callable[..., None]
+
+    _optimizer_step_pre_hooks: Hooks
+    _optimizer_step_post_hooks: Hooks
+    _optimizer_state_dict_pre_hooks: Hooks
+    _optimizer_state_dict_post_hooks: Hooks
+    _optimizer_load_state_dict_pre_hooks: Hooks
+    _optimizer_load_state_dict_post_hooks: Hooks
+
+    profile_hook_step = staticmethod(with_hooks)
+
     def __init__(self, params: ParamsT, defaults: dict[str, Any]) -> None:
         if isinstance(params, Tensor):
             raise TypeError("an optimizer takes an iterable of tensors or of groups; put a single tensor in a list")
         self.defaults = defaults
+        self._patch_step_function()
         self.state: defaultdict[Tensor, dict[str, Any]] = defaultdict(dict)
         self.param_groups: list[dict[str, Any]] = []
         entries: list[Any] = list(params)
@@ -44,7 +75,50 @@ class Optimizer:
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         if isinstance(step := vars(cls).get("step"), FunctionType):
-            cls.step = stays_python(step)  # type: ignore[method-assign]
+            cls.step = stays_python(with_hooks(step))  # type: ignore[method-assign]
+
+    def _patch_step_function(self) -> None:
+        """Readies the hooks, also for a `step` that comes from a mixin or was assigned to the class."""
+        for table in _HOOK_TABLES:
+            vars(self).setdefault(table, OrderedDict())
+        if not getattr(step := type(self).step, "hooked", False):
+            type(self).step = stays_python(with_hooks(step))  # type: ignore[method-assign]
+
+    def register_step_pre_hook(self, hook: OptimizerPreHook) -> RemovableHandle:
+        """Run `hook(optimizer, args, kwargs)` before each step. A result is a new pair `(args, kwargs)`."""
+        return add_hook(self._optimizer_step_pre_hooks, hook)
+
+    def register_step_post_hook(self, hook: OptimizerPostHook) -> RemovableHandle:
+        """Run `hook(optimizer, args, kwargs)` after each step."""
+        return add_hook(self._optimizer_step_post_hooks, hook)
+
+    def register_state_dict_pre_hook(self, hook: Callable[..., Any], prepend: bool = False) -> RemovableHandle:
+        """Run `hook(optimizer)` at the start of `state_dict`."""
+        return add_hook(self._optimizer_state_dict_pre_hooks, hook, prepend)
+
+    def register_state_dict_post_hook(self, hook: Callable[..., Any], prepend: bool = False) -> RemovableHandle:
+        """Run `hook(optimizer, state_dict)` at its end. A result other than None replaces the dict."""
+        return add_hook(self._optimizer_state_dict_post_hooks, hook, prepend)
+
+    def register_load_state_dict_pre_hook(self, hook: Callable[..., Any], prepend: bool = False) -> RemovableHandle:
+        """Run `hook(optimizer, state_dict)` before loading. A result other than None is loaded instead."""
+        return add_hook(self._optimizer_load_state_dict_pre_hooks, hook, prepend)
+
+    def register_load_state_dict_post_hook(self, hook: Callable[..., Any], prepend: bool = False) -> RemovableHandle:
+        """Run `hook(optimizer)` after loading."""
+        return add_hook(self._optimizer_load_state_dict_post_hooks, hook, prepend)
+
+    def _hooks_at(self, event: str) -> list[Callable[..., Any]]:
+        return list(getattr(self, f"_optimizer_{event}_hooks", {}).values())
+
+    def _edited_at(self, event: str, state_dict: StateDict) -> StateDict:
+        for hook in self._hooks_at(event):
+            if (replacement := hook(self, state_dict)) is not None:
+                state_dict = replacement
+        return state_dict
+
+    def _optimizer_step_code(self) -> None:
+        """Marks the end of a step for PyTorch's profiler. A `step` that is modelled on PyTorch's calls it."""
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update every parameter that has a gradient. A `closure` recomputes the loss first, and it is returned."""
@@ -90,6 +164,8 @@ class Optimizer:
 
     def state_dict(self) -> dict[str, Any]:
         """The state and the groups, with each parameter replaced by its position. State tensors are not copied."""
+        for hook in self._hooks_at("state_dict_pre"):
+            hook(self)
         positions: dict[int, int] = {}
         for position, parameter in enumerate(_all_parameters(self.param_groups)):
             positions.setdefault(id(parameter), position)
@@ -101,10 +177,11 @@ class Optimizer:
             }
             for group in self.param_groups
         ]
-        return {"state": state, "param_groups": groups}
+        return self._edited_at("state_dict_post", {"state": state, "param_groups": groups})
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Take over the state and options of a `state_dict`. Parameters are matched by position."""
+        state_dict = self._edited_at("load_state_dict_pre", dict(state_dict))
         groups = copy.deepcopy(state_dict["param_groups"])
         saved_sizes, sizes = ([len(group["params"]) for group in side] for side in (groups, self.param_groups))
         if saved_sizes != sizes:
@@ -126,10 +203,17 @@ class Optimizer:
                 group.setdefault(option, default)
             self._check_group(group)
         self.__setstate__({"state": state, "param_groups": groups})
+        for hook in self._hooks_at("load_state_dict_post"):
+            hook(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Hooks are the program's code, and are not copied."""
+        return {name: value for name, value in vars(self).items() if name not in _HOOK_TABLES}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Runs on unpickling and on `load_state_dict`, so a subclass can bring old state up to date here."""
         vars(self).update(state)
+        self._patch_step_function()
 
     def __repr__(self) -> str:
         blocks = [

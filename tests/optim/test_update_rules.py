@@ -21,6 +21,10 @@ SETTINGS = [
     ("AdamW", {}),
     ("AdamW", {"weight_decay": 0.5, "amsgrad": True, "maximize": True}),
     *((name, {}) for name in ("RMSprop", "Adagrad", "Adadelta", "Adamax", "NAdam", "RAdam")),
+    *((name, {}) for name in ("ASGD", "Rprop", "Adafactor")),
+    ("ASGD", {"lambd": 0.1, "alpha": 0.5, "t0": 2, "weight_decay": 0.1, "maximize": True}),
+    ("Rprop", {"etas": (0.3, 2), "step_sizes": (0.02, 0.3), "maximize": True}),
+    ("Adafactor", {"beta2_decay": -0.5, "eps": (0.5, 0.9), "d": 1.1, "weight_decay": 0.1, "maximize": True}),
     ("RMSprop", {"alpha": 0.8, "momentum": 0.7, "centered": True, "weight_decay": 0.1, "maximize": True}),
     ("Adagrad", {"lr_decay": 0.1, "initial_accumulator_value": 2, "weight_decay": 0.1, "maximize": True}),
     ("Adadelta", {"rho": 0.5, "eps": 0.1, "weight_decay": 0.1, "maximize": True}),
@@ -65,7 +69,7 @@ def test_parameters_and_state_follow_pytorch(name, settings, dtype, tolerance):
         assert_allclose(ours[key], theirs[key], rtol=tolerance, atol=tolerance, err_msg=str(key), strict=True)
 
 
-@pytest.mark.parametrize("name", ["LBFGS", *dict(SETTINGS)])
+@pytest.mark.parametrize("name", ["LBFGS", "Muon", *dict(SETTINGS)])
 def test_signatures_are_pytorchs(name):
     def signature(library):
         return [
