@@ -9,6 +9,9 @@ from gradsmith.nn.modules import *  # noqa: F403
 from gradsmith.nn.parallel import DataParallel as DataParallel
 from gradsmith.nn.parameter import Buffer as Buffer
 from gradsmith.nn.parameter import Parameter as Parameter
+from gradsmith.nn.parameter import UninitializedBuffer as UninitializedBuffer
+from gradsmith.nn.parameter import UninitializedParameter as UninitializedParameter
 
-for _module in (__name__, functional.__name__, init.__name__):
+_explain_absences(__name__, {"attention": "attention", "common_types": "common_types"})
+for _module in (functional.__name__, init.__name__):
     _explain_absences(_module)

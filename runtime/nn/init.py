@@ -21,6 +21,7 @@ __all__ = [
     "normal_",
     "ones_",
     "orthogonal_",
+    "sparse_",
     "trunc_normal_",
     "uniform_",
     "xavier_normal_",
@@ -159,6 +160,15 @@ def orthogonal_(tensor: Tensor, gain: float = 1, generator: Any = None) -> Tenso
     return tensor
 
 
+def sparse_(tensor: Tensor, sparsity: float, std: float = 0.01, generator: Any = None) -> Tensor:
+    """Draw a matrix normally, and zero a random share `sparsity` of each column."""
+    if tensor.ndim != 2:
+        raise ValueError(f"sparse_ takes a matrix, but the shape is {list(tensor.shape)}")
+    for column in normal_(tensor, 0, std, generator).detach().t():
+        column[gradsmith.randperm(len(column))[: math.ceil(sparsity * len(column))]] = 0
+    return tensor
+
+
 def eye_(tensor: Tensor) -> Tensor:
     """Set a matrix to the identity."""
     if tensor.ndim != 2:
@@ -220,3 +230,6 @@ def _old_spelling(fill: Any) -> Callable[..., Tensor]:
 uniform, normal, constant, orthogonal = map(_old_spelling, (uniform_, normal_, constant_, orthogonal_))
 xavier_uniform, xavier_normal = map(_old_spelling, (xavier_uniform_, xavier_normal_))
 kaiming_uniform, kaiming_normal = map(_old_spelling, (kaiming_uniform_, kaiming_normal_))
+dirac, eye, sparse = map(_old_spelling, (dirac_, eye_, sparse_))
+_no_grad_normal_, _no_grad_uniform_, _no_grad_trunc_normal_ = normal_, uniform_, trunc_normal_
+_no_grad_fill_, _no_grad_zero_ = constant_, zeros_

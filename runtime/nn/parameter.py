@@ -3,13 +3,21 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Callable, Sequence
 from typing import Any, Self, SupportsIndex, cast
 
 import gradsmith
 from gradsmith._tensor import Tensor, overriding
 from gradsmith._tensor.printing import format_tensor
 
-__all__ = ["Buffer", "Parameter"]
+__all__ = [
+    "Buffer",
+    "Parameter",
+    "UninitializedBuffer",
+    "UninitializedParameter",
+    "UninitializedTensorMixin",
+    "is_lazy",
+]
 
 
 class _ParameterType(type):
@@ -69,6 +77,91 @@ class Buffer(Tensor, metaclass=_BufferType):
         marked = source.detach().requires_grad_(source.requires_grad)
         vars(marked).update(persistent=persistent, _is_buffer=True)
         return marked
+
+
+def _for_placeholders(name: str) -> Callable[..., Any]:
+    """A method that needs no shape. A converted placeholder is still one."""
+
+    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+        with overriding.with_flag(overriding.NO_SUBCLASSES):
+            result = getattr(Tensor, name)(self, *args, **kwargs)
+        return result.as_subclass(type(self)) if type(result) is Tensor else result
+
+    return method
+
+
+class UninitializedTensorMixin:
+    """A placeholder that has a dtype and a device, and gets its shape from `materialize`. Any op on it raises."""
+
+    cls_to_become: type[Tensor]
+
+    def __init_subclass__(cls) -> None:
+        """Tensor's would have every call in the program look for overrides, even if no placeholder is ever made."""
+
+    @classmethod
+    def _placeholder(cls, requires_grad: bool, device: Any, dtype: Any) -> Any:
+        overriding.watch(cls, False)
+        return Tensor._make_subclass(cast(Any, cls), gradsmith.empty(0, device=device, dtype=dtype), requires_grad)
+
+    def materialize(self: Any, shape: Sequence[int], device: Any = None, dtype: Any = None) -> None:
+        """Become an ordinary tensor, whose values are still to be set. An optimizer may already hold this object."""
+        data = gradsmith.empty(shape, device=self.device if device is None else device, dtype=dtype or self.dtype)
+        self.__class__ = self.cls_to_become
+        self.data = data
+
+    @property
+    def shape(self) -> Any:
+        raise RuntimeError(f"an {type(self).__name__} has no shape yet; run the module once, or load its state")
+
+    def share_memory_(self) -> Any:
+        raise RuntimeError(f"an {type(self).__name__} has no memory to share; run the module once first")
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}>"
+
+    def __reduce_ex__(self: Any, protocol: SupportsIndex) -> tuple[Any, ...]:
+        return type(self), (self.requires_grad, self.device, self.dtype)
+
+    def __deepcopy__(self: Any, memo: dict[Any, Any]) -> Any:
+        return memo.setdefault(id(self), type(self)(self.requires_grad, self.device, self.dtype))
+
+    @classmethod
+    def __torch_function__(cls, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
+        if (name := getattr(func, "__name__", func)) in ("requires_grad_", "register_hook", "element_size"):
+            return overriding.disabled(func, types, args, kwargs)
+        raise ValueError(f"{name} was given an {cls.__name__}; run its module once first, so that it gets a shape")
+
+    size, copy_, get_device, is_complex = map(_for_placeholders, ("size", "copy_", "get_device", "is_complex"))
+    to, cpu, cuda, is_floating_point = map(_for_placeholders, ("to", "cpu", "cuda", "is_floating_point"))
+    half, bfloat16, float, double = map(_for_placeholders, ("half", "bfloat16", "float", "double"))
+    char, short, int, long = map(_for_placeholders, ("char", "short", "int", "long"))
+
+
+class UninitializedParameter(UninitializedTensorMixin, Parameter):
+    """A parameter whose shape is not known yet."""
+
+    cls_to_become = Parameter
+
+    def __new__(cls, requires_grad: bool = True, device: Any = None, dtype: Any = None) -> Any:
+        return cls._placeholder(requires_grad, device, dtype)
+
+
+class UninitializedBuffer(UninitializedTensorMixin, Tensor):
+    """A buffer whose shape is not known yet."""
+
+    cls_to_become = Tensor
+
+    def __new__(
+        cls, requires_grad: bool = False, device: Any = None, dtype: Any = None, persistent: bool = True
+    ) -> Any:
+        made = cls._placeholder(requires_grad, device, dtype)
+        vars(made).update(persistent=persistent, _is_buffer=True)
+        return made
+
+
+def is_lazy(param: object) -> bool:
+    """Whether it is a parameter or a buffer that has no shape yet."""
+    return isinstance(param, UninitializedTensorMixin)
 
 
 def _rebuild_parameter(

@@ -22,11 +22,10 @@ import gradsmith
     [
         (gradsmith, "quantize_per_tensor", "torch.quantize_per_tensor"),
         (gradsmith, "onnx", "torch.onnx"),
-        (gradsmith.nn, "LazyConv3d", "torch.nn.LazyConv3d"),
+        (gradsmith.nn, "qat", "torch.nn.qat"),
         (gradsmith.nn.functional, "fractional_max_pool3d", "torch.nn.functional.fractional_max_pool3d"),
         (gradsmith.utils.data, "IterDataPipe", "torch.utils.data.IterDataPipe"),
         (gradsmith.nn.ReLU(), "ipu", "torch.nn.Module.ipu"),
-        (gradsmith.optim.SGD, "register_step_pre_hook", "torch.optim.Optimizer.register_step_pre_hook"),
         (gradsmith.ones(1), "to_sparse", "torch.Tensor.to_sparse"),
         (gradsmith.nn.Parameter, "to_sparse", "torch.Tensor.to_sparse"),
     ],

@@ -40,7 +40,11 @@ class _WrappedHook:
             self.module = weakref.ref(state["module"])
 
 
-class Hookable(_C.ModuleBase):
+class _Layout:
+    """Python lets `__class__` be assigned only between classes whose first bases match, and a mixin's is like this."""
+
+
+class Hookable(_Layout, _C.ModuleBase):
     """Calling one goes to `_call_impl`, or straight to `forward` when that could make no difference."""
 
     _forward_hooks: Hooks

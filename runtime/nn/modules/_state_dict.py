@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 from gradsmith._tensor import Tensor
 from gradsmith.autograd.grad_mode import no_grad
 from gradsmith.nn.modules._hookable import Hookable
-from gradsmith.nn.parameter import Parameter
+from gradsmith.nn.parameter import Parameter, is_lazy
 
 EXTRA_STATE = "_extra_state"
 _Method = TypeVar("_Method", bound=Callable[..., None])
@@ -97,7 +97,7 @@ class Stateful(Hookable):
 
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
         for name, tensor in _persistent_tensors(self).items():
-            destination[prefix + name] = tensor if keep_vars else tensor.detach()
+            destination[prefix + name] = tensor if keep_vars or is_lazy(tensor) else tensor.detach()
         if _overrides(self, "get_extra_state"):
             destination[prefix + EXTRA_STATE] = self.get_extra_state()
 
@@ -156,6 +156,8 @@ class Stateful(Hookable):
                 missing_keys += [key] if strict else []
             elif name not in tensors:
                 _load_extra_state(self, state_dict[key])
+            elif is_lazy(tensors[name]) and is_lazy(state_dict[key]):
+                continue
             elif problem := _misfit(key, tensors[name], state_dict[key], assign):
                 error_msgs.append(problem)
             else:
@@ -212,6 +214,8 @@ def _misfit(key: str, tensor: Tensor, value: Any, assign: bool) -> str | None:
     """Why `value` cannot be loaded into `tensor`, if it cannot."""
     if not isinstance(value, Tensor):
         return f"{key!r} holds {type(value).__name__}, not a Tensor"
+    if is_lazy(tensor) or is_lazy(value):
+        return f"{key!r} has no shape yet in the {'module' if is_lazy(tensor) else 'state dict'}"
     given, needed = list(value.shape), list(tensor.shape)
     # Old checkpoints store a scalar as a vector of one element.
     if given != needed and (given, needed) != ([1], []):

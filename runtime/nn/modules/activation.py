@@ -27,11 +27,13 @@ __all__ = [
     "Mish",
     "MultiheadAttention",
     "PReLU",
+    "RReLU",
     "ReLU",
     "ReLU6",
     "SiLU",
     "Sigmoid",
     "Softmax",
+    "Softmax2d",
     "Softmin",
     "Softplus",
     "Softshrink",
@@ -391,3 +393,26 @@ class PReLU(Module):
 
 
 MultiheadAttention.__module__ = __name__  # where PyTorch's pickles look for it
+
+
+class RReLU(Module):
+    """A `LeakyReLU` whose slopes are drawn between the bounds in training, and are otherwise their mean."""
+
+    def __init__(self, lower: float = 1 / 8, upper: float = 1 / 3, inplace: bool = False) -> None:
+        super().__init__()
+        self.lower, self.upper, self.inplace = lower, upper, inplace
+
+    def forward(self, input: Tensor) -> Tensor:
+        return functional.rrelu(input, self.lower, self.upper, self.training, self.inplace)
+
+    def extra_repr(self) -> str:
+        return describe(self, "lower upper") + ", inplace=True" * self.inplace
+
+
+class Softmax2d(Module):
+    """A softmax over the channels of each pixel."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.ndim not in (3, 4):
+            raise ValueError(f"expected 3D or 4D input (got {input.ndim}D input)")
+        return input.softmax(-3)

@@ -10,10 +10,19 @@ from gradsmith._tensor.value_checks import count_or
 from gradsmith.nn import functional, init
 from gradsmith.nn.modules._settings import Device, Dtype, describe, new_parameter
 from gradsmith.nn.modules._state_dict import only_edits_the_dict
+from gradsmith.nn.modules.lazy import LazyModuleMixin
 from gradsmith.nn.modules.module import Module
-from gradsmith.nn.parameter import Parameter
+from gradsmith.nn.parameter import Parameter, UninitializedBuffer
 
-__all__ = ["BatchNorm1d", "BatchNorm2d", "BatchNorm3d"]
+__all__ = [
+    "BatchNorm1d",
+    "BatchNorm2d",
+    "BatchNorm3d",
+    "LazyBatchNorm1d",
+    "LazyBatchNorm2d",
+    "LazyBatchNorm3d",
+    "SyncBatchNorm",
+]
 
 
 class _NormBase(Module):
@@ -120,4 +129,99 @@ class BatchNorm2d(_BatchNorm):
 class BatchNorm3d(_BatchNorm):
     """Normalises each channel of (batch, channels, depth, height, width), and tracks its statistics."""
 
+    _dims = 3
+
+
+class SyncBatchNorm(_BatchNorm):
+    """Batch normalisation of any number of dimensions. Training it on several ranks raises."""
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        process_group: Any = None,
+        device: Device = None,
+        dtype: Dtype = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        super().__init__(num_features, eps, momentum, affine, track_running_stats, device, dtype, bias=bias)
+        self.process_group = process_group
+
+    def _check_input_dim(self, input: Tensor) -> None:
+        if input.ndim < 2:
+            raise ValueError(f"expected at least 2D input (got {input.ndim}D input)")
+
+    def forward(self, input: Tensor) -> Tensor:
+        ranks = gradsmith.distributed
+        if self.training and ranks.is_initialized() and ranks.get_world_size(self.process_group) > 1:
+            raise NotImplementedError("gradsmith's SyncBatchNorm cannot pool statistics across ranks; use BatchNorm")
+        return super().forward(input)
+
+    @classmethod
+    def convert_sync_batchnorm(cls, module: Module, process_group: Any = None) -> Module:
+        """Replaces each batch normalisation with one of these, which takes over its tensors."""
+        result = module
+        if isinstance(module, _BatchNorm):
+            settings = (module.num_features, module.eps, module.momentum, module.affine, module.track_running_stats)
+            result = SyncBatchNorm(*settings, process_group)
+            for name in ("weight", "bias", "running_mean", "running_var", "num_batches_tracked", "training"):
+                setattr(result, name, getattr(module, name))
+        for name, child in module.named_children():
+            result.add_module(name, cls.convert_sync_batchnorm(child, process_group))
+        return result
+
+
+class _LazyNormBase(LazyModuleMixin, _NormBase):
+    def __init__(
+        self,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        device: Device = None,
+        dtype: Dtype = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        super().__init__(0, eps, momentum, affine, track_running_stats, device, dtype, bias=bias)
+        self._defer_parameters(device, dtype, weight=affine, bias=affine and bias)
+        if track_running_stats:
+            self.running_mean, self.running_var = (UninitializedBuffer(device=device, dtype=dtype) for _ in range(2))
+
+    def reset_parameters(self) -> None:
+        if not self.has_uninitialized_params():
+            super().reset_parameters()
+
+    def _count_channels(self, input: Tensor) -> int:
+        return input.shape[1]
+
+    def initialize_parameters(self, input: Tensor) -> None:
+        self.num_features = self._count_channels(input)
+        if self.has_uninitialized_params():
+            self._materialize(**dict.fromkeys(("weight", "bias", "running_mean", "running_var"), (self.num_features,)))
+            self.reset_parameters()
+
+
+class LazyBatchNorm1d(_LazyNormBase, _BatchNorm):
+    """A `BatchNorm1d` that takes its number of channels from its first input."""
+
+    cls_to_become = BatchNorm1d
+    _dims = 1
+
+
+class LazyBatchNorm2d(_LazyNormBase, _BatchNorm):
+    """A `BatchNorm2d` that takes its number of channels from its first input."""
+
+    cls_to_become = BatchNorm2d
+    _dims = 2
+
+
+class LazyBatchNorm3d(_LazyNormBase, _BatchNorm):
+    """A `BatchNorm3d` that takes its number of channels from its first input."""
+
+    cls_to_become = BatchNorm3d
     _dims = 3

@@ -9,10 +9,24 @@ from typing import Any, ClassVar
 from gradsmith._tensor import Tensor
 from gradsmith.nn import functional, init
 from gradsmith.nn.modules._settings import Device, Dtype, Sizes, describe, new_parameter, repeated
+from gradsmith.nn.modules.lazy import LazyModuleMixin
 from gradsmith.nn.modules.module import Module
 from gradsmith.nn.parameter import Parameter
 
-__all__ = ["Conv1d", "Conv2d", "Conv3d", "ConvTranspose1d", "ConvTranspose2d", "ConvTranspose3d"]
+__all__ = [
+    "Conv1d",
+    "Conv2d",
+    "Conv3d",
+    "ConvTranspose1d",
+    "ConvTranspose2d",
+    "ConvTranspose3d",
+    "LazyConv1d",
+    "LazyConv2d",
+    "LazyConv3d",
+    "LazyConvTranspose1d",
+    "LazyConvTranspose2d",
+    "LazyConvTranspose3d",
+]
 
 
 _PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
@@ -208,3 +222,97 @@ class ConvTranspose3d(_ConvTransposeNd):
     """The transpose of a convolution over (depth, height, width), which enlarges by its stride."""
 
     _dims = 3
+
+
+class _LazyConvXdMixin(LazyModuleMixin, _ConvNd):
+    def _defer(self, out_channels: int, bias: bool, device: Device, dtype: Dtype) -> None:
+        self.out_channels = out_channels
+        self._defer_parameters(device, dtype, weight=True, bias=bias)
+
+    def reset_parameters(self) -> None:
+        if self.in_channels and not self.has_uninitialized_params():
+            super().reset_parameters()
+
+    def initialize_parameters(self, input: Tensor, *args: Any, **kwargs: Any) -> None:
+        if input.ndim - self._dims not in (1, 2):
+            raise RuntimeError(f"expected {self._dims + 1}D or {self._dims + 2}D input, not {list(input.shape)}")
+        if (channels := input.shape[-self._dims - 1]) % self.groups:
+            raise ValueError(f"groups={self.groups} must divide the input's {channels} channels")
+        self.in_channels = channels
+        if self.has_uninitialized_params():
+            rows, columns = (channels, self.out_channels) if self.transposed else (self.out_channels, channels)
+            self._materialize(weight=(rows, columns // self.groups, *self.kernel_size), bias=(self.out_channels,))
+            self.reset_parameters()
+
+
+class _LazyConv(_LazyConvXdMixin):
+    def __init__(
+        self,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: str | Sizes = 0,
+        dilation: Sizes = 1,
+        groups: int = 1,
+        bias: bool = True,
+        padding_mode: str = "zeros",
+        device: Device = None,
+        dtype: Dtype = None,
+    ) -> None:
+        super().__init__(0, 0, kernel_size, stride, padding, dilation, groups, False, padding_mode)
+        self._defer(out_channels, bias, device, dtype)
+
+
+class _LazyConvTranspose(_LazyConvXdMixin):
+    def __init__(
+        self,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Sizes = 0,
+        output_padding: Sizes = 0,
+        groups: int = 1,
+        bias: bool = True,
+        dilation: Sizes = 1,
+        padding_mode: str = "zeros",
+        device: Device = None,
+        dtype: Dtype = None,
+    ) -> None:
+        super().__init__(0, 0, kernel_size, stride, padding, output_padding, groups, False, dilation, padding_mode)
+        self._defer(out_channels, bias, device, dtype)
+
+
+class LazyConv1d(_LazyConv, Conv1d):
+    """A `Conv1d` that takes its number of channels from its first input."""
+
+    cls_to_become = Conv1d
+
+
+class LazyConv2d(_LazyConv, Conv2d):
+    """A `Conv2d` that takes its number of channels from its first input."""
+
+    cls_to_become = Conv2d
+
+
+class LazyConv3d(_LazyConv, Conv3d):
+    """A `Conv3d` that takes its number of channels from its first input."""
+
+    cls_to_become = Conv3d
+
+
+class LazyConvTranspose1d(_LazyConvTranspose, ConvTranspose1d):
+    """A `ConvTranspose1d` that takes its number of channels from its first input."""
+
+    cls_to_become = ConvTranspose1d
+
+
+class LazyConvTranspose2d(_LazyConvTranspose, ConvTranspose2d):
+    """A `ConvTranspose2d` that takes its number of channels from its first input."""
+
+    cls_to_become = ConvTranspose2d
+
+
+class LazyConvTranspose3d(_LazyConvTranspose, ConvTranspose3d):
+    """A `ConvTranspose3d` that takes its number of channels from its first input."""
+
+    cls_to_become = ConvTranspose3d

@@ -9,9 +9,16 @@ from gradsmith._tensor import Tensor
 from gradsmith.nn import functional
 from gradsmith.nn.modules._settings import Device, Dtype
 from gradsmith.nn.modules._state_dict import only_edits_the_dict
-from gradsmith.nn.modules.batchnorm import _NormBase
+from gradsmith.nn.modules.batchnorm import _LazyNormBase, _NormBase
 
-__all__ = ["InstanceNorm1d", "InstanceNorm2d", "InstanceNorm3d"]
+__all__ = [
+    "InstanceNorm1d",
+    "InstanceNorm2d",
+    "InstanceNorm3d",
+    "LazyInstanceNorm1d",
+    "LazyInstanceNorm2d",
+    "LazyInstanceNorm3d",
+]
 
 
 class _InstanceNorm(_NormBase):
@@ -50,9 +57,12 @@ class _InstanceNorm(_NormBase):
         lists = (missing_keys, unexpected_keys, error_msgs)
         super()._load_from_state_dict(state_dict, prefix, local_metadata, strict, *lists)
 
-    def forward(self, input: Tensor) -> Tensor:
+    def _check_input_dim(self, input: Tensor) -> None:
         if input.ndim - self._dims not in (1, 2):
             raise ValueError(f"expected {self._dims + 1}D or {self._dims + 2}D input (got {input.ndim}D input)")
+
+    def forward(self, input: Tensor) -> Tensor:
+        self._check_input_dim(input)
         if (channels := input.size(-self._dims - 1)) != self.num_features:
             problem = f"the input has {channels} channels, and num_features is {self.num_features}"
             if self.affine:
@@ -81,4 +91,31 @@ class InstanceNorm2d(_InstanceNorm):
 class InstanceNorm3d(_InstanceNorm):
     """Normalises each channel of each sample over (depth, height, width)."""
 
+    _dims = 3
+
+
+class _LazyInstanceNorm(_LazyNormBase, _InstanceNorm):
+    def _count_channels(self, input: Tensor) -> int:
+        self._check_input_dim(input)
+        return input.shape[-self._dims - 1]
+
+
+class LazyInstanceNorm1d(_LazyInstanceNorm):
+    """A `InstanceNorm1d` that takes its number of channels from its first input."""
+
+    cls_to_become = InstanceNorm1d
+    _dims = 1
+
+
+class LazyInstanceNorm2d(_LazyInstanceNorm):
+    """A `InstanceNorm2d` that takes its number of channels from its first input."""
+
+    cls_to_become = InstanceNorm2d
+    _dims = 2
+
+
+class LazyInstanceNorm3d(_LazyInstanceNorm):
+    """A `InstanceNorm3d` that takes its number of channels from its first input."""
+
+    cls_to_become = InstanceNorm3d
     _dims = 3

@@ -10,10 +10,11 @@ from gradsmith._ops import linear
 from gradsmith._tensor import Tensor
 from gradsmith.nn import functional, init
 from gradsmith.nn.modules._settings import Device, Dtype, describe, new_parameter
+from gradsmith.nn.modules.lazy import LazyModuleMixin
 from gradsmith.nn.modules.module import Module
 from gradsmith.nn.parameter import Parameter
 
-__all__ = ["Bilinear", "Identity", "Linear"]
+__all__ = ["Bilinear", "Identity", "LazyLinear", "Linear"]
 
 
 class Identity(Module):
@@ -65,6 +66,30 @@ class Linear(Module):
 
 class NonDynamicallyQuantizableLinear(Linear):
     """A `Linear`, under the name that PyTorch gives to an attention layer's output."""
+
+
+class LazyLinear(LazyModuleMixin, Linear):
+    """A `Linear` that takes `in_features` from its first input."""
+
+    cls_to_become = Linear
+
+    def __init__(self, out_features: int, bias: bool = True, device: Device = None, dtype: Dtype = None) -> None:
+        super().__init__(0, 0, False)
+        self.out_features = out_features
+        self._defer_parameters(device, dtype, weight=True, bias=bias)
+
+    def reset_parameters(self) -> None:
+        if self.in_features and not self.has_uninitialized_params():
+            super().reset_parameters()
+
+    def initialize_parameters(self, input: Tensor) -> None:
+        is_new = self.has_uninitialized_params()
+        self._materialize(weight=(self.out_features, input.shape[-1]), bias=(self.out_features,))
+        if self.weight.shape[-1] != input.shape[-1]:
+            raise AssertionError(f"the input has {input.shape[-1]} features, and the weight {self.weight.shape[-1]}")
+        self.in_features = input.shape[-1]
+        if is_new:
+            self.reset_parameters()
 
 
 class Bilinear(Module):

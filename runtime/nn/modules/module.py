@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import gradsmith
 from gradsmith import _C
@@ -62,6 +62,11 @@ _global_buffer_registration_hooks = ON_REGISTRATION["_buffers"]
 _global_module_registration_hooks = ON_REGISTRATION["_modules"]
 
 
+def _forward_unimplemented(self: Module, *args: Any, **kwargs: Any) -> Any:
+    """Compute the output. Call the module rather than this method, so that hooks run."""
+    raise NotImplementedError(f"{type(self).__name__} cannot be called, because it defines no forward method")
+
+
 def _addindent(text: str, spaces: int) -> str:
     """Indents every line but the first."""
     return text.replace("\n", "\n" + " " * spaces)
@@ -80,6 +85,10 @@ class Module(Stateful):
     call_super_init = False
     """Whether `__init__` passes its arguments on to the next base class."""
 
+    dump_patches = False
+    T_destination = TypeVar("T_destination", bound=dict[str, Any])
+    _compiled_call_impl: Callable[..., Any] | None = None
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         if (args or kwargs) and not self.call_super_init:
             raise TypeError(f"{type(self).__name__} passes arguments to Module.__init__, which takes none")
@@ -87,9 +96,7 @@ class Module(Stateful):
         if self.call_super_init:
             super().__init__(*args, **kwargs)
 
-    def forward(self, *args: Any, **kwargs: Any) -> Any:
-        """Compute the output. Call the module rather than this method, so that hooks run."""
-        raise NotImplementedError(f"{type(self).__name__} cannot be called, because it defines no forward method")
+    forward: Callable[..., Any] = _forward_unimplemented
 
     # Members
 
@@ -304,13 +311,19 @@ class Module(Stateful):
     # Devices and dtypes
 
     def to(
-        self, device: Any = None, dtype: Any = None, non_blocking: bool = False, *, memory_format: Any = None
+        self,
+        device: Any = None,
+        dtype: Any = None,
+        non_blocking: bool = False,
+        *,
+        memory_format: Any = None,
+        tensor: Tensor | None = None,
     ) -> Self:
         """Convert parameters, gradients and buffers in place: `to(device, dtype)`, `to(dtype)` or `to(tensor)`.
 
         Integer and bool tensors keep their dtype. Parameters keep their identity, so optimizers go on working.
         """
-        return self._apply(converter(device, dtype, non_blocking, memory_format))
+        return self._apply(converter(device if tensor is None else tensor, dtype, non_blocking, memory_format))
 
     def to_empty(self, *, device: gradsmith.device | str | None, recurse: bool = True) -> Self:
         """Give every parameter and buffer new memory on a device, with no values in it: the way off `meta`."""

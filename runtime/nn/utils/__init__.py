@@ -23,5 +23,9 @@ __all__ = [
     "weight_norm",
 ]
 
-for _module in (__name__, parametrize.__name__, rnn.__name__):
+_LAZY = {name: name for name in ("fusion", "init", "memory_format", "prune", "stateless")} | {"skip_init": "init"}
+_LAZY |= {f"fuse_{layer}_bn_{form}": "fusion" for layer in ("conv", "linear") for form in ("eval", "weights")}
+_LAZY |= {f"convert_conv{dims}d_weight_memory_format": "memory_format" for dims in (2, 3)}
+_explain_absences(__name__, _LAZY)
+for _module in (parametrize.__name__, rnn.__name__):
     _explain_absences(_module)

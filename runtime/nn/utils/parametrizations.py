@@ -1,4 +1,4 @@
-"""Weight normalisation and spectral normalisation, as parametrizations."""
+"""Orthogonality, weight normalisation and spectral normalisation, as parametrizations."""
 
 from __future__ import annotations
 
@@ -9,11 +9,12 @@ from gradsmith._tensor import Tensor
 from gradsmith.autograd.grad_mode import no_grad
 from gradsmith.nn import functional
 from gradsmith.nn.modules.module import Module
+from gradsmith.nn.utils._orthogonal import _Orthogonal
 from gradsmith.nn.utils.parametrize import register_parametrization
 from gradsmith.nn.utils.spectral_norm import SpectralNorm, _output_dim
 from gradsmith.nn.utils.weight_norm import WeightNorm
 
-__all__ = ["spectral_norm", "weight_norm"]
+__all__ = ["orthogonal", "spectral_norm", "weight_norm"]
 
 _Layer = TypeVar("_Layer", bound=Module)
 _FIRST_ITERATIONS = 15
@@ -23,6 +24,18 @@ def _tensor_of(module: Module, name: str) -> Tensor:
     if not isinstance(tensor := getattr(module, name, None), Tensor):
         raise ValueError(f"{type(module).__name__} has no parameter or buffer {name!r}")
     return tensor
+
+
+def orthogonal(
+    module: _Layer, name: str = "weight", orthogonal_map: str | None = None, *, use_trivialization: bool = True
+) -> _Layer:
+    """Keep a weight's columns orthonormal, or its rows if there are fewer."""
+    if (weight := _tensor_of(module, name)).ndim < 2:
+        raise ValueError(f"{name!r} must be a matrix or a batch of them, but its shape is {list(weight.shape)}")
+    if orthogonal_map is None:
+        orthogonal_map = "matrix_exp" if weight.size(-2) == weight.size(-1) or weight.is_complex() else "householder"
+    step = _Orthogonal(weight, orthogonal_map, use_trivialization=use_trivialization)
+    return register_parametrization(module, name, step, unsafe=True)
 
 
 class _WeightNorm(Module):

@@ -20,6 +20,7 @@ __all__ = [
     "is_parametrized",
     "register_parametrization",
     "remove_parametrizations",
+    "transfer_parametrizations_and_params",
     "type_before_parametrizations",
 ]
 
@@ -207,3 +208,20 @@ def remove_parametrizations(module: _Layer, tensor_name: str, leave_parametrized
     _renew_class(module, plain)
     _keep(module, tensor_name, tensor)
     return module
+
+
+def transfer_parametrizations_and_params(
+    from_module: Module, to_module: _Layer, tensor_name: str | None = None
+) -> _Layer:
+    """Gives `to_module` the very steps and originals of one parametrized tensor, or of them all."""
+    if not is_parametrized(from_module):
+        return to_module
+    for name in from_module.parametrizations if tensor_name is None else [tensor_name]:
+        if not hasattr(to_module, name):
+            setattr(to_module, name, Parameter(getattr(from_module, name)))
+        steps = from_module.parametrizations[name]
+        for step in steps:
+            register_parametrization(to_module, name, step)
+        for original in steps._names():
+            setattr(to_module.parametrizations[name], original, getattr(steps, original))
+    return to_module
