@@ -5,12 +5,13 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 C_FILES = $(shell find runtime/core tests/cuda -name '*.[ch]' -o -name '*.cuh' -o -name '*.cu' -o -name '*.cpp')
 TYPECHECK := build/typecheck
-UNSANITIZED := compiler cuda packaging user_ops indexed/test_indexed.py indexed/test_tools.py indexed/test_transforms.py ops/test_instruction_sets.py test_docs.py test_examples.py
+UNSANITIZED := compiler cuda libraries packaging user_ops indexed/test_indexed.py indexed/test_tools.py indexed/test_transforms.py ops/test_instruction_sets.py test_docs.py test_examples.py
+LIBRARIES := build/libraries
 FUZZ_SECONDS ?= 600
 FUZZ_SEED ?= 1000000
 KIT_PYTHON ?= 3.12
 
-.PHONY: demo test test-cpu test-cuda test-packaging test-isas test-deferred compile-cuda cuda-kit sanitize fuzz lint format bench docs build clean
+.PHONY: demo test test-cpu test-cuda test-packaging test-libraries test-isas test-deferred compile-cuda cuda-kit sanitize fuzz lint format bench docs build clean
 # The installs share one environment and one build folder.
 .NOTPARALLEL:
 
@@ -20,10 +21,20 @@ demo: build
 test: test-cpu test-cuda
 
 test-cpu: $(VENV)/.has-test build
-	$(BIN)/python -m pytest -n 2 --ignore tests/cuda --ignore tests/packaging $(PYTEST_ARGS)
+	$(BIN)/python -m pytest -n 2 --ignore tests/cuda --ignore tests/packaging --ignore tests/libraries $(PYTEST_ARGS)
 
 test-packaging: $(VENV)/.has-test build
 	$(BIN)/python -m pytest -n 2 tests/packaging $(PYTEST_ARGS)
+
+# The libraries get an environment of their own, which has no PyTorch.
+test-libraries: $(VENV)/.has-test build $(LIBRARIES)/.has-libraries
+	LIBRARIES_VENV=$(LIBRARIES) $(BIN)/python -m pytest tests/libraries $(PYTEST_ARGS)
+
+$(LIBRARIES)/.has-libraries: tests/libraries/requirements.txt setup.cfg
+	$(PYTHON) -m venv --clear $(LIBRARIES)
+	$(LIBRARIES)/bin/python -m pip install --quiet --disable-pip-version-check --editable .
+	$(LIBRARIES)/bin/gradsmith run -m pip install --quiet --disable-pip-version-check -r $<
+	@touch $@
 
 # On the card if there is one, and otherwise on a stand-in for its driver.
 test-cuda: $(VENV)/.has-test build

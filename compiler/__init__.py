@@ -14,6 +14,10 @@ __all__ = ["CompileError"]
 
 
 def __getattr__(name: str) -> _typing.Any:
-    if name not in ("compile", "disable", "is_compiling", "is_dynamo_compiling", "reset"):
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(_importlib.import_module("gradsmith._deferral.compiled"), name.replace("dynamo_", ""))
+    if name in ("compile", "disable", "is_compiling", "is_dynamo_compiling", "reset"):
+        return getattr(_importlib.import_module("gradsmith._deferral.compiled"), name.replace("dynamo_", ""))
+    # Under any other name, this package is building the runtime.
+    placeholders = __name__ == "gradsmith.compiler" and _importlib.import_module("gradsmith._compat.placeholders")
+    if found := placeholders and placeholders.find("compiler", name):
+        return found
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

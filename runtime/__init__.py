@@ -13,10 +13,13 @@ if _TYPE_CHECKING:
     from . import amp as amp
     from . import backends as backends
     from . import compiler as compiler
+    from . import cpu as cpu
     from . import distributed as distributed
     from . import distributions as distributions
     from . import func as func
+    from . import hub as hub
     from . import jit as jit
+    from . import library as library
     from . import multiprocessing as multiprocessing
     from . import nn as nn
     from . import optim as optim
@@ -24,11 +27,16 @@ if _TYPE_CHECKING:
     from . import profiler as profiler
     from . import safetensors as safetensors
     from . import serialization as serialization
+    from . import sparse as sparse
     from . import testing as testing
+    from . import types as types
     from . import utils as utils
     from . import version as version
     from ._deferral.captured import capture as capture
     from ._deferral.explanation import explain as explain
+    from ._functions._low_rank import pca_lowrank as pca_lowrank
+    from ._functions._low_rank import svd_lowrank as svd_lowrank
+    from ._run import replace_torch as replace_torch
     from .amp import GradScaler as GradScaler
     from .amp import autocast as autocast
     from .func import vmap as vmap
@@ -44,6 +52,9 @@ if _TYPE_CHECKING:
     from .nn.functional import pixel_unshuffle as pixel_unshuffle
     from .serialization import load as load
     from .serialization import save as save
+    from .sparse import sparse_coo_tensor as sparse_coo_tensor
+    from .sparse import sparse_csc_tensor as sparse_csc_tensor
+    from .sparse import sparse_csr_tensor as sparse_csr_tensor
 
 try:
     from . import _startup as _startup  # isort: skip

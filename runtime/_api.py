@@ -13,7 +13,10 @@ from gradsmith._C import (
 )
 from gradsmith._compat.determinism import (
     are_deterministic_algorithms_enabled,
+    get_deterministic_debug_mode,
     get_float32_matmul_precision,
+    is_deterministic_algorithms_warn_only_enabled,
+    set_deterministic_debug_mode,
     set_float32_matmul_precision,
     use_deterministic_algorithms,
 )
@@ -43,7 +46,7 @@ from gradsmith._fuse import fuse
 from gradsmith._inspection import graph, trace, why_no_grad
 from gradsmith._interop.dlpack import from_dlpack
 from gradsmith._interop.numpy_arrays import from_numpy
-from gradsmith._memory import UntypedStorage, layout, strided
+from gradsmith._memory import UntypedStorage, layout, sparse_coo, sparse_csc, sparse_csr, strided
 from gradsmith._op_files.loading import load_ops, load_torch_ops
 from gradsmith._size import Size
 from gradsmith._tensor import Tensor
@@ -127,6 +130,7 @@ __all__ = [
     "get_autocast_dtype",
     "get_default_device",
     "get_default_dtype",
+    "get_deterministic_debug_mode",
     "get_float32_matmul_precision",
     "get_num_threads",
     "get_rng_state",
@@ -144,6 +148,7 @@ __all__ = [
     "is_anomaly_enabled",
     "is_autocast_enabled",
     "is_complex",
+    "is_deterministic_algorithms_warn_only_enabled",
     "is_floating_point",
     "is_grad_enabled",
     "is_inference_mode_enabled",
@@ -163,12 +168,16 @@ __all__ = [
     "set_autocast_enabled",
     "set_default_device",
     "set_default_dtype",
+    "set_deterministic_debug_mode",
     "set_float32_matmul_precision",
     "set_grad_enabled",
     "set_num_threads",
     "set_printoptions",
     "set_rng_state",
     "short",
+    "sparse_coo",
+    "sparse_csc",
+    "sparse_csr",
     "strided",
     "tensor",
     "trace",

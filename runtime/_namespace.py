@@ -1,34 +1,47 @@
 """Completes the top-level namespace and Tensor, once everything that they hold has loaded."""
 
+import sys
+
 from gradsmith import _C
-from gradsmith._compat.absences import explain_absences, mark_absences
+from gradsmith._compat.absences import MissingModules, explain_absences, mark_absences
 from gradsmith._compat.stored_paths import restore_paths
 from gradsmith._functions._delegates import Delegates
 from gradsmith._functions._methods import Methods
 from gradsmith._tensor import Tensor, overriding
+from gradsmith._tensor.legacy_types import LEGACY_TYPES
 
 _LAZY_MODULES = (
+    "__config__",
+    "_tensor_str",
+    "_utils",
     "accelerator",
     "amp",
     "backends",
     "compiler",
+    "cpu",
     "distributed",
     "distributions",
     "func",
+    "hub",
     "jit",
+    "library",
     "multiprocessing",
     "nn",
     "optim",
     "overrides",
     "profiler",
+    "return_types",
     "safetensors",
     "serialization",
+    "sparse",
+    "storage",
     "testing",
+    "types",
     "utils",
     "version",
 )
 _LAZY_NAMES = {"GradScaler": "amp", "autocast": "amp", "load": "serialization", "save": "serialization", "vmap": "func"}
-_LAZY_NAMES |= {"capture": "_deferral.captured", "explain": "_deferral.explanation"}
+_LAZY_NAMES |= {"torch": "_compat.settings", "capture": "_deferral.captured", "explain": "_deferral.explanation"}
 _FROM_FUNCTIONAL = (
     "conv1d",
     "conv2d",
@@ -42,6 +55,34 @@ _FROM_FUNCTIONAL = (
     "pixel_unshuffle",
 )
 _LAZY_NAMES |= dict.fromkeys(_FROM_FUNCTIONAL, "nn.functional")
+_RARE_NAMES = {
+    "_compat.checks": "_assert _assert_async _check _check_* cond while_loop"
+    " sym_float sym_int sym_ite sym_max sym_min sym_not sym_sqrt sym_sum",
+    "_compat.foreach": "_foreach_*",
+    "_compat.private_names": "_convert_* _shape_as_tensor _softmax_backward_data",
+    "_compat.settings": """
+        get_autocast_cpu_dtype get_autocast_gpu_dtype get_device get_device_module get_num_interop_threads
+        is_autocast_cpu_enabled is_storage legacy_contiguous_format set_default_tensor_type set_flush_denormal set_num_interop_threads typename
+    """,
+    "_functions._low_rank": "pca_lowrank svd_lowrank",
+    "_run": "replace_torch",
+    "library._registry": "ops",
+    "sparse": """
+        dsmm sparse_compressed_tensor sparse_coo_tensor sparse_csc_tensor sparse_csr_tensor spmm
+    """,
+    "storage": """
+        BFloat16Storage BoolStorage ByteStorage CharStorage ComplexDoubleStorage ComplexFloatStorage DoubleStorage
+        FloatStorage HalfStorage IntStorage LongStorage ShortStorage Storage TypedStorage
+    """,
+}
+_LAZY_NAMES |= {name: home for home, names in _RARE_NAMES.items() for name in names.split()}
+_OF_THE_CORE = dict.fromkeys(
+    ("_TensorBase", "_TensorMeta", "_are_*", "_get_*", "_log_api_usage_once", "_nn"), "gradsmith._compat.private_names"
+) | dict.fromkeys(
+    ("DispatchKey", "DispatchKeySet", "_AutoDispatchBelowAutograd", "_ExcludeDispatchKeyGuard"),
+    "gradsmith.library._keys",
+)
+_RARE_IN_CUDA = ("device", "get_device_properties", *(name.removeprefix("torch.") for name in LEGACY_TYPES.values()))
 _LOADED_MODULES = (
     "autograd.forward_ad",
     "autograd.functional",
@@ -59,11 +100,14 @@ vars(_C).update(
     DisableTorchFunction=overriding.DisableTorchFunction,
     DisableTorchFunctionSubclass=overriding.DisableTorchFunctionSubclass,
     _disabled_torch_function_impl=staticmethod(overriding.disabled),
+    __path__=[],
 )
+sys.meta_path.append(MissingModules)
+explain_absences("gradsmith._C", _OF_THE_CORE)
 mark_absences(Tensor, "torch.Tensor")
 restore_paths()
 for _name in _LOADED_MODULES:
     explain_absences(f"gradsmith.{_name}")
 explain_absences("gradsmith.autograd", {"profiler": "profiler"})
-explain_absences("gradsmith.cuda", {"amp": "amp"})
+explain_absences("gradsmith.cuda", {"amp": "amp", "random": "random"} | dict.fromkeys(_RARE_IN_CUDA, "_rare"))
 explain_absences("gradsmith", {name: name for name in _LAZY_MODULES} | _LAZY_NAMES)

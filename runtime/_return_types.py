@@ -9,10 +9,13 @@ def result_of(op: str, fields: tuple[str, ...], items: tuple[Any, ...]) -> Any:
     return named_tuple(op, fields)(*items)
 
 
-@functools.cache
 def named_tuple(op: str, fields: tuple[str, ...]) -> type:
-    name = op.partition(".")[0]
+    """An op's overloads share one class."""
+    return _named_tuple(op.partition(".")[0], fields)
 
+
+@functools.cache
+def _named_tuple(name: str, fields: tuple[str, ...]) -> type:
     def show(self: Any) -> str:
         items = ",\n".join(f"{field}={value!r}" for field, value in zip(fields, self, strict=True))
         return f"torch.return_types.{name}(\n{items})"
@@ -21,7 +24,7 @@ def named_tuple(op: str, fields: tuple[str, ...]) -> type:
     members = {
         "__slots__": (),
         "__repr__": show,
-        "__reduce__": lambda self: (result_of, (op, fields, tuple(self))),
+        "__reduce__": lambda self: (result_of, (name, fields, tuple(self))),
     }
     return type(name, (base,), members)
 

@@ -3,9 +3,16 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
+REGISTERED: dict[type, tuple[Callable[[Any], tuple[Any, Any]], Callable[[Any, Any], Any]]] = {}
+"""How to take apart and put together the classes that a program has given to `utils._pytree`."""
+
 
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     kind = type(tree)
+    if kind in REGISTERED:
+        flatten, unflatten = REGISTERED[kind]
+        items, context = flatten(tree)
+        return unflatten([map_leaves(function, item) for item in items], context)
     if kind in (tuple, list):
         return kind([map_leaves(function, item) for item in tree])
     if isinstance(tree, tuple) and hasattr(tree, "_fields"):
@@ -31,6 +38,8 @@ def with_leaves(tree: Any, values: Iterable[Any]) -> Any:
 
 def leaves_like(model: Any, tree: Any, what: str) -> list[Any]:
     """The leaves of `tree` in the order of those of `model`, whose structure it must have."""
+    if type(model) in REGISTERED and type(tree) is type(model):
+        model, tree = (list(REGISTERED[type(each)][0](each)[0]) for each in (model, tree))
     if isinstance(model, dict) and isinstance(tree, dict) and model.keys() == tree.keys():
         return [leaf for key in model for leaf in leaves_like(model[key], tree[key], what)]
     if isinstance(model, tuple | list) and isinstance(tree, tuple | list) and len(model) == len(tree):

@@ -1,4 +1,4 @@
-"""safetensors files, through the `safetensors` package. Under `gradsmith run`, this is `safetensors.torch`."""
+"""safetensors files, through the `safetensors` package."""
 
 from __future__ import annotations
 

@@ -2,10 +2,14 @@
 
 import io
 
-from ._memory import UntypedStorage
+from ._memory import TypedStorage, UntypedStorage
 from .serialization import load
+from .serialization._vocabulary import STORAGE_NAMES
 
-__all__ = ["UntypedStorage"]
+__all__ = ["TypedStorage", "UntypedStorage"]
+
+globals().update({name: type(name, (TypedStorage,), {"dtype": dtype}) for dtype, name in STORAGE_NAMES.items()})
+Storage = globals()["FloatStorage"]
 
 
 def _load_from_bytes(data: bytes) -> object:

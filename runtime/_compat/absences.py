@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import NoReturn
+from typing import Any, NoReturn
 
 _ADVICE = "docs/compatibility.md lists what it has"
 
@@ -26,21 +26,42 @@ def refuse_if_absent(theirs: str, name: str, kind: type = object) -> None:
 
 
 def explain_absences(module_name: str, lazy: Mapping[str, str] = MappingProxyType({})) -> None:
-    """Gives a module its `__getattr__`. `lazy` maps a name to the submodule that is it, or that defines it."""
+    """Gives a module its `__getattr__`.
+
+    `lazy` maps a name to the submodule that is it, or that defines it. A module elsewhere is given by its whole name,
+    and "_family_*" stands for every name that begins so.
+    """
     attributes = vars(sys.modules[module_name])
     theirs = "torch" + module_name.removeprefix("gradsmith")
 
     def find(name: str) -> object:
-        if name in lazy:
-            submodule = importlib.import_module(f"{module_name}.{lazy[name]}")
-            attributes[name] = submodule if lazy[name] == name else getattr(submodule, name)
+        if home := lazy.get(name) or lazy.get(name[: name.find("_", 1)] + "_*"):
+            source = importlib.import_module(home if home.startswith("gradsmith") else f"{module_name}.{home}")
+            attributes[name] = source if home == name else getattr(source, name)
             return attributes[name]
+        if not name.startswith("__"):
+            from gradsmith._compat import placeholders
+
+            if (placeholder := placeholders.find(theirs.removeprefix("torch").lstrip("."), name)) is not None:
+                return placeholder
         refuse_if_absent(theirs, name)
         raise AttributeError(f"module {module_name!r} has no attribute {name!r}")
 
     attributes.setdefault("__getattr__", find)
     if lazy:
-        attributes["__dir__"] = lambda: sorted({*attributes, *lazy})
+        attributes["__dir__"] = lambda: sorted({*attributes, *filter(str.isidentifier, lazy)})
+
+
+class MissingModules:
+    """The last finder of `sys.meta_path`, for the modules of the features that gradsmith will not have."""
+
+    @staticmethod
+    def find_spec(name: str, path: object = None, target: object = None) -> Any:
+        if not name.startswith("gradsmith."):
+            return None
+        from gradsmith._compat import placeholders
+
+        return placeholders.module_spec(name)
 
 
 class Absent:

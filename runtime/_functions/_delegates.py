@@ -1,14 +1,17 @@
 """Tensor's methods that hand their work to a module which is itself built on Tensor."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self, cast
 
 from gradsmith import _C, _device, _dtypes, autograd
-from gradsmith._tensor import Tensor
+from gradsmith._memory import layout, sparse_coo, sparse_csc, sparse_csr
+from gradsmith._tensor import Tensor, restriding
 from gradsmith._tensor.creation import tensor
 
 
 class Delegates:
+    as_strided_, is_set_to, set_ = restriding.as_strided_, restriding.is_set_to, restriding.set_
+
     def backward(
         self: Any,
         gradient: Tensor | None = None,
@@ -40,3 +43,43 @@ class Delegates:
 
         share(cast(Tensor, self))
         return self
+
+    def apply_(self: Any, callable: Callable[[Any], Any]) -> Any:
+        """Replaces each element by what a Python function makes of it, which is slow."""
+        if self.requires_grad:
+            raise RuntimeError("apply_ cannot be used on a tensor that requires grad; call detach() first")
+        return self.copy_(self.new_tensor(list(map(callable, self.flatten().tolist()))).view(self.shape))
+
+    def to_sparse(
+        self: Any, sparse_dim: int | None = None, *, layout: layout | None = None, dense_dim: int | None = None
+    ) -> Tensor:
+        """The nonzero elements, as a sparse tensor. Its layout is COO by default."""
+        from gradsmith.sparse._tensor import from_dense
+
+        return from_dense(
+            self, layout or sparse_coo, self.ndim - (dense_dim or 0) if sparse_dim is None else sparse_dim
+        )
+
+    def to_sparse_coo(self: Any) -> Any:
+        return self.to_sparse(layout=sparse_coo)
+
+    def to_sparse_csr(self: Any, dense_dim: int | None = None) -> Any:
+        return self.to_sparse(layout=sparse_csr, dense_dim=dense_dim)
+
+    def to_sparse_csc(self: Any, dense_dim: int | None = None) -> Any:
+        return self.to_sparse(layout=sparse_csc, dense_dim=dense_dim)
+
+    def to_dense(self: Any, dtype: _dtypes.dtype | None = None) -> Any:
+        return self.to(dtype)
+
+    def sparse_dim(self) -> int:
+        return 0
+
+    def dense_dim(self: Any) -> Any:
+        return self.ndim
+
+    def sparse_mask(self: Any, mask: Any) -> Any:
+        """This tensor's elements at the places that a sparse tensor stores."""
+        if mask.shape != self.shape:
+            raise RuntimeError(f"sparse_mask needs a mask of shape {list(self.shape)}, not {list(mask.shape)}")
+        return mask._with(self.to_dense()[tuple(mask._places)])

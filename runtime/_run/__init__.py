@@ -1,10 +1,14 @@
-"""`gradsmith run`. This folder goes first on PYTHONPATH, so that every Python below starts with its `sitecustomize`."""
+"""`gradsmith run`. This folder goes first on PYTHONPATH, so that every Python below starts with its `sitecustomize`.
+
+The folder also holds the metadata of a package named torch, which is what `importlib.metadata` and pip then find.
+"""
 
 import os
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
+_FOLDER = os.path.dirname(__file__)
 # What torchrun sets, and what MPICH's and Open MPI's launchers call the same things.
 _RANK_VARIABLES = {
     "RANK": ("PMI_RANK", "OMPI_COMM_WORLD_RANK"),
@@ -20,8 +24,24 @@ def _ranks() -> dict[str, str]:
     }
 
 
+def _search_path() -> str:
+    return os.pathsep.join(filter(None, [_FOLDER, os.environ.get("PYTHONPATH")]))
+
+
+def replace_torch() -> None:
+    """Does for a running process, such as a notebook's, what `gradsmith run` does: `import torch` gives gradsmith."""
+    if _FOLDER in sys.path:
+        return
+    if "torch" in sys.modules:
+        raise RuntimeError("PyTorch has already been imported; restart Python, and call replace_torch() first")
+    from gradsmith._run.sitecustomize import Aliases
+
+    sys.meta_path.insert(0, Aliases())
+    sys.path.insert(0, _FOLDER)
+    os.environ["PYTHONPATH"] = _search_path()
+
+
 def run(arguments: Sequence[str], compiles: bool = False) -> NoReturn:
     """Becomes `python ARGUMENTS`, so that the script's `__main__`, signals and exit status are the usual ones."""
-    search_path = os.pathsep.join(filter(None, [os.path.dirname(__file__), os.environ.get("PYTHONPATH")]))
-    settings = {"PYTHONPATH": search_path} | ({"GRADSMITH_COMPILE": "1"} if compiles else {})
+    settings = {"PYTHONPATH": _search_path()} | ({"GRADSMITH_COMPILE": "1"} if compiles else {})
     os.execve(sys.executable, [sys.executable, *arguments], _ranks() | os.environ | settings)

@@ -13,33 +13,31 @@ from types import ModuleType
 _PYTORCH_VERSION = "2.13.0"
 
 
-def _real_name(name: str) -> str | None:
-    if name == "safetensors.torch":
-        return "gradsmith.safetensors"
-    return "gradsmith" + name.removeprefix("torch") if name.partition(".")[0] == "torch" else None
+def _real_name(name: str) -> str:
+    return "gradsmith" + name.removeprefix("torch")
 
 
-class _Aliases:
+class Aliases:
     """A finder, and the loader of what it finds."""
 
     def find_spec(self, name: str, path: Sequence[str] | None = None, target: object = None) -> ModuleSpec | None:
-        if name == "safetensors":
-            return _safetensors_spec()
-        if (real := _real_name(name)) is None:
+        if name.partition(".")[0] != "torch":
             return None
         from importlib.util import find_spec
 
-        if real not in sys.modules and find_spec(real) is None:
-            # Its parent's path is gradsmith's, so no later finder can come up with a part of PyTorch.
-            raise ModuleNotFoundError(f"gradsmith lacks the module {name}", name=name)
-        return ModuleSpec(name, self)  # type: ignore[arg-type]
+        # A submodule's parent has gradsmith's path, so no later finder can come up with a part of PyTorch.
+        if (real := find_spec(_real_name(name))) is None:
+            return None
+        spec = ModuleSpec(name, self, origin=real.origin)  # type: ignore[arg-type]
+        spec.submodule_search_locations = real.submodule_search_locations
+        return spec
 
     def create_module(self, spec: ModuleSpec) -> None:
         """The placeholder that Python makes will do. Handing it the real module would overwrite that one's spec."""
 
     def exec_module(self, placeholder: ModuleType) -> None:
         name = placeholder.__name__
-        real = _real_name(name) or name
+        real = _real_name(name)
         module = importlib.import_module(real)
         if name == "torch":
             # Scripts choose their code paths by this.
@@ -50,28 +48,6 @@ class _Aliases:
         for loaded, submodule in list(sys.modules.items()):
             if loaded == real or loaded.startswith(f"{real}."):
                 sys.modules[name + loaded.removeprefix(real)] = submodule
-
-
-def _safetensors_spec() -> ModuleSpec | None:
-    """The real package, except that its `safe_open` can make gradsmith's tensors."""
-    spec = PathFinder.find_spec("safetensors")
-    if spec is None or spec.loader is None:
-        return spec
-    execute = spec.loader.exec_module
-
-    def execute_and_adapt(module: ModuleType) -> None:
-        execute(module)
-        native = module.safe_open
-
-        def safe_open(filename: str, framework: str, *args: object, **options: object) -> object:
-            if framework in ("pt", "torch", "pytorch"):
-                return importlib.import_module("gradsmith.safetensors").safe_open(filename, "pt", *args, **options)
-            return native(filename, framework, *args, **options)
-
-        vars(module)["safe_open"] = safe_open
-
-    spec.loader.exec_module = execute_and_adapt  # type: ignore[method-assign]
-    return spec
 
 
 def _run_hidden_sitecustomize() -> None:
@@ -85,5 +61,5 @@ def _run_hidden_sitecustomize() -> None:
 
 
 if __name__ == "sitecustomize":
-    sys.meta_path.insert(0, _Aliases())
+    sys.meta_path.insert(0, Aliases())
     _run_hidden_sitecustomize()

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 _Subclass = TypeVar("_Subclass", bound="Tensor")
 
 
-def _converter(dtype: _dtype) -> Callable[..., Tensor]:
+def _converter(name: str, dtype: _dtype) -> Callable[..., Tensor]:
     op_name = "_as" if dtype is _dtypes.boolean else "_to_copy"
 
     def convert(self: Tensor, *, memory_format: memory_formats.memory_format | None = None) -> Tensor:
@@ -34,6 +34,7 @@ def _converter(dtype: _dtype) -> Callable[..., Tensor]:
             return self.to(dtype, memory_format=memory_format)
         return self if self.dtype is dtype else getattr(_ops, op_name)(self, dtype)
 
+    convert.__name__ = name
     convert.__doc__ = f"The tensor as {dtype._name}; itself, if it already is."
     return convert
 
@@ -165,13 +166,18 @@ class Tensor(_C.TensorBase):
             return _ops._to_copy(self, dtype or self.dtype, code)
         return self if dtype is None or dtype is self.dtype else _ops._as(self, dtype)
 
-    def cpu(self) -> Tensor:
-        return self if self.is_cpu else self.to(CPU)
+    def cpu(self, memory_format: memory_formats.memory_format | None = None) -> Tensor:
+        return self if self.is_cpu and memory_format is None else self.to(CPU, memory_format=memory_format)
 
-    def cuda(self, device: _device | str | builtins.int | None = None, non_blocking: builtins.bool = False) -> Tensor:
+    def cuda(
+        self,
+        device: _device | str | builtins.int | None = None,
+        non_blocking: builtins.bool = False,
+        memory_format: memory_formats.memory_format | None = None,
+    ) -> Tensor:
         if device is not None and _device(device).type != "cuda":
             raise RuntimeError(f"Invalid device, must be cuda device, not {device}")
-        return self.to("cuda" if device is None else device, non_blocking=non_blocking)
+        return self.to("cuda" if device is None else device, non_blocking=non_blocking, memory_format=memory_format)
 
     def type(self, dtype: Any = None, non_blocking: builtins.bool = False) -> Any:
         """With no argument, a name such as "torch.FloatTensor". With a dtype or such a name, the tensor converted."""
@@ -182,10 +188,11 @@ class Tensor(_C.TensorBase):
             if (kind := kinds.get(dtype.replace(".cuda.", "."))) is None:
                 raise ValueError(f"invalid type: '{dtype}'")
             return self.to("cuda" if ".cuda." in dtype else CPU, kind, non_blocking)
-        legacy = hasattr(dtype, "dtype")
-        return self.to(
-            device=CPU if legacy else None, dtype=dtype.dtype if legacy else dtype, non_blocking=non_blocking
-        )
+        if dtype is Tensor:
+            return self.to(CPU, _C.get_default_dtype(), non_blocking)
+        if hasattr(dtype, "dtype"):
+            return self.to("cuda" if dtype.is_cuda else CPU, dtype.dtype, non_blocking)
+        return self.to(dtype=dtype, non_blocking=non_blocking)
 
     def element_size(self) -> builtins.int:
         return self.dtype.itemsize
@@ -203,7 +210,8 @@ class Tensor(_C.TensorBase):
     def is_signed(self) -> builtins.bool:
         return self.dtype.is_signed
 
-    is_mkldnn = is_mps = is_nested = is_quantized = is_sparse = is_xla = is_xpu = property(lambda _: False)
+    is_mkldnn = is_nested = is_quantized = is_sparse = is_sparse_csr = property(lambda _: False)
+    is_ipu = is_maia = is_mps = is_mtia = is_vulkan = is_xla = is_xpu = property(lambda _: False)
 
     # Memory
 
@@ -222,6 +230,11 @@ class Tensor(_C.TensorBase):
     def untyped_storage(self) -> _memory.UntypedStorage:
         """The memory that this tensor and its views share."""
         return _memory.UntypedStorage(self)
+
+    def storage(self) -> _memory.TypedStorage:
+        return _memory.TypedStorage(self, dtype=self.dtype)
+
+    _is_in_format = memory_formats.is_in_format
 
     def is_shared(self) -> builtins.bool:
         # Nothing is shared until that module has loaded, and loading it changes how `multiprocessing` sends tensors.
@@ -391,15 +404,15 @@ class Tensor(_C.TensorBase):
         return result
 
     # These come last, because they hide Python's own names from the rest of the class.
-    bool = _converter(_dtypes.boolean)
-    byte = _converter(_dtypes.uint8)
-    int = _converter(_dtypes.int32)
-    long = _converter(_dtypes.int64)
-    float = _converter(_dtypes.float32)
-    double = _converter(_dtypes.float64)
-    char = _converter(_dtypes.int8)
-    short = _converter(_dtypes.int16)
-    cfloat = _converter(_dtypes.complex64)
-    cdouble = _converter(_dtypes.complex128)
-    half = _converter(_dtypes.float16)
-    bfloat16 = _converter(_dtypes.bfloat16)
+    bool = _converter("bool", _dtypes.boolean)
+    byte = _converter("byte", _dtypes.uint8)
+    int = _converter("int", _dtypes.int32)
+    long = _converter("long", _dtypes.int64)
+    float = _converter("float", _dtypes.float32)
+    double = _converter("double", _dtypes.float64)
+    char = _converter("char", _dtypes.int8)
+    short = _converter("short", _dtypes.int16)
+    cfloat = _converter("cfloat", _dtypes.complex64)
+    cdouble = _converter("cdouble", _dtypes.complex128)
+    half = _converter("half", _dtypes.float16)
+    bfloat16 = _converter("bfloat16", _dtypes.bfloat16)

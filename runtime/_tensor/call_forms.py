@@ -55,6 +55,9 @@ def call_in_another_form(name: str, is_method: bool, values: list[Any], names: t
     """`values` ends with those of the keywords in `names`. Returns NotImplemented if this is no such form."""
     count = len(values) - len(names or ())
     args, keywords = values[:count], dict(zip(names or (), values[count:], strict=True))
+    for value in values:
+        if isinstance(value, type) and "_complaint" in vars(value):  # a dtype of `_compat/missing_features.py`
+            raise NotImplementedError(vars(value)["_complaint"])
     items = (item for value in values for item in (value if isinstance(value, tuple | list) else (value,)))
     # PyTorch's own tensors would only hand the call back.
     others = [each for each in items if not (isinstance(each, Tensor) or hasattr(each, "__torch_dispatch__"))]

@@ -9,6 +9,7 @@ from gradsmith._dtypes import dtype
 from gradsmith._interop import cuda_arrays
 from gradsmith._interop.dlpack import is_capsule, open_capsule
 from gradsmith._interop.numpy_arrays import as_numpy_has_it, copy_of_array, from_numpy, share_array
+from gradsmith._memory import Storage, read_as
 from gradsmith._tensor import Tensor
 
 
@@ -71,6 +72,9 @@ def asarray(
     device = _C.default_device() if device is None else device
     if is_capsule(obj):
         obj = open_capsule(obj)
+    elif isinstance(obj, Storage):
+        # Its bytes may yet be viewed as any dtype, which needs an aligned address.
+        obj = read_as(obj._memory.clone() if obj.data_ptr() % 8 and copy is None else obj._memory, dtype or obj.dtype)
     shared = _share(obj)
     if shared is None and not hasattr(obj, "__array_interface__") and _is_buffer(obj):
         shared = frombuffer(obj, dtype=dtype or _C.get_default_dtype())

@@ -64,26 +64,32 @@ class _LegacyType(type):
     """`FloatTensor` and its like: constructors that also answer `isinstance`."""
 
     dtype: dtype
+    is_cuda: bool
 
     def __call__(cls, *args: Any, device: device | str | None = None) -> Tensor:
+        if cls.is_cuda:
+            return from_legacy_arguments(args, cls.dtype).cuda(device)
         check_legacy_device(device)
         return from_legacy_arguments(args, cls.dtype)
 
     def __instancecheck__(cls, instance: object) -> bool:
-        return isinstance(instance, _C.TensorBase) and instance.dtype is cls.dtype and instance.is_cpu
+        if not isinstance(instance, _C.TensorBase) or instance.dtype is not cls.dtype:
+            return False
+        return instance.is_cuda if cls.is_cuda else instance.is_cpu
 
 
-def _legacy_type(kind: dtype) -> _LegacyType:
-    return _LegacyType(LEGACY_TYPES[kind].removeprefix("torch."), (), {"dtype": kind, "__module__": "gradsmith"})
+def legacy_type(kind: dtype, is_cuda: bool = False) -> _LegacyType:
+    members = {"dtype": kind, "is_cuda": is_cuda, "__module__": "gradsmith" + ".cuda" * is_cuda}
+    return _LegacyType(LEGACY_TYPES[kind].removeprefix("torch."), (), members)
 
 
-BoolTensor = _legacy_type(_dtypes.boolean)
-ByteTensor = _legacy_type(_dtypes.uint8)
-IntTensor = _legacy_type(_dtypes.int32)
-LongTensor = _legacy_type(_dtypes.int64)
-FloatTensor = _legacy_type(_dtypes.float32)
-DoubleTensor = _legacy_type(_dtypes.float64)
-CharTensor = _legacy_type(_dtypes.int8)
-ShortTensor = _legacy_type(_dtypes.int16)
-HalfTensor = _legacy_type(_dtypes.float16)
-BFloat16Tensor = _legacy_type(_dtypes.bfloat16)
+BoolTensor = legacy_type(_dtypes.boolean)
+ByteTensor = legacy_type(_dtypes.uint8)
+IntTensor = legacy_type(_dtypes.int32)
+LongTensor = legacy_type(_dtypes.int64)
+FloatTensor = legacy_type(_dtypes.float32)
+DoubleTensor = legacy_type(_dtypes.float64)
+CharTensor = legacy_type(_dtypes.int8)
+ShortTensor = legacy_type(_dtypes.int16)
+HalfTensor = legacy_type(_dtypes.float16)
+BFloat16Tensor = legacy_type(_dtypes.bfloat16)

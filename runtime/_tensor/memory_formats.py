@@ -46,5 +46,14 @@ def as_suggested(tensor: Tensor) -> Tensor:
     """Contiguous, unless it is an image or a volume with its channels last. PyTorch's layers choose between those."""
     if tensor.is_contiguous():
         return tensor
-    channels_are_last = tensor.ndim in (4, 5) and tensor.permute(0, *range(2, tensor.ndim), 1).is_contiguous()
+    channels_are_last = is_in_format(tensor, memory_format=channels_last if tensor.ndim == 4 else channels_last_3d)
     return tensor if channels_are_last else _ops._pack(tensor)
+
+
+def is_in_format(tensor: Tensor, *, memory_format: memory_format = contiguous_format) -> bool:
+    """`is_contiguous`, when it is given an argument."""
+    if not hasattr(memory_format, "_ndim"):
+        raise TypeError(f"is_contiguous(): memory_format must be a memory format, not {type(memory_format).__name__}")
+    if not memory_format._ndim:
+        return tensor.is_contiguous()
+    return tensor.ndim == memory_format._ndim and tensor.permute(0, *range(2, tensor.ndim), 1).is_contiguous()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gradsmith import _ops
@@ -25,7 +25,7 @@ class _Options(NamedTuple):
 
 
 _PROFILES = {"default": _Options(), "short": _Options(precision=2, edgeitems=2), "full": _Options(threshold=math.inf)}
-_options = _PROFILES["default"]
+options = _PROFILES["default"]
 
 
 def set_printoptions(
@@ -46,11 +46,11 @@ def set_printoptions(
         profile: "default", "short" or "full": a set of values that the other arguments then override.
         sci_mode: Force scientific notation on or off. With None, each tensor's values decide.
     """
-    global _options
+    global options
     if profile is not None and profile not in _PROFILES:
         raise ValueError(f"unknown print profile {profile!r}; choose 'default', 'short' or 'full'")
-    base = _options if profile is None else _PROFILES[profile]
-    _options = _Options(
+    base = options if profile is None else _PROFILES[profile]
+    options = _Options(
         base.precision if precision is None else precision,
         base.threshold if threshold is None else threshold,
         base.edgeitems if edgeitems is None else edgeitems,
@@ -68,19 +68,30 @@ def format_tensor(tensor: Tensor, prefix: str = "tensor(") -> str:
 
 
 def _format(tensor: Tensor, prefix: str) -> str:
-    options, shape = _options, tuple(tensor.shape)
-    count = math.prod(shape)
-    if tensor.is_meta:
-        body = "..."
-    elif count == 0:
-        body = "[]"
-    else:
-        data = tensor.detach()
-        shown = _edges(data, options.edgeitems) if count > options.threshold else data.tolist()
-        kind = _ComplexStyle if tensor.dtype.is_complex else _NumberStyle
-        style = kind(list(_numbers(shown)), tensor.dtype._has_gradients, options)
-        body = _lay_out(shown, len(shape), len(prefix), style, options.linewidth)
-    return _append_notes(prefix + body, _notes(tensor, options), len(prefix), options.linewidth) + ")"
+    return add_notes(prefix + format_elements(tensor, len(prefix)), _notes(tensor), len(prefix))
+
+
+def format_elements(tensor: Tensor, indent: int) -> str:
+    """The nested brackets, for text that starts in column `indent`."""
+    if tensor.is_meta or not tensor.numel():
+        return "..." if tensor.is_meta else "[]"
+    data = tensor.detach()
+    shown = _edges(data, options.edgeitems) if data.numel() > options.threshold else data.tolist()
+    kind = _ComplexStyle if tensor.dtype.is_complex else _NumberStyle
+    style = kind(list(_numbers(shown)), tensor.dtype._has_gradients, options)
+    return _lay_out(shown, data.ndim, indent, style, options.linewidth)
+
+
+def format_sparse(tensor: Tensor, parts: dict[str, Tensor]) -> str:
+    indent, lines = len("tensor("), []
+    for name, part in parts.items():
+        size = "" if part.numel() else f", size={tuple(part.shape)}"
+        lines.append(f"{name}=tensor({format_elements(part, indent + len(f'{name}=tensor('))}{size})")
+    usual = [note for note in _notes(tensor) if not note.startswith("size=")]
+    before, after = ([note for note in usual if note.startswith(kind)] for kind in ("device", "dtype"))
+    form = [f"size={tuple(tensor.shape)}", f"nnz={len(parts['values'])}", *after, f"layout={tensor.layout}"]
+    notes = [*before, *form, *usual[len(before) + len(after) :]]
+    return add_notes("tensor(" + f",\n{' ' * indent}".join(lines), notes, indent, tensor.is_sparse)
 
 
 class _NumberStyle:
@@ -157,7 +168,7 @@ def _lay_out(shown: Any, rank: int, indent: int, style: _NumberStyle, linewidth:
     return f"[{separator.join(parts)}]"
 
 
-def _notes(tensor: Tensor, options: _Options) -> Iterator[str]:
+def _notes(tensor: Tensor) -> Iterator[str]:
     """What a reader could not tell from the numbers."""
     shape = tuple(tensor.shape)
     empty = 0 in shape
@@ -179,14 +190,15 @@ def _notes(tensor: Tensor, options: _Options) -> Iterator[str]:
         yield "requires_grad=True"
 
 
-def _append_notes(text: str, notes: Iterator[str], indent: int, linewidth: int) -> str:
+def add_notes(text: str, notes: Iterable[str], indent: int, force_newline: bool = False) -> str:
+    """Appends the notes, and the closing bracket."""
     # PyTorch wraps two columns early on the line that holds the last numbers.
-    column = len(text.rpartition("\n")[2]) + 2
+    column = options.linewidth if force_newline else len(text.rpartition("\n")[2]) + 2
     for note in notes:
         column += len(", ") + len(note)
-        if column > linewidth:
+        if column > options.linewidth:
             text += ",\n" + " " * indent + note
             column = indent + len(note)
         else:
             text += ", " + note
-    return text
+    return text + ")"

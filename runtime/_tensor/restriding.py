@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from gradsmith import _C
+from gradsmith._memory import Storage, read_as
 from gradsmith._tensor import Tensor
 
 
@@ -63,3 +64,36 @@ def resize_(input: Tensor, *size: int | Sequence[int]) -> Tensor:
 def resize_as_(input: Tensor, the_template: Tensor) -> Tensor:
     """`resize_` to another tensor's shape."""
     return resize_(input, the_template.shape)
+
+
+def as_strided_(input: Tensor, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None) -> Tensor:
+    """The in-place form of `as_strided`."""
+    return _become(input, input.as_strided(size, stride, storage_offset))
+
+
+def set_(
+    input: Tensor,
+    source: Tensor | Storage | None = None,
+    storage_offset: int | None = None,
+    size: Sequence[int] | None = None,
+    stride: Sequence[int] | None = None,
+) -> Tensor:
+    """Moves the tensor onto the memory of another, or onto a storage. With no argument it becomes empty."""
+    if _C.is_grad_enabled() and (input.requires_grad or getattr(source, "requires_grad", False)):
+        raise RuntimeError("set_ has no gradient; call it under no_grad()")
+    values = read_as(source._memory, input.dtype) if isinstance(source, Storage) else source
+    values = input.new_empty(0) if values is None else values.detach()
+    if (values.dtype, values.device) != (input.dtype, input.device):
+        raise RuntimeError(f"set_ needs {input.dtype} on {input.device}, not {values.dtype} on {values.device}")
+    if size is not None:
+        strides = stride or [math.prod(size[dim + 1 :]) for dim in range(len(size))]
+        values = values.as_strided(size, strides, values.storage_offset() + (storage_offset or 0))
+    input.data = values
+    _C.mark_changed(input)
+    return input
+
+
+def is_set_to(input: Tensor, tensor: Tensor) -> bool:
+    """Whether the two are the very same elements, in the same shape."""
+    first, second = ((each.device, each.data_ptr(), each.shape, each.stride()) for each in (input, tensor))
+    return first == second

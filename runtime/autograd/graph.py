@@ -1,6 +1,6 @@
 """The graph's Nodes, and control over the tensors that they save."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from .. import _C
@@ -8,7 +8,7 @@ from .._node import Node
 from .._tensor import Tensor
 from . import _saved
 
-__all__ = ["GradientEdge", "Node", "get_gradient_edge", "saved_tensors_hooks"]
+__all__ = ["GradientEdge", "Node", "get_gradient_edge", "increment_version", "save_on_cpu", "saved_tensors_hooks"]
 
 
 class GradientEdge(NamedTuple):
@@ -40,3 +40,17 @@ class saved_tensors_hooks:
 
     def __exit__(self, *exception: object) -> None:
         _saved.pop_hooks()
+
+
+class save_on_cpu(saved_tensors_hooks):
+    """Inside it, Nodes keep their tensors on the CPU, and backward brings each back to its device."""
+
+    def __init__(self, pin_memory: bool = False, device_type: str = "cuda") -> None:
+        """Copies to the card need no pinned memory, so the arguments, which ask for it, change nothing."""
+        super().__init__(lambda tensor: (tensor.device, tensor.cpu()), lambda kept: kept[1].to(kept[0]))
+
+
+def increment_version(tensor: Tensor | Iterable[Tensor]) -> None:
+    """Tells autograd of a change that it could not see, such as one through NumPy."""
+    for each in (tensor,) if isinstance(tensor, Tensor) else tensor:
+        _C.mark_changed(each)

@@ -1,9 +1,11 @@
 """The older way into the profiler."""
 
 from gradsmith import profiler
+from gradsmith._compat.absences import explain_absences
 from gradsmith.profiler import record_function
+from gradsmith.profiler._events import EventList
 
-__all__ = ["profile", "record_function"]
+__all__ = ["EventList", "profile", "record_function"]
 
 
 class profile(profiler.profile):
@@ -33,3 +35,6 @@ class profile(profiler.profile):
 
     def table(self, sort_by: str | None = None, row_limit: int = 100) -> str:
         return self.events().table(sort_by, row_limit)
+
+
+explain_absences(__name__)

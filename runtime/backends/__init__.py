@@ -2,8 +2,8 @@
 
 from gradsmith._compat.absences import explain_absences
 
-from . import cuda, cudnn, mps
+from . import cpu, cuda, cudnn, mps
 
-__all__ = ["cuda", "cudnn", "mps"]
+__all__ = ["cpu", "cuda", "cudnn", "mps"]
 
 explain_absences(__name__)

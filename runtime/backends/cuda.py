@@ -1,10 +1,11 @@
 """Switches for matrix products on a GPU."""
 
 import dataclasses
+import importlib.util
 
 from gradsmith._compat.absences import explain_absences
 
-__all__ = ["matmul"]
+__all__ = ["is_built", "matmul"]
 
 
 @dataclasses.dataclass(slots=True)
@@ -16,5 +17,11 @@ class _Matmul:
 
 
 matmul = _Matmul()
+
+
+def is_built() -> bool:
+    """Whether pycuda is installed, with or without a card."""
+    return importlib.util.find_spec("pycuda") is not None
+
 
 explain_absences(__name__)

@@ -153,6 +153,14 @@ def all_gather(
     return work if async_op else None
 
 
+def all_gather_into_tensor(
+    output_tensor: Tensor, input_tensor: Tensor, group: World | None = None, async_op: bool = False
+) -> Work | None:
+    """`all_gather` into one tensor, in which the ranks' tensors are stacked, or joined along the first dimension."""
+    parts = output_tensor.detach().view(world_of(group).size, *input_tensor.shape)
+    return all_gather(list(parts), input_tensor, group, async_op)
+
+
 def barrier(group: World | None = None, async_op: bool = False, device_ids: list[int] | None = None) -> Work | None:
     """Wait until every rank is here. With `device_ids`, those GPUs finish their work first."""
     world = world_of(group)
@@ -173,6 +181,14 @@ def all_gather_object(object_list: list[Any], obj: object, group: World | None =
     mine = gradsmith.frombuffer(pickled.ljust(max(map(int, sizes))), dtype=gradsmith.uint8)
     all_gather(everyones := [gradsmith.empty_like(mine) for _ in sizes], mine, group)
     object_list[:] = [pickle.loads(bytes_of(theirs)) for theirs in everyones]
+
+
+def gather_object(
+    obj: object, object_gather_list: list[Any] | None = None, dst: int = 0, group: World | None = None
+) -> None:
+    """`all_gather_object`, with the list on rank `dst` alone."""
+    _check_rank(world := world_of(group), "dst", dst)
+    all_gather_object((object_gather_list or []) if world.rank == dst else [None] * world.size, obj, group)
 
 
 def broadcast_object_list(object_list: list[Any], src: int = 0, group: World | None = None) -> None:

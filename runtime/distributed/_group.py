@@ -10,8 +10,7 @@ from typing import Any
 
 import gradsmith
 from gradsmith.distributed._world import World
-
-_DEFAULT_TIMEOUT = datetime.timedelta(minutes=30)
+from gradsmith.distributed.constants import default_pg_timeout
 
 
 class group:
@@ -58,7 +57,7 @@ def init_process_group(
         raise TypeError(f"timeout must be a datetime.timedelta, not {type(timeout).__name__}")
     if timeout is not None and timeout.total_seconds() <= 0:
         raise ValueError(f"timeout must be positive, not {timeout}")
-    world = World(name, (timeout or _DEFAULT_TIMEOUT).total_seconds())
+    world = World(name, (timeout or default_pg_timeout).total_seconds())
     for variable, given, actual in (("WORLD_SIZE", world_size, world.size), ("RANK", rank, world.rank)):
         if (claimed := int(os.environ.get(variable, actual)) if given == -1 else given) != actual:
             raise ValueError(

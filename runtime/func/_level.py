@@ -5,6 +5,7 @@ counts a use of the same tensor that belongs to an outer one.
 """
 
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 from .. import _C, _ops
@@ -14,6 +15,8 @@ from .._tree import leaves, map_leaves, with_leaves
 from ..autograd import grad, inference_mode, no_grad
 from ..autograd._saved import with_history
 
+open_levels = ContextVar("open_levels", default=0)
+
 
 class Level:
     def __init__(self, transform: str, func: Callable[..., Any], primals: Any, has_aux: bool) -> None:
@@ -22,7 +25,11 @@ class Level:
         with inference_mode(False):
             self._primals = map_leaves(lambda primal: self._own(transform, primal), primals)
             self._inputs: list[Tensor] = leaves(self._primals)
-            returned = func(self._primals)
+            outer = open_levels.set(open_levels.get() + 1)
+            try:
+                returned = func(self._primals)
+            finally:
+                open_levels.reset(outer)
         if has_aux and not (isinstance(returned, tuple) and len(returned) == 2):
             raise RuntimeError(f"{transform}: with has_aux=True, the function must return a tuple (output, aux)")
         self.output: Any = returned[0] if has_aux else returned

@@ -158,6 +158,7 @@ def _placer(map_location: _MapLocation) -> Callable[[Tensor, str], Tensor]:
     return place
 
 
+MAP_LOCATION = _MapLocation
 _get_layout = layout_named  # PyTorch's plain pickles name it
 
 explain_absences(__name__)

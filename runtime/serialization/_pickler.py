@@ -8,7 +8,7 @@ from collections import OrderedDict
 from typing import Any
 
 from gradsmith import _dtypes, _ops
-from gradsmith._memory import layout
+from gradsmith._memory import layout, strided
 from gradsmith._tensor import Tensor
 from gradsmith.nn.parameter import Parameter
 from gradsmith.serialization import _vocabulary
@@ -41,6 +41,10 @@ class _Pickler(pickle._Pickler):
             return _vocabulary.layout_named, (repr(obj),)
         if not isinstance(obj, Tensor):
             return NotImplemented
+        if obj.layout is not strided:
+            sparse: Any = obj
+            stored = (*sparse._index_parts().values(), sparse._values(), obj.shape)
+            return _vocabulary.rebuild_sparse_tensor, (obj.layout, stored + (sparse._is_coalesced,) * obj.is_sparse)
         state = obj.__getstate__()
         if type(obj) is Parameter:
             parts = (obj.detach(), obj.requires_grad, _no_hooks())

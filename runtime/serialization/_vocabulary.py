@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import collections
+import importlib
 import pickle
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import gradsmith
 from gradsmith import _dtypes, _ops
-from gradsmith._memory import layout
+from gradsmith._memory import LAYOUTS, layout
 from gradsmith._tensor import Tensor, legacy_types
 from gradsmith.nn.parameter import Parameter
 
@@ -148,9 +149,16 @@ def restore_older_tensor(tensor: Tensor, state: tuple[Any, ...]) -> None:
 
 
 def layout_named(name: str) -> layout:
-    if name != "torch.strided":
+    if (found := next((each for each in LAYOUTS if repr(each) == name), None)) is None:
         raise RuntimeError(f"the file names the layout {name}, which gradsmith lacks")
-    return gradsmith.strided
+    return found
+
+
+def rebuild_sparse_tensor(kind: layout, parts: tuple[Any, ...]) -> Tensor:
+    sparse = importlib.import_module("gradsmith.sparse")
+    if kind is gradsmith.sparse_coo:
+        return sparse.sparse_coo_tensor(*parts[:3], is_coalesced=len(parts) > 3 and parts[3])  # type: ignore[no-any-return]
+    return sparse.sparse_compressed_tensor(*parts, layout=kind)  # type: ignore[no-any-return]
 
 
 # Pickles name these as `module.name`, and loading any of them runs no code of the file's choosing.
@@ -166,6 +174,7 @@ KNOWN: dict[str, object] = {
     "torch._utils._rebuild_meta_tensor_no_storage": rebuild_meta_tensor,
     "torch._utils._rebuild_parameter": rebuild_parameter,
     "torch._utils._rebuild_parameter_with_state": rebuild_parameter_with_state,
+    "torch._utils._rebuild_sparse_tensor": rebuild_sparse_tensor,
     "torch._utils._rebuild_tensor_v2": rebuild_tensor,
     "torch._utils._rebuild_tensor_v3": rebuild_tensor_from_bytes,
     **{repr(kind): kind for kind in _MEMORY_FORMATS},

@@ -54,10 +54,11 @@ static PyObject *new_empty(PyTypeObject *type, PyObject *Py_UNUSED(arguments), P
     return result;
 }
 
-static PyObject *make_subclass(PyObject *Py_UNUSED(unused), PyObject *arguments) {
+static PyObject *make_subclass(PyObject *Py_UNUSED(unused), PyObject *arguments, PyObject *keywords) {
     PyObject *type, *data;
     int requires_grad = 0;
-    if (!PyArg_ParseTuple(arguments, "O!O!|p", &PyType_Type, &type, gs_tensor_base, &data, &requires_grad))
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "O!O!|p", (char *[]){"cls", "data", "require_grad", NULL},
+                                     &PyType_Type, &type, gs_tensor_base, &data, &requires_grad))
         return NULL;
     PyObject *result = alias_as((PyTypeObject *)type, (GsTensor *)data);
     if (result && !gs_set_requires_grad((GsTensor *)result, requires_grad))
@@ -159,7 +160,6 @@ static PyObject *stride(PyObject *self, PyObject *arguments, PyObject *keywords)
     }
 QUERY(dim, PyLong_FromLong(tensor->ndim))
 QUERY(numel, PyLong_FromLongLong(tensor->numel))
-QUERY(is_contiguous, PyBool_FromLong(tensor->contiguous))
 QUERY(storage_offset, PyLong_FromLongLong(gs_storage_offset(tensor)))
 QUERY(address, gs_settle(tensor, false) ? PyLong_FromVoidPtr(tensor->data) : NULL)
 QUERY(data_ptr, gs_is_batched(tensor)
@@ -169,6 +169,14 @@ QUERY(data_ptr, gs_is_batched(tensor)
                     ? PyLong_FromVoidPtr(tensor->data)
                     : NULL)
 QUERY(is_read_only, PyBool_FromLong(tensor->storage->read_only))
+
+static PyObject *is_contiguous(PyObject *self, PyObject *arguments, PyObject *keywords) {
+    if (!keywords && !PyTuple_Size(arguments))
+        return PyBool_FromLong(((GsTensor *)self)->contiguous);
+    PyObject *method = PyObject_GetAttrString(self, "_is_in_format");
+    GS_REPLACE(method, method ? PyObject_Call(method, arguments, keywords) : NULL);
+    return method;
+}
 
 /* All of a tensor's storage, as one dimension of its dtype. */
 static PyObject *whole_storage(PyObject *self, PyObject *Py_UNUSED(unused)) {
@@ -210,7 +218,7 @@ static PyObject *gradient_hooks(PyObject *self, PyObject *Py_UNUSED(unused)) {
 }
 
 static PyMethodDef methods[] = {
-    {"_make_subclass", make_subclass, METH_VARARGS | METH_STATIC, NULL},
+    {"_make_subclass", GS_CFUNCTION(make_subclass), METH_VARARGS | METH_KEYWORDS | METH_STATIC, NULL},
     {"_gradient_hooks", gradient_hooks, METH_NOARGS, NULL},
     {"_address", address, METH_NOARGS, NULL},
     {"_is_read_only", is_read_only, METH_NOARGS, NULL},
@@ -223,7 +231,8 @@ static PyMethodDef methods[] = {
     {"ndimension", dim, METH_NOARGS, "The number of dimensions."},
     {"numel", numel, METH_NOARGS, "The number of elements."},
     {"nelement", numel, METH_NOARGS, "The number of elements."},
-    {"is_contiguous", is_contiguous, METH_NOARGS, "Whether the elements lie in row-major order with no gaps."},
+    {"is_contiguous", GS_CFUNCTION(is_contiguous), METH_VARARGS | METH_KEYWORDS,
+     "Whether the elements lie in row-major order, or in that of a memory format, with no gaps."},
     {"storage_offset", storage_offset, METH_NOARGS, "How many elements into its storage the tensor starts."},
     {"data_ptr", data_ptr, METH_NOARGS, "The address of the first element."},
     {"detach_", detach_in_place, METH_NOARGS, "Cuts the tensor from its history, making it a leaf."},

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 __all__ = ["DataLoader", "default_collate", "default_convert", "get_worker_info"]
 
 _Sample_co = TypeVar("_Sample_co", covariant=True)
+_collate_fn_t = Callable[[list[Any]], Any]
+_worker_init_fn_t = Callable[[int], None]
 # The samplers are built from these, so a later change would have no effect.
 _FIXED = ("batch_size", "batch_sampler", "sampler", "drop_last", "dataset", "persistent_workers")
 
@@ -43,6 +45,7 @@ class DataLoader(Generic[_Sample_co]):
         generator: Draws the order and the workers' seeds.
         prefetch_factor: Batches that each worker is asked for in advance; 2 by default.
         persistent_workers: Keep the workers from one epoch to the next.
+        pin_memory_device: The device that `pin_memory` is meant for.
         in_order: If False, batches come as the workers finish them.
     """
 
@@ -64,6 +67,7 @@ class DataLoader(Generic[_Sample_co]):
         *,
         prefetch_factor: int | None = None,
         persistent_workers: bool = False,
+        pin_memory_device: str = "",
         in_order: bool = True,
     ) -> None:
         is_stream, has_workers = isinstance(dataset, IterableDataset), num_workers > 0
@@ -106,6 +110,7 @@ class DataLoader(Generic[_Sample_co]):
         self.prefetch_factor = (prefetch_factor or 2) if has_workers else None
         self.multiprocessing_context, self.persistent_workers = multiprocessing_context, persistent_workers
         self.pin_memory, self.generator, self.in_order = pin_memory, generator, in_order
+        self.pin_memory_device = pin_memory_device
         self._pool: WorkerPool | None = None
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -120,30 +125,41 @@ class DataLoader(Generic[_Sample_co]):
         if isinstance(self.dataset, IterableDataset):
             stream: Any = self.dataset
             return len(BatchSampler(stream, self.batch_size or 1, self.drop_last))
-        return len(self.sampler if self.batch_sampler is None else self.batch_sampler)
+        return len(self._index_sampler)
 
-    def __iter__(self) -> _Batches:
+    @property
+    def _auto_collation(self) -> bool:
+        return self.batch_sampler is not None
+
+    @property
+    def _index_sampler(self) -> Any:
+        return self.sampler if self.batch_sampler is None else self.batch_sampler
+
+    def __iter__(self) -> _BaseDataLoaderIter:
+        return self._get_iterator()
+
+    def _get_iterator(self) -> _BaseDataLoaderIter:
         if self.timeout and not self.num_workers:
             raise AssertionError("DataLoader: a timeout needs num_workers above 0")
         if self.pin_memory and not gradsmith.cuda.is_available():
             warnings.warn("pin_memory=True has no use, because there is no accelerator", stacklevel=2)
-        requests = iter(self.sampler if self.batch_sampler is None else self.batch_sampler)
+        requests = iter(self._index_sampler)
         pool = self._pool
         if pool is None or not pool.close.alive:
             # It is drawn even with no workers, so that their number does not change the order of the samples.
             base_seed = _draw_seed(self.generator)
             fetcher = Fetcher(self.dataset, self.batch_sampler is not None, self.collate_fn, self.drop_last)
             if not self.num_workers:
-                return _Batches(self, requests, fetcher, None)
+                return _SingleProcessDataLoaderIter(self, requests, fetcher, None)
             from gradsmith.utils.data._pool import WorkerPool
 
             pool = WorkerPool(self, fetcher, base_seed)
             self._pool = pool if self.persistent_workers else None
         pool.start_epoch(requests)
-        return _Batches(self, requests, None, pool)
+        return _MultiProcessingDataLoaderIter(self, requests, None, pool)
 
 
-class _Batches:
+class _BaseDataLoaderIter:
     """One epoch. It is no generator, so that a loop can catch one batch's exception and go on."""
 
     def __init__(
@@ -168,3 +184,15 @@ class _Batches:
                 self._pool.close()
             self._fetcher = self._pool = None
         raise StopIteration
+
+
+class _SingleProcessDataLoaderIter(_BaseDataLoaderIter):
+    pass
+
+
+class _MultiProcessingDataLoaderIter(_BaseDataLoaderIter):
+    def _shutdown_workers(self) -> None:
+        """Libraries call this to end an epoch early."""
+        if self._pool is not None:
+            self._pool.close()
+        self._pool = None

@@ -1,0 +1,5 @@
+"""Defaults that libraries read."""
+
+import datetime
+
+default_pg_timeout = datetime.timedelta(minutes=30)
