@@ -3,27 +3,26 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import ClassVar
+from collections.abc import Sequence
 
 import gradsmith
 from gradsmith._tensor import Tensor
 from gradsmith.distributions import constraints
-from gradsmith.distributions.constraints import Constraint
-from gradsmith.distributions.distribution import Distribution
-from gradsmith.distributions.utils import broadcast_all, lazy_property, logits_to_probs, probs_to_logits
-from gradsmith.nn import functional
+from gradsmith.distributions._chances import Chances
+from gradsmith.distributions.exp_family import ExponentialFamily
+from gradsmith.distributions.utils import broadcast_all
+from gradsmith.nn.functional import binary_cross_entropy_with_logits, logsigmoid
 
 __all__ = ["Bernoulli"]
 
 
-class Bernoulli(Distribution):
+class Bernoulli(Chances, ExponentialFamily):
     """1 with probability `probs`, and otherwise 0. Give `probs` or their `logits`."""
 
-    arg_constraints: ClassVar[Mapping[str, Constraint]] = {
-        "probs": constraints.unit_interval,
-        "logits": constraints.real,
-    }
+    arg_constraints = {"probs": constraints.unit_interval, "logits": constraints.real}
+    support, has_enumerate_support = constraints.boolean, True
+    _mean_carrier_measure = 0
+    _batched = ("probs", "logits")
 
     def __init__(
         self,
@@ -31,45 +30,38 @@ class Bernoulli(Distribution):
         logits: Tensor | float | None = None,
         validate_args: bool | None = None,
     ) -> None:
-        given = {name: value for name, value in (("probs", probs), ("logits", logits)) if value is not None}
-        if len(given) != 1:
-            raise ValueError("Bernoulli takes either probs or logits")
-        (parameter,) = broadcast_all(*given.values())
-        vars(self).update(dict.fromkeys(given, parameter))
-        super().__init__(parameter.shape, (), validate_args)
-
-    @lazy_property
-    def probs(self) -> Tensor:
-        return logits_to_probs(self.logits, is_binary=True)
-
-    @lazy_property
-    def logits(self) -> Tensor:
-        return probs_to_logits(self.probs, is_binary=True)
-
-    @property
-    def support(self) -> Constraint:
-        return constraints.boolean
+        self._keep(probs, logits)
+        super().__init__(self._param.shape, (), validate_args)
 
     @property
     def mean(self) -> Tensor:
-        probs: Tensor = self.probs
-        return probs
+        return self.probs
 
     @property
     def mode(self) -> Tensor:
-        return (self.mean > 0.5).to(self.mean.dtype).masked_fill(self.mean == 0.5, math.nan)
+        return (self.probs > 0.5).to(self.probs.dtype).masked_fill(self.probs == 0.5, math.nan)
 
     @property
     def variance(self) -> Tensor:
-        return self.mean * (1 - self.mean)
+        return self.probs * (1 - self.probs)
+
+    def enumerate_support(self, expand: bool = True) -> Tensor:
+        return self._along_first(self._param.new_tensor([0, 1]), expand)
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         return gradsmith.bernoulli(self.probs.detach().expand(self._extended_shape(sample_shape)))
 
     def log_prob(self, value: Tensor) -> Tensor:
-        self._validate_sample(value)
+        self._check_value(value)
         logits, targets = broadcast_all(self.logits, value)
-        return -functional.binary_cross_entropy_with_logits(logits, targets, reduction="none")
+        return -binary_cross_entropy_with_logits(logits, targets, reduction="none")
 
     def entropy(self) -> Tensor:
-        return functional.binary_cross_entropy_with_logits(self.logits, self.probs, reduction="none")
+        return binary_cross_entropy_with_logits(self.logits, self.probs, reduction="none")
+
+    @property
+    def _natural_params(self) -> tuple[Tensor, ...]:
+        return (self.logits,)
+
+    def _log_normalizer(self, x: Tensor) -> Tensor:
+        return -logsigmoid(-x)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import copy
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import gradsmith
 from gradsmith._tensor import Tensor
 from gradsmith._tensor.value_checks import any_is_found
+from gradsmith.distributions import constraints
 from gradsmith.distributions.constraints import Constraint
 from gradsmith.distributions.utils import lazy_property
 
@@ -21,10 +22,14 @@ class Distribution:
     Unless `validate_args` is False, parameters and values that are out of range raise ValueError.
     """
 
-    has_rsample = False
-    has_enumerate_support = False
-    arg_constraints: ClassVar[Mapping[str, Constraint]] = {}
+    has_rsample: Any = False
+    has_enumerate_support: Any = False
     _validate_args = __debug__
+
+    _batched: ClassVar[tuple[str, ...]]
+    """For `expand`: the tensors and distributions whose first dimensions are the batch's."""
+    _unbatched: ClassVar[tuple[str, ...]] = ()
+    """The attributes that `expand` passes on as they are."""
 
     def __init__(
         self, batch_shape: Sequence[int] = (), event_shape: Sequence[int] = (), validate_args: bool | None = None
@@ -33,8 +38,11 @@ class Distribution:
         if validate_args is not None:
             self._validate_args = validate_args
         if self._validate_args:
-            for name in self._given():
-                self._check(f"parameter {name}", getattr(self, name), self.arg_constraints[name])
+            for name, constraint in (self._declared("arg_constraints") or {}).items():
+                is_derived = name not in vars(self) and isinstance(getattr(type(self), name), lazy_property)
+                if not is_derived and not isinstance(constraint, constraints._Dependent):
+                    self._require(f"parameter {name}", getattr(self, name), constraint)
+        super().__init__()
 
     @staticmethod
     def set_default_validate_args(value: bool) -> None:
@@ -50,21 +58,28 @@ class Distribution:
     def event_shape(self) -> gradsmith.Size:
         return self._event_shape
 
+    def _lacks(self, name: str) -> NotImplementedError:
+        return NotImplementedError(f"{type(self).__name__} defines no {name}")
+
+    @property
+    def arg_constraints(self) -> Mapping[str, Constraint]:
+        raise self._lacks("arg_constraints")
+
     @property
     def support(self) -> Constraint:
-        raise NotImplementedError(f"{type(self).__name__} defines no support")
+        raise self._lacks("support")
 
     @property
     def mean(self) -> Tensor:
-        raise NotImplementedError(f"{type(self).__name__} defines no mean")
+        raise self._lacks("mean")
 
     @property
     def mode(self) -> Tensor:
-        raise NotImplementedError(f"{type(self).__name__} defines no mode")
+        raise self._lacks("mode")
 
     @property
     def variance(self) -> Tensor:
-        raise NotImplementedError(f"{type(self).__name__} defines no variance")
+        raise self._lacks("variance")
 
     @property
     def stddev(self) -> Tensor:
@@ -77,55 +92,91 @@ class Distribution:
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         """A draw that is differentiable in the parameters."""
-        raise NotImplementedError(f"{type(self).__name__} defines no rsample method")
+        raise self._lacks("rsample")
+
+    def sample_n(self, n: int) -> Tensor:
+        warnings.warn("sample_n(n) is deprecated; call sample((n,))", FutureWarning, stacklevel=2)
+        return self.sample(gradsmith.Size((n,)))
 
     def log_prob(self, value: Tensor) -> Tensor:
         """The logarithm of the density, or of the probability."""
-        raise NotImplementedError(f"{type(self).__name__} defines no log_prob method")
+        raise self._lacks("log_prob")
+
+    def cdf(self, value: Tensor) -> Tensor:
+        raise self._lacks("cdf")
+
+    def icdf(self, value: Tensor) -> Tensor:
+        raise self._lacks("icdf")
+
+    def enumerate_support(self, expand: bool = True) -> Tensor:
+        """Every value, along a new first dimension. Without `expand`, the batch's dimensions have size 1."""
+        raise self._lacks("enumerate_support")
 
     def entropy(self) -> Tensor:
-        raise NotImplementedError(f"{type(self).__name__} defines no entropy method")
+        raise self._lacks("entropy")
 
     def perplexity(self) -> Tensor:
         return self.entropy().exp()
 
-    def expand(self, batch_shape: Sequence[int]) -> Self:
-        """The same distributions, broadcast to a larger batch."""
-        result = copy.copy(self)
-        result._batch_shape = gradsmith.Size(batch_shape)
-        for name in self._given():
-            value = getattr(self, name)
-            setattr(result, name, value.expand(*batch_shape, *value.shape[len(self._batch_shape) :]))
+    def expand(self, batch_shape: Sequence[int], _instance: Any = None) -> Self:
+        """The same distributions, broadcast to a larger batch. A subclass hands in the `_instance` to be filled."""
+        owner = next((kind for kind in type(self).__mro__ if "_batched" in vars(kind)), None)
+        if owner is None:
+            raise self._lacks("expand")
+        result: Self = self._get_checked_instance(owner, _instance)
+        own, new, old = vars(self), vars(result), len(self._batch_shape)
+        for name in filter(own.__contains__, self._batched):
+            shape = own[name].batch_shape if isinstance(own[name], Distribution) else own[name].shape
+            new[name] = own[name].expand(gradsmith.Size((*batch_shape, *shape[old:])))
+        new.update({name: own[name] for name in self._unbatched if name in own})
+        new.update(
+            _batch_shape=gradsmith.Size(batch_shape), _event_shape=self._event_shape, _validate_args=self._validate_args
+        )
         return result
 
-    def _given(self) -> list[str]:
-        """The parameters, without those that would have to be computed from the others."""
-        return [
-            name
-            for name in self.arg_constraints
-            if name in vars(self) or not isinstance(getattr(type(self), name, None), lazy_property)
-        ]
+    def _get_checked_instance(self, cls: type[Any], _instance: Any = None) -> Any:
+        if _instance is None and type(self).__init__ != cls.__init__:
+            raise NotImplementedError(f"{type(self).__name__} has an __init__ of its own, so it needs its own expand")
+        return self.__new__(type(self)) if _instance is None else _instance
 
     def _extended_shape(self, sample_shape: Sequence[int] = ()) -> gradsmith.Size:
         return gradsmith.Size((*sample_shape, *self._batch_shape, *self._event_shape))
 
-    def _check(self, what: str, value: Tensor, constraint: Constraint) -> None:
+    def _along_first(self, values: Tensor, expand: bool) -> Tensor:
+        """Lays out the values of `enumerate_support`."""
+        values = values.view(len(values), *[1] * len(self._batch_shape), *self._event_shape)
+        return values.expand(self._extended_shape((-1,))) if expand else values
+
+    def _declared(self, name: str) -> Any:
+        try:
+            return getattr(self, name)
+        except NotImplementedError:
+            warnings.warn(
+                f"{type(self).__name__} defines no {name} to validate with; define it, or pass validate_args=False",
+                stacklevel=3,
+            )
+            return None
+
+    def _require(self, what: str, value: Tensor, constraint: Constraint) -> None:
         if any_is_found(~constraint.check(value)):
-            raise ValueError(f"the {what} of {type(self).__name__} must be {constraint}, but it is\n{value}")
+            raise ValueError(f"the {what} of {type(self).__name__} must be in {constraint}, but it is\n{value}")
+
+    def _check_value(self, value: Tensor) -> None:
+        if self._validate_args:
+            self._validate_sample(value)
 
     def _validate_sample(self, value: Any) -> None:
-        if not self._validate_args:
-            return
         if not isinstance(value, Tensor):
             raise ValueError(f"the value must be a Tensor, not {type(value).__name__}")
-        pairs = zip(reversed(value.shape), reversed(self._extended_shape()), strict=False)
+        pairs = zip(reversed(value.shape), reversed((*self._batch_shape, *self._event_shape)), strict=False)
         has_event_shape = value.shape[max(0, value.ndim - len(self._event_shape)) :] == self._event_shape
         if not has_event_shape or any(a != b and 1 not in (a, b) for a, b in pairs):
             raise ValueError(
                 f"a value of shape {list(value.shape)} does not fit a batch of {list(self._batch_shape)} "
                 f"events of {list(self._event_shape)}"
             )
-        self._check("value", value, self.support)
+        if (support := self._declared("support")) is not None:
+            self._require("value", value, support)
 
     def __repr__(self) -> str:
         values = {name: vars(self)[name] for name in self.arg_constraints if name in vars(self)}

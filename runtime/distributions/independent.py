@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Self
+from collections.abc import Mapping, Sequence
+from typing import Any, Generic, TypeVar
 
 from gradsmith._tensor import Tensor
 from gradsmith.distributions import constraints
@@ -14,21 +14,36 @@ from gradsmith.distributions.utils import _sum_rightmost
 __all__ = ["Independent"]
 
 
-class Independent(Distribution):
+_Base = TypeVar("_Base", bound=Distribution)
+
+
+class Independent(Distribution, Generic[_Base]):
     """Counts the last dimensions of a distribution's batch as part of its event, so that `log_prob` sums over them."""
 
+    arg_constraints: Mapping[str, Constraint] = {}
+    _batched, _unbatched = ("base_dist",), ("reinterpreted_batch_ndims",)
+
     def __init__(
-        self, base_distribution: Distribution, reinterpreted_batch_ndims: int, validate_args: bool | None = None
+        self, base_distribution: _Base, reinterpreted_batch_ndims: int, validate_args: bool | None = None
     ) -> None:
         self.base_dist, self.reinterpreted_batch_ndims = base_distribution, reinterpreted_batch_ndims
-        self.has_rsample, batch = base_distribution.has_rsample, base_distribution.batch_shape
+        batch = base_distribution.batch_shape
         if (kept := len(batch) - reinterpreted_batch_ndims) < 0:
             raise ValueError(f"a batch of shape {list(batch)} has fewer than {reinterpreted_batch_ndims} dimensions")
         super().__init__(batch[:kept], (*batch[kept:], *base_distribution.event_shape), validate_args)
 
     @property
+    def has_rsample(self) -> Any:
+        return self.base_dist.has_rsample
+
+    @property
+    def has_enumerate_support(self) -> Any:
+        return not self.reinterpreted_batch_ndims and self.base_dist.has_enumerate_support
+
+    @constraints.dependent_property()
     def support(self) -> Constraint:
-        return constraints.independent(self.base_dist.support, self.reinterpreted_batch_ndims)
+        inner, count = self.base_dist.support, self.reinterpreted_batch_ndims
+        return constraints.independent(inner, count) if count else inner
 
     @property
     def mean(self) -> Tensor:
@@ -42,10 +57,10 @@ class Independent(Distribution):
     def variance(self) -> Tensor:
         return self.base_dist.variance
 
-    def expand(self, batch_shape: Sequence[int]) -> Self:
-        result = super().expand(batch_shape)
-        result.base_dist = self.base_dist.expand((*batch_shape, *self.event_shape[: self.reinterpreted_batch_ndims]))
-        return result
+    def enumerate_support(self, expand: bool = True) -> Tensor:
+        if self.reinterpreted_batch_ndims:
+            raise NotImplementedError("the values of an event of several draws cannot be listed")
+        return self.base_dist.enumerate_support(expand=expand)
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         return self.base_dist.sample(sample_shape)
@@ -54,13 +69,10 @@ class Independent(Distribution):
         return self.base_dist.rsample(sample_shape)
 
     def log_prob(self, value: Tensor) -> Tensor:
-        return self._sum_events(self.base_dist.log_prob(value))
+        return _sum_rightmost(self.base_dist.log_prob(value), self.reinterpreted_batch_ndims)
 
     def entropy(self) -> Tensor:
-        return self._sum_events(self.base_dist.entropy())
-
-    def _sum_events(self, values: Tensor) -> Tensor:
-        return _sum_rightmost(values, self.reinterpreted_batch_ndims)
+        return _sum_rightmost(self.base_dist.entropy(), self.reinterpreted_batch_ndims)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.base_dist}, {self.reinterpreted_batch_ndims})"

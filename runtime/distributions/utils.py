@@ -2,41 +2,81 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+import math
+import numbers
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, Self, TypeVar, overload
 
 import gradsmith
 from gradsmith._tensor import Tensor
 
-__all__ = ["broadcast_all", "clamp_probs", "lazy_property", "logits_to_probs", "probs_to_logits"]
+__all__ = [
+    "broadcast_all",
+    "clamp_probs",
+    "lazy_property",
+    "logits_to_probs",
+    "probs_to_logits",
+    "tril_matrix_to_vec",
+    "vec_to_tril_matrix",
+]
 
 
-class lazy_property:
-    """A tensor that is computed once. It has a graph even if it is first asked for under `no_grad`, as by `sample`."""
+euler_constant = 0.5772156649015329
 
-    def __init__(self, compute: Callable[[Any], Tensor]) -> None:
-        self._compute, self.__doc__ = compute, compute.__doc__
+_Owner = TypeVar("_Owner")
+_Value = TypeVar("_Value")
 
-    def __get__(self, instance: object, owner: type | None = None) -> Any:
+
+class lazy_property(Generic[_Owner, _Value]):
+    """A value that is computed once. It has a graph even if it is first asked for under `no_grad`, as by `sample`."""
+
+    def __init__(self, compute: Callable[[_Owner], _Value]) -> None:
+        self.wrapped, self.__name__, self.__doc__ = compute, compute.__name__, compute.__doc__
+
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+    @overload
+    def __get__(self, instance: _Owner, owner: type | None = None) -> _Value: ...
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
         if instance is None:
             return self
         with gradsmith.enable_grad():
-            value = vars(instance)[self._compute.__name__] = self._compute(instance)
+            value = self.wrapped(instance)
+        setattr(instance, self.__name__, value)
         return value
 
 
 def broadcast_all(*values: Tensor | float) -> tuple[Tensor, ...]:
     """Tensors of one shape. A number takes the dtype and the device of the first tensor."""
-    if not all(isinstance(value, Tensor) or hasattr(value, "__float__") for value in values):
-        raise ValueError("a distribution's parameters must be numbers or tensors")
-    model = next((value for value in values if isinstance(value, Tensor)), gradsmith.empty(()))
-    return tuple(
-        gradsmith.broadcast_tensors(*(v if isinstance(v, Tensor) else model.new_tensor(float(v)) for v in values))
-    )
+    tensors: list[Any] = list(values)
+    for at, value in enumerate(tensors):
+        if not hasattr(type(value), "__torch_function__"):
+            if not isinstance(value, int | float | numbers.Number):
+                raise ValueError(f"a distribution's parameters must be numbers or tensors, not {type(value).__name__}")
+            model = next((each for each in values if isinstance(each, Tensor)), None)
+            dtype, device = (gradsmith.get_default_dtype(), None) if model is None else (model.dtype, model.device)
+            tensors[at] = gradsmith.tensor(value, dtype=dtype, device=device)
+    return tuple(gradsmith.broadcast_tensors(*tensors))
 
 
-def _sum_rightmost(value: Tensor, count: int) -> Tensor:
-    return value.flatten(-count).sum(-1) if count else value
+def _standard_normal(shape: Sequence[int], dtype: gradsmith.dtype, device: Any) -> Tensor:
+    return gradsmith.empty(shape, dtype=dtype, device=device).normal_()
+
+
+def _sum_rightmost(value: Tensor, dim: int) -> Tensor:
+    if not dim:
+        return value
+    return value.flatten(max(0, value.ndim - dim)).sum(-1)
+
+
+def _log_beta(a: Tensor, b: Tensor) -> Tensor:
+    return a.lgamma() + b.lgamma() - (a + b).lgamma()
+
+
+def _kept_positive(sample: Tensor) -> Tensor:
+    """Moves a sample that was rounded to zero back above it, and leaves its gradient as it is."""
+    inside = sample.detach().clamp(gradsmith.finfo(sample.dtype).tiny)
+    return sample + (inside - sample.detach()).nan_to_num(0)
 
 
 def clamp_probs(probs: Tensor) -> Tensor:
@@ -52,3 +92,26 @@ def probs_to_logits(probs: Tensor, is_binary: bool = False) -> Tensor:
 
 def logits_to_probs(logits: Tensor, is_binary: bool = False) -> Tensor:
     return logits.sigmoid() if is_binary else logits.softmax(-1)
+
+
+def _lower_mask(size: int, diag: int, device: Any) -> Tensor:
+    return gradsmith.ones(size, size, dtype=gradsmith.bool, device=device).tril(diag)
+
+
+def tril_matrix_to_vec(mat: Tensor, diag: int = 0) -> Tensor:
+    """The elements on and below the diagonal `diag`, row by row."""
+    if not -(size := mat.shape[-1]) <= diag < size:
+        raise ValueError(f"a matrix of {size} columns has no diagonal {diag}")
+    return mat[..., _lower_mask(size, diag, mat.device)]
+
+
+def vec_to_tril_matrix(vec: Tensor, diag: int = 0) -> Tensor:
+    """The inverse of `tril_matrix_to_vec`, with zeros elsewhere."""
+    # The triangle with sides of `size + diag` overhangs the matrix by two corners if `diag` is positive.
+    whole = vec.shape[-1] + max(diag, 0) * (diag + 1)
+    side = math.isqrt(2 * whole)
+    if side * (side + 1) != 2 * whole:
+        raise ValueError(f"{vec.shape[-1]} elements do not fill a square matrix up to its diagonal {diag}")
+    matrix = vec.new_zeros((*vec.shape[:-1], side - diag, side - diag))
+    matrix[..., _lower_mask(side - diag, diag, vec.device)] = vec
+    return matrix
