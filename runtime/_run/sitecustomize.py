@@ -43,6 +43,7 @@ class Aliases:
             # Scripts choose their code paths by this.
             release = importlib.import_module("gradsmith._compat.release").Release
             vars(module)["__version__"] = release(f"{_PYTORCH_VERSION}+gradsmith.{module._version.__version__}")
+            vars(module)["__name__"] = name  # libraries check a dotted path, such as "torch.nn", against it
         # Loaded submodules are named now. Importing one later would bind it in its parent, over any function that has
         # the same name, as `autograd.gradcheck` does.
         for loaded, submodule in list(sys.modules.items()):

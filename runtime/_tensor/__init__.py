@@ -194,6 +194,11 @@ class Tensor(_C.TensorBase):
             return self.to("cuda" if dtype.is_cuda else CPU, dtype.dtype, non_blocking)
         return self.to(dtype=dtype, non_blocking=non_blocking)
 
+    @property
+    def _cdata(self) -> builtins.int:
+        """The address of PyTorch's C++ object, by which libraries tell tensors apart."""
+        return id(self)
+
     def element_size(self) -> builtins.int:
         return self.dtype.itemsize
 
