@@ -711,6 +711,83 @@
   samples: *gamma_samples
   domain: {self: [0.3, 6], other: [0.3, 6]}
 
+# Hurwitz's. Below zero, the sum's negative terms are the difference of two sums of positive ones.
+- name: _hurwitz_zeta(Tensor power, Tensor start) -> Tensor
+  kind: composite
+  node: SpecialZetaBackward0
+  let:
+    x: _as(power, float64)
+    q: _as(start, float64)
+    s: where(x > 1, clamp_max(x, 1e18), 2)
+    part: q - floor(q)
+    mirrored: _zeta(part, s) + (1 - 2 * (s % 2)) * (_zeta(1 - part, s) - _zeta(1 - q, s))
+    total: where(q > 0, _zeta(abs(q), s), where(q == floor(q), inf, where(x == floor(x), mirrored, nan)))
+  forward: _as(_second(x + q, where(x == 1, inf, where(x > 1, total, nan))), _real_type(power, start))
+  power: _unknown_gradient(grad)
+  start: -grad * power * _hurwitz_zeta(power + 1, start)
+  samples:
+    - {power: {constant: [3, 5]}, start: [5]}
+  domain: {power: [1.5, 4], start: [0.5, 3]}
+
+- name: _shifted_polynomial(Tensor x, Tensor n, str function) -> Tensor
+  kind: composite
+  forward: _as(_special(2 * _as(x, float64) - 1, n, 0, function), _real_type(x, n))
+  samples:
+    - {x: [3, 5], n: [5], function: chebyshev_t}
+
+# Floats and whole numbers, by their bits and factors
+
+- name: frexp(Tensor self) -> (Tensor mantissa, Tensor exponent)
+  doc: The mantissa, of a size from 0.5 up to 1, and the power of two that it is multiplied by.
+  kind: composite
+  require:
+    - {that: is_floating_point(self), else: only floating point dtypes are supported}
+  forward:
+    - _special_of_two(self, 0, "mantissa")
+    - _as(_special(self, 0, 0, "exponent"), int32)
+  self: _as(grads[0] / exp2(_as(result1, float64)), result0.dtype)
+
+# The bits of floats of one sign rise with their sizes.
+- name: nextafter(Tensor self, Tensor other) -> Tensor
+  doc: The float that is next to the input, in the direction of `other`.
+  kind: composite
+  api: [function, method, in_place]
+  require: *takes_floats
+  let:
+    dtype: result_type(self, other)
+    x: _as(self, dtype)
+    goal: _as(other, dtype)
+    start: where(x == 0, copysign(x, goal), x)
+    bits: _reinterpret(start, int64 if dtype == float64 else int32 if dtype == float32 else int16)
+    moved: _reinterpret(where(x == 0 or (goal > x) == (x > 0), bits + 1, bits - 1), dtype)
+  forward: where(x == goal, goal, where(isnan(x) or isnan(goal), nan, moved))
+  self: where(self != other, grad, 0)
+  other: zeros_like(grad)
+
+- name: gcd(Tensor self, Tensor other) -> Tensor
+  doc: The greatest common divisor.
+  kind: composite
+  api: [function, method, in_place]
+  require: &takes_integers
+    - that: not _is_inexact(self) and not _is_inexact(other) and result_type(self, other) != bool
+      else: "NotImplementedError: implemented only for integers"
+  forward: _as(_special(self, other, 0, "gcd"), result_type(self, other))
+  samples: &integer_samples
+    - {self: {indices: [3, 5]}, other: {indices: [3, 5]}}
+    - {self: {indices: [3, 1]}, other: {indices: [5]}}
+  domain: {self: [-12, 12], other: [-12, 12]}
+
+- name: lcm(Tensor self, Tensor other) -> Tensor
+  doc: The least common multiple.
+  kind: composite
+  api: [function, method, in_place]
+  require: *takes_integers
+  let:
+    divisor: _special(self, other, 0, "gcd")
+  forward: _as(abs(self // where(divisor == 0, 1, divisor) * other), result_type(self, other))
+  samples: *integer_samples
+  domain: {self: [-12, 12], other: [-12, 12]}
+
 # Rounding, limits and selection
 
 - name: floor(Tensor self) -> Tensor
@@ -1767,6 +1844,38 @@
     mass: sum(exp(where(running, scores, -inf)), [0, 2])
     losses: mass - detach(mass) - logsumexp(ends, [1])
   forward: _as(where(losses > -impossible / 2, 0 if zero_infinity else inf, losses), scores.dtype)
+
+# `target` lists each row's classes up to its first negative number. Each of them should lead every other class by 1.
+- name: _multilabel_margin(Tensor self, Tensor target) -> Tensor
+  kind: composite
+  let:
+    is_listed: cumsum(target < 0, -1) == 0
+    listed: where(is_listed, target, 0)
+    is_wanted: scatter_add(zeros_like(target), -1, listed, _as(is_listed, int64)) > 0
+    x: _wide(self)
+    shortfalls: relu(1 - unsqueeze(gather(x, -1, listed), -1) + unsqueeze(x, -2))
+    counted: where(unsqueeze(is_listed, -1) and not unsqueeze(is_wanted, -2), shortfalls, 0)
+  forward: _narrowed(sum(counted, [-2, -1]) / self.size(-1), self)
+  samples:
+    - {self: [3, 4], target: {indices: [3, 4]}}
+  domain: {target: [-1, 3]}
+
+# The cross entropy of each row's logits. They are not saved, and the gradient computes them again.
+- name: _linear_class_losses(Tensor self, Tensor weight, Tensor? bias, Tensor target) -> Tensor
+  kind: composite
+  node: LinearCrossEntropyBackward0
+  let:
+    logits: linear(self, weight, bias)
+    scale: unsqueeze(grad, 1)
+    slopes: scatter_add(softmax(logits, 1) * scale, 1, unsqueeze(target, 1), -scale)
+  forward: -squeeze(_gather(log_softmax(logits, 1), 1, unsqueeze(target, 1), True), 1)
+  self: slopes @ weight
+  weight: slopes.mT @ self
+  bias: sum(slopes, 0)
+  target: non_differentiable
+  samples:
+    - {self: [3, 4], weight: [5, 4], bias: [5], target: {indices: [3]}}
+  domain: {target: [0, 4]}
 
 # Optimizer steps
 
@@ -3184,6 +3293,17 @@
   kind: composite
   forward: where(self >= low and self <= high, clamp_max(_as((self - low) * bins / (high - low), int64), bins - 1), bins)
 
+# The edges of equal bins, from the least element to the greatest. Each half counts from its own end, which is exact.
+- name: _spanning_edges(Tensor self, int bins) -> Tensor
+  kind: composite
+  let:
+    margin: _as(amin(self) == amax(self), float64) / 2
+    low: _as(amin(self), float64) - margin
+    high: _as(amax(self), float64) + margin
+    step: (high - low) / bins
+    places: arange(bins + 1, dtype=float64)
+  forward: _as(where(2 * places <= bins, low + step * places, high - step * (bins - places)), self.dtype)
+
 # `self` is sorted along its last dimension, and `ranks` are places in that, which need not be whole.
 - name: _at_ranks(Tensor self, Tensor ranks, str interpolation) -> Tensor
   kind: composite
@@ -3605,6 +3725,90 @@
   samples:
     - {self: [2, 3, 3]}
 
+# A matrix, a vector and `info`: the packed factors with their pivots or scales, or the eigenvectors and eigenvalues.
+- name: _lapack(Tensor self, str routine) -> (Tensor, Tensor, Tensor)
+  kind: kernel
+  choices: {routine: [lu, householder, symmetric, hermitian, eig, eigvals]}
+  self: non_differentiable
+  samples:
+    - {self: [2, 3, 4], routine: lu}
+    - {self: [2, 3, 3], routine: symmetric}
+
+- name: _ldl_solve(Tensor factors, Tensor pivots, Tensor right, bool hermitian) -> Tensor
+  kind: kernel
+  factors: non_differentiable
+  pivots: non_differentiable
+  right: non_differentiable
+
+# Which row of the matrix each row of its factors comes from.
+- name: _pivot_order(Tensor pivots, int rows) -> Tensor
+  kind: kernel
+  pivots: non_differentiable
+
+# Small matrices are worked on in float64, which costs them little, and their results are rounded once.
+- name: _widened_if_small(Tensor self) -> Tensor
+  kind: composite
+  forward: >
+    _as(self, promote_types(self.dtype, float64)) if self.size(-2) <= 64 and self.size(-1) <= 64 else self
+
+- name: _unit_lower(Tensor self) -> Tensor
+  kind: composite
+  forward: tril(self, -1) + eye(self.size(-2), self.size(-1), dtype=self.dtype)
+
+# The gradient is that of the square block, less what passes through the rows below it or the columns beside it.
+- name: _lu_factor(Tensor self) -> (Tensor, Tensor, Tensor)
+  kind: composite
+  node: LinalgLuFactorExBackward0
+  let: &lu_parts
+    found: _lapack(_widened_if_small(self), "lu")
+    rows: result0.size(-2)
+    columns: result0.size(-1)
+    rank: result1.size(-1)
+    top: _slice(result0, -2, 0, rank, 1)
+    top_grad: _slice(grads[0], -2, 0, rank, 1)
+    square: _adjoint(_slice(top, -1, 0, rank, 1))
+    square_grad: _slice(top_grad, -1, 0, rank, 1)
+    beside_grad: _slice(top_grad, -1, rank, columns, 1)
+    below_grad: _slice(_slice(grads[0], -2, rank, rows, 1), -1, 0, rank, 1)
+    beside: beside_grad @ _adjoint(_slice(top, -1, rank, columns, 1))
+    below: _adjoint(_slice(_slice(result0, -2, rank, rows, 1), -1, 0, rank, 1)) @ below_grad
+    inner: >
+      tril(square_grad + triu(square, 1) @ square_grad - beside, -1) + triu(square_grad @ tril(square) - below)
+    left: _solve_triangular(square.mT, cat([inner, below_grad], -2).mT, True, False).mT
+    upper: _solve_triangular(square, cat([_slice(left, -2, 0, rank, 1), beside_grad], -1), True, True)
+    exchanged: cat([upper, _slice(left, -2, rank, rows, 1)], -2) if rows > columns else upper
+  forward: &lu_factors
+    - _as(found[0], self.dtype)
+    - found[1]
+    - found[2]
+  self: &lu_gradient >
+    scatter(zeros_like(exchanged), -2, expand(unsqueeze(_pivot_order(result1, rows), -1), result0.shape), exchanged)
+  samples:
+    - {self: [2, 3, 3]}
+    - {self: [4, 2]}
+    - {self: [2, 4]}
+
+- name: _solve_by_lu(Tensor factors, Tensor order, Tensor right, bool adjoint) -> Tensor
+  kind: composite
+  let:
+    places: expand(unsqueeze(order, -1), right.shape)
+    turned: _adjoint(factors)
+    unordered: _solve_triangular(turned, _solve_triangular(turned, right, False, False), True, True)
+  forward: >
+    scatter(zeros_like(unordered), -2, places, unordered) if adjoint
+    else _solve_triangular(factors, _solve_triangular(factors, gather(right, -2, places), False, True), True, False)
+
+# Applies a product of Householder reflectors, or its adjoint. The product is I - V T V*, with a triangular T.
+- name: _reflect(Tensor self, Tensor tau, Tensor other, bool adjoint) -> Tensor
+  kind: composite
+  let:
+    vectors: _unit_lower(_slice(self, -1, 0, tau.size(-1), 1))
+    scales: unsqueeze(_conjugate(tau) if adjoint else tau, -1)
+    overlaps: scales * (_adjoint(vectors) @ vectors)
+  forward: other - vectors @ _solve_triangular(overlaps, scales * (_adjoint(vectors) @ other), not adjoint, True)
+  samples:
+    - {self: [2, 4, 3], tau: [2, 2], other: [2, 4, 2], adjoint: false}
+
 # Numbers whose product is the determinant.
 - name: _signed_pivots(Tensor self) -> Tensor
   kind: composite
@@ -3792,6 +3996,19 @@
     steps: unsqueeze(arange(count), 1) * length
     places: steps // count + arange(length // count + (0 if length % count == 0 else 2))
   forward: where(places * count < steps + length, places, -1)
+
+# For each phase, `count` windows at nearly even steps. The last one ends where the input does.
+- name: _fractional_places(Tensor phase, int length, int count, int width) -> Tensor
+  kind: composite
+  let:
+    step: full([], length - width, dtype=phase.dtype) / maximum(count - 1, 1)
+    shift: unsqueeze(phase, -1)
+    starts: _as((arange(count, dtype=phase.dtype) + shift) * step, int64) - _as(shift * step, int64)
+    last: length - width
+  forward: unsqueeze(where(arange(count) == count - 1, last, clamp(starts, 0, last)), -1) + arange(width)
+  samples:
+    - {phase: [2, 3], length: 9, count: 4, width: 2}
+  domain: {phase: [0, 1]}
 
 # The table for two dimensions, from one for each. A place of -1 lies in the padding.
 - name: _cross_windows(Tensor outer, Tensor inner, int length) -> Tensor
@@ -5339,6 +5556,39 @@
   self: *pseudo_inverse_gradient
   atol: non_differentiable
   rtol: non_differentiable
+
+- name: _complex__lu_factor(Tensor self) -> (Tensor, Tensor, Tensor)
+  kind: composite
+  node: LinalgLuFactorExBackward0
+  let: *lu_parts
+  forward: *lu_factors
+  self: *lu_gradient
+
+- name: _complex__underived(Tensor self, Tensor source) -> Tensor
+  kind: composite
+  node: NotImplemented
+  forward: clone(self)
+  self: grad
+  source: _unknown_gradient(grad)
+
+# Of real matrices too. Each vector has a length of 1, so the part of its gradient that would stretch it is dropped.
+- name: _complex_eig(Tensor self, bool vectors) -> (Tensor, Tensor, Tensor)
+  kind: composite
+  node: LinalgEigBackward0
+  let:
+    found: _lapack(_widened_if_small(self), "eig") if vectors else _lapack(_widened_if_small(self), "eigvals")
+    dtype: promote_types(self.dtype, complex64)
+    back: _adjoint(result1)
+    turn: back @ grads[1]
+    along: diagonal(turn, 0, -2, -1)
+    slopes: _of(_phase_free(_real(grads[0]), _imaginary(along)), _imaginary(grads[0]))
+    across: (turn - back @ result1 * unsqueeze(_real(along), -2)) / _conjugate(_gaps(result0))
+    whole: _solve(back, unsqueeze(grads[0], -1) * back if grads[1] is None else _on_diagonal(slopes, across) @ back)[0]
+  forward:
+    - _as(found[1], dtype)
+    - _as(found[0], dtype)
+    - found[2]
+  self: whole if _is_complex(self) else _real(whole)
 
 # Only its `info` is read.
 - name: _complex__lu(Tensor self) -> (Tensor, Tensor, Tensor)

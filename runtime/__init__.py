@@ -27,6 +27,7 @@ if _TYPE_CHECKING:
     from . import profiler as profiler
     from . import safetensors as safetensors
     from . import serialization as serialization
+    from . import signal as signal
     from . import sparse as sparse
     from . import testing as testing
     from . import types as types

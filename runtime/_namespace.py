@@ -33,6 +33,7 @@ _LAZY_MODULES = (
     "return_types",
     "safetensors",
     "serialization",
+    "signal",
     "sparse",
     "storage",
     "testing",
@@ -67,6 +68,12 @@ _RARE_NAMES = {
     "_functions._low_rank": "pca_lowrank svd_lowrank",
     "_run": "replace_torch",
     "library._registry": "ops",
+    "nn.functional": "adaptive_avg_pool1d avg_pool1d channel_shuffle max_pool1d max_pool2d max_pool3d pdist prelu",
+    "nn.functional._top_level": """
+        alpha_dropout batch_norm constant_pad_nd dropout dropout_ embedding feature_alpha_dropout feature_dropout
+        grid_sampler grid_sampler_2d grid_sampler_3d group_norm instance_norm native_batch_norm native_group_norm
+        native_layer_norm
+    """,
     "sparse": """
         dsmm sparse_compressed_tensor sparse_coo_tensor sparse_csc_tensor sparse_csr_tensor spmm
     """,

@@ -1,5 +1,6 @@
 """Elementwise functions that are others under a new name or argument order, and factories made with them."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -65,6 +66,21 @@ def empty_strided(size: Sequence[int], stride: Sequence[int], *, requires_grad: 
     """A tensor with these strides, whose elements are not set."""
     span = 0 if 0 in size else 1 + sum((count - 1) * step for count, step in zip(size, stride, strict=False))
     return _ops.empty(span, **options).as_strided(size, stride).detach().requires_grad_(requires_grad)
+
+
+def new_empty_strided(input: Tensor, size: Sequence[int], stride: Sequence[int], **options: Any) -> Tensor:
+    """`empty_strided`, by default of the input's dtype and on its device."""
+    given = {name: value for name, value in options.items() if value is not None}
+    return empty_strided(size, stride, **{"dtype": input.dtype, "device": input.device, **given})
+
+
+def empty_permuted(size: Sequence[int], physical_layout: Sequence[int], **options: Any) -> Tensor:
+    """A tensor whose dimensions lie in memory in this order, outermost first, and whose elements are not set."""
+    order = list(physical_layout)
+    if sorted(order) != list(range(len(size))):
+        raise RuntimeError(f"empty_permuted: {order} does not name each of {len(size)} dimensions once")
+    strides = [math.prod(max(size[inner], 1) for inner in order[order.index(dim) + 1 :]) for dim in range(len(size))]
+    return empty_strided(size, strides, **options)
 
 
 def _made(values: Tensor, dtype: _dtypes.dtype | None, requires_grad: bool) -> Tensor:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from gradsmith import _dtypes, _ops
-from gradsmith._functions._ordering import unique
+from gradsmith._functions._ordering import searchsorted, unique
 from gradsmith._tensor import Tensor
 from gradsmith._tensor.call_forms import like_an_op
 from gradsmith._tensor.reshaping import broadcast_tensors
@@ -20,6 +20,17 @@ def _is_differentiated(*tensors: Tensor | float) -> bool:
 def argwhere(input: Tensor) -> Tensor:
     """Another name for `nonzero`."""
     return _ops.nonzero(input)
+
+
+@like_an_op
+def nonzero_static(input: Tensor, *, size: int, fill_value: int = -1) -> Tensor:
+    """The first `size` rows of `nonzero`, with rows of `fill_value` after the last. Its shape needs no values."""
+    if size < 0:
+        raise RuntimeError(f"nonzero_static: the size must not be negative, but it is {size}")
+    if not input.ndim or not input.numel():
+        return input.new_full((size, input.ndim), fill_value, dtype=_dtypes.int64)
+    places = searchsorted((input != 0).flatten().cumsum(0), _ops.arange(size, device=input.device), right=True)
+    return _ops.stack(unravel_index(places, input.shape), 1).masked_fill(places[:, None] == input.numel(), fill_value)
 
 
 def _check_long(name: str, index: Tensor) -> None:
@@ -228,6 +239,20 @@ def slice_scatter(
 def diagonal_scatter(input: Tensor, src: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
     """A copy with `src` in place of a diagonal."""
     return _with_part(copy := input.clone(), copy.diagonal(offset, dim1, dim2), src)
+
+
+def as_strided_scatter(
+    input: Tensor, src: Tensor, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None
+) -> Tensor:
+    """A copy with `src` in place of what `as_strided` picks. The copy lies in its storage as the input does."""
+    layout = input.shape, input.stride(), input.storage_offset()
+    memory = input.new_zeros(len(input._whole_storage()))
+    if any(step == 0 and length > 1 for length, step in zip(*layout[:2], strict=True)):
+        copy = memory = _ops._pack(input)
+    else:
+        copy = memory.as_strided(*layout).copy_(input)
+    _with_part(memory, copy.as_strided(size, stride, storage_offset), src)
+    return copy
 
 
 def fill_diagonal_(input: Tensor, fill_value: float, wrap: bool = False) -> Tensor:

@@ -168,5 +168,25 @@ def svd(input: Tensor, some: bool = True, compute_uv: bool = True) -> Any:
     return named("svd", U=left, S=values, V=right.mH.contiguous())
 
 
+@like_an_op
+def lu(A: Tensor, pivot: bool = True, get_infos: bool = False) -> Any:
+    """The old name of `linalg.lu_factor_ex`."""
+    return linalg.lu_factor_ex(A, pivot=pivot)[: 3 if get_infos else 2]
+
+
+@like_an_op
+def lu_solve(input: Tensor, LU_data: Tensor, LU_pivots: Tensor) -> Tensor:
+    """The old form of `linalg.lu_solve`, which takes the right side first."""
+    return linalg.lu_solve(LU_data, LU_pivots, input)
+
+
+@like_an_op
+def chain_matmul(*matrices: Tensor) -> Tensor:
+    """The old form of `linalg.multi_dot`."""
+    if not matrices or any(each.ndim != 2 for each in matrices):
+        raise RuntimeError("chain_matmul expects one or more matrices")
+    return linalg.multi_dot(matrices) if len(matrices) > 1 else matrices[0].clone()
+
+
 inverse, det, slogdet = linalg.inv, linalg.det, linalg.slogdet
 matrix_exp, matrix_power = linalg.matrix_exp, linalg.matrix_power

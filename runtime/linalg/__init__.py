@@ -1,9 +1,22 @@
 """Linear algebra, on batches of matrices."""
 
 from gradsmith._ops import matmul
-from gradsmith.linalg._factorisations import LinAlgError, cholesky, cholesky_ex, eigh, eigvalsh, qr, svd, svdvals
+from gradsmith.linalg._factorisations import (
+    LinAlgError,
+    cholesky,
+    cholesky_ex,
+    eig,
+    eigh,
+    eigvals,
+    eigvalsh,
+    qr,
+    svd,
+    svdvals,
+)
 from gradsmith.linalg._norms import cond, matrix_norm, norm, vector_norm
+from gradsmith.linalg._pivoting import ldl_factor, ldl_factor_ex, ldl_solve, lu, lu_factor, lu_factor_ex, lu_solve
 from gradsmith.linalg._products import cross, diagonal, matrix_exp, matrix_power, multi_dot, vander, vecdot
+from gradsmith.linalg._reflectors import householder_product
 from gradsmith.linalg._solving import (
     det,
     inv,
@@ -15,6 +28,8 @@ from gradsmith.linalg._solving import (
     solve,
     solve_ex,
     solve_triangular,
+    tensorinv,
+    tensorsolve,
 )
 
 __all__ = [
@@ -25,11 +40,21 @@ __all__ = [
     "cross",
     "det",
     "diagonal",
+    "eig",
     "eigh",
+    "eigvals",
     "eigvalsh",
+    "householder_product",
     "inv",
     "inv_ex",
+    "ldl_factor",
+    "ldl_factor_ex",
+    "ldl_solve",
     "lstsq",
+    "lu",
+    "lu_factor",
+    "lu_factor_ex",
+    "lu_solve",
     "matmul",
     "matrix_exp",
     "matrix_norm",
@@ -45,6 +70,8 @@ __all__ = [
     "solve_triangular",
     "svd",
     "svdvals",
+    "tensorinv",
+    "tensorsolve",
     "vander",
     "vecdot",
     "vector_norm",

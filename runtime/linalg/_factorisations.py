@@ -1,4 +1,4 @@
-"""Cholesky, QR, symmetric eigenvalue and singular value decompositions."""
+"""Cholesky, QR, eigenvalue and singular value decompositions."""
 
 from typing import Any
 
@@ -83,6 +83,28 @@ def eigh(input: Tensor, UPLO: str = "L") -> Any:
 def eigvalsh(input: Tensor, UPLO: str = "L") -> Tensor:
     """The eigenvalues that `eigh` gives."""
     return _eigh("eigvalsh", input, UPLO, _ops._is_differentiated(input))[0]
+
+
+def _eig(name: str, A: Tensor, vectors: bool) -> tuple[Tensor, Tensor]:
+    check_matrices(name, A, square=True)
+    if A.dtype.itemsize == 2:
+        raise RuntimeError(f"linalg.{name}: Low precision dtypes are not supported, but A is {A.dtype}")
+    values, basis, info = _ops._complex_eig(A, vectors)
+    check_info(name, info, NO_CONVERGENCE)
+    return values, basis
+
+
+@like_an_op
+def eig(input: Tensor) -> Any:
+    """The eigenvalues of square matrices, in no particular order, and eigenvectors of length 1. Both are complex."""
+    values, basis = _eig("eig", input, True)
+    return named("linalg_eig", eigenvalues=values, eigenvectors=basis)
+
+
+@like_an_op
+def eigvals(input: Tensor) -> Tensor:
+    """The eigenvalues that `eig` gives."""
+    return _eig("eigvals", input, _ops._is_differentiated(input))[0]
 
 
 def _svd(name: str, A: Tensor, full: bool, vectors: bool, driver: str | None) -> tuple[Tensor, Tensor, Tensor]:

@@ -1,6 +1,7 @@
 """Linear systems, inverses and determinants."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from gradsmith import _dtypes, _ops
@@ -97,6 +98,25 @@ def inv(A: Tensor) -> Tensor:
     """The inverse of each matrix."""
     inverse: Tensor = inv_ex(A, check_errors=True).inverse
     return inverse
+
+
+@like_an_op
+def tensorinv(input: Tensor, ind: int = 2) -> Tensor:
+    """The inverse under `tensordot(..., ind)`: that of the matrix whose rows are the first `ind` dimensions."""
+    rows, columns = input.shape[:ind], input.shape[ind:]
+    if ind < 1 or math.prod(rows) != math.prod(columns):
+        raise RuntimeError(f"linalg.tensorinv: ind={ind} does not cut {list(input.shape)} into a square matrix")
+    return inv(input.reshape(math.prod(rows), math.prod(rows))).view(columns + rows)
+
+
+@like_an_op
+def tensorsolve(input: Tensor, other: Tensor, dims: Sequence[int] | None = None) -> Tensor:
+    """The `X` with `tensordot(input, X, X.ndim) = other`, once the input's `dims` have been moved to its end."""
+    A = input if dims is None else movedim(input, dims, range(-len(dims), 0))
+    shape, count = A.shape[other.ndim :], other.numel()
+    if math.prod(shape) != count or A.numel() != count * count:
+        raise RuntimeError(f"linalg.tensorsolve: {list(A.shape)} is no square system for {list(other.shape)}")
+    return solve(A.reshape(count, count), other.flatten()).view(shape)
 
 
 @like_an_op

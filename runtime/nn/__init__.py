@@ -5,6 +5,7 @@ from gradsmith.nn import functional as functional
 from gradsmith.nn import init as init
 from gradsmith.nn import parallel as parallel
 from gradsmith.nn import utils as utils
+from gradsmith.nn.functional._linear_loss import LinearCrossEntropyOptions as LinearCrossEntropyOptions
 from gradsmith.nn.modules import *  # noqa: F403
 from gradsmith.nn.parallel import DataParallel as DataParallel
 from gradsmith.nn.parameter import Buffer as Buffer

@@ -1,5 +1,6 @@
 """Runs the samples of PyTorch's own op tests in both libraries, and says where they part."""
 
+import copy
 import functools
 import random
 import types
@@ -9,7 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import torch
 from agreement import TOLERANCES, describe, difference, dtype_name, is_tensor, outcome
-from op_db_exceptions import canonical, prepared
+from op_db_exceptions import BETTER_REFERENCES, MOST_ELEMENTS, ON_EITHER_LIBRARY, canonical, prepared
 
 import gradsmith
 
@@ -31,7 +32,15 @@ class Verdict:
 def entries():
     from torch.testing._internal.common_methods_invocations import op_db
 
-    return op_db
+    return [_amended(entry) for entry in op_db]
+
+
+def _amended(entry):
+    amended, samples = copy.copy(entry), entry.sample_inputs_func
+    amended.op = (BETTER_REFERENCES | ON_EITHER_LIBRARY).get(entry.full_name, entry.op)
+    if most := MOST_ELEMENTS.get(entry.full_name):
+        amended.sample_inputs_func = lambda *args: (each for each in samples(*args) if each.input.numel() <= most)
+    return amended
 
 
 def _seeded(function, *args, **keywords):
@@ -55,6 +64,8 @@ def counterpart(entry):
     for name in (entry.name, f"{entry.name}_"):
         if isinstance(found, AttributeError) or not callable(found):
             found = outcome(getattr, gradsmith.Tensor, name)
+    if entry.name in ON_EITHER_LIBRARY:
+        return entry.op
     if isinstance(found, AttributeError):
         return None
     if isinstance(entry.op, types.FunctionType) and entry.op.__module__.startswith("torch.testing"):
@@ -87,8 +98,8 @@ def translate(value, made):
             translate(value.dtype, made)
             made_for, value = value, value.resolve_conj().resolve_neg()
             memory = value.detach().as_strided((value.untyped_storage().nbytes() // value.itemsize,), (1,), 0)
-            copy = gradsmith.from_dlpack(memory.clone())
-            view = copy.as_strided(value.shape, value.stride(), value.storage_offset())
+            twin = gradsmith.from_dlpack(memory.clone())
+            view = twin.as_strided(value.shape, value.stride(), value.storage_offset())
             return made.setdefault(id(made_for), view.detach().requires_grad_(value.requires_grad))
         return made[id(value)]
     if isinstance(value, torch.dtype | torch.memory_format | torch.layout):

@@ -30,7 +30,7 @@ import gradsmith
 # Their results, or their results' sizes, are decided by the elements' values.
 NEED_VALUES = {"nonzero", "equal", "allclose", "_only_element", "_runs"}
 SOME_SAMPLES_NEED_VALUES = {
-    "always": "nonzero argwhere equal allclose item masked_select unique unique_consecutive bincount to cpu",
+    "always": "nonzero argwhere equal allclose item masked_select unique unique_consecutive bincount to cpu to_sparse",
     "given a mask": "__getitem__ index_put",
     "given a size or a number as a tensor": "linspace logspace narrow tensor_split repeat_interleave",
     "with no number of classes": "one_hot",
@@ -75,6 +75,7 @@ def run(op, sample, layout, device):
 
 def is_about_values(error):
     phrases = ("out of bounds", "ZeroDivisionError", "negative integer powers", "window lies", "window must lie")
+    phrases += ("depends on the phase",)
     return any(phrase in str(error) for phrase in phrases)
 
 

@@ -31,7 +31,7 @@ def test_only_the_listed_entries_refuse_a_sample(verdicts):
 
 
 def test_most_entries_agree_on_every_sample(verdicts):
-    assert sum(verdict.agrees for verdict in verdicts.values()) >= 510
+    assert sum(verdict.agrees for verdict in verdicts.values()) >= 615
 
 
 def test_results_lie_in_memory_as_in_pytorch():

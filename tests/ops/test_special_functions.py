@@ -25,6 +25,10 @@ EXACT = {
         lambda x: mpmath.log(mpmath.ncdf(x)) if x < 0 else mpmath.log1p(-mpmath.ncdf(-x)),
         [*SIGNED[SIGNED < 9], *-FAR],
     ),
+    "modified_bessel_k0": (lambda x: mpmath.besselk(0, x), POSITIVE[::3]),
+    "modified_bessel_k1": (lambda x: mpmath.besselk(1, x), POSITIVE[1::3]),
+    "scaled_modified_bessel_k0": (lambda x: mpmath.besselk(0, x) * mpmath.exp(x), [1.99, 2, *FAR]),
+    "scaled_modified_bessel_k1": (lambda x: mpmath.besselk(1, x) * mpmath.exp(x), [1.99, 2, *FAR]),
 }
 
 
@@ -52,6 +56,49 @@ def test_two_orders_of_derivative(name):
         (found,) = gradsmith.autograd.grad(found.sum(), x, create_graph=True)
         expected = exactly(lambda at, order=order: mpmath.diff(EXACT[name][0], at, order), places)
         np.testing.assert_allclose(found.numpy(force=True), expected, rtol=1e-10)
+
+
+def test_airys_function_on_both_sides_of_its_series():
+    x = np.linspace(-40, 40, 201)
+    found, expected = special.airy_ai(doubles(x)).numpy(), exactly(mpmath.airyai, x)
+    np.testing.assert_allclose(found[x > 0], expected[x > 0], rtol=1e-13)
+    np.testing.assert_allclose(found, expected, rtol=0, atol=2e-14)
+
+
+POLYNOMIALS = {
+    "chebyshev_polynomial_t": mpmath.chebyt,
+    "chebyshev_polynomial_u": mpmath.chebyu,
+    "chebyshev_polynomial_v": lambda n, x: mpmath.chebyu(n, x) - mpmath.chebyu(n - 1, x),
+    "chebyshev_polynomial_w": lambda n, x: mpmath.chebyu(n, x) + mpmath.chebyu(n - 1, x),
+    "hermite_polynomial_h": mpmath.hermite,
+    "hermite_polynomial_he": lambda n, x: mpmath.hermite(n, x / mpmath.sqrt(2)) / mpmath.sqrt(2) ** n,
+    "laguerre_polynomial_l": lambda n, x: mpmath.laguerre(n, 0, x),
+    "legendre_polynomial_p": mpmath.legendre,
+}
+
+
+@pytest.mark.parametrize("name", POLYNOMIALS)
+def test_polynomials_of_low_and_high_degree(name):
+    n, x = np.array(list(itertools.product([3, 5, 32, 33, 100], [-3, -1, -0.9, -0.2, 0.3, 1, 1.001, 7]))).T
+    found = getattr(special, name)(doubles(x), doubles(n)).numpy()
+    np.testing.assert_allclose(found, exactly(POLYNOMIALS[name], n, x), rtol=1e-11)
+
+
+def test_a_huge_degree_is_answered_or_refused_at_once():
+    x = doubles([-1, 1, 2])
+    assert special.chebyshev_polynomial_t(x, 10**15 + 1).tolist() == [-1, 1, math.inf]
+    assert special.hermite_polynomial_h(x, 10**15).isnan().all()
+    for function in (special.legendre_polynomial_p, special.laguerre_polynomial_l):
+        with pytest.raises(ValueError, match="at most"):
+            function(x, 10**15)
+
+
+def test_zeta_on_both_sides_of_zero():
+    pairs = [*itertools.product([1.001, 2.5, 9, 60], [1e-3, 1, 30, 1e4]), *itertools.product([2, 3], [-0.3, -40.75])]
+    power, start = np.array(pairs).T
+    with mpmath.workdps(300):  # its tolerance is absolute
+        expected = [float(mpmath.zeta(*pair)) for pair in pairs]
+    np.testing.assert_allclose(special.zeta(doubles(power), doubles(start)).numpy(), expected, rtol=1e-13)
 
 
 def test_both_tails_of_the_gamma_distribution_keep_their_digits():

@@ -47,6 +47,16 @@ tensordot(b, m, ([1, 2], [0, 1])); tile(m, [2, 1]); trapezoid(m); trapz(m, v); t
 tril_indices(3, 3); triu_indices(3, 4, 1); unique(c); unique(c, return_counts=True)[1]; unique_consecutive(c)
 var_mean(m, 1)[1]; vdot(v, w); vsplit(m, 3)[2]; vstack([m, v]); poisson(exp(m))
 binomial(ceil(exp(m)), sigmoid(n)).detach()
+lu(m)[0]; lu_solve(m, s, lu(p)[1]); lu_unpack(m, lu(m)[1]).L; chain_matmul(s, m, n.T); geqrf(detach(m))[0]
+orgqr(m.T, v[:2]); ormqr(s, v[:3], m); histogram(detach(m), 3)[0]
+histogramdd(detach(m), 2)[0]; segment_reduce(v, 'sum', lengths=bincount(i % 3)); hash_tensor(i).long()
+nonzero_static(m > 0, size=9); as_strided_scatter(m.detach(), v, [4], [3]); empty_permuted([2, 3], [1, 0]).zero_()
+alias_copy(m)
+as_strided_copy(m, [2, 2], [1, 2]); detach_copy(c); diagonal_copy(m); expand_copy(v, [2, 4]); narrow_copy(m, 1, 1, 2)
+permute_copy(b, [2, 0, 1]); select_copy(m, 0, 1); slice_copy(m, 1, 1); split_copy(m, 2)[1]
+split_with_sizes_copy(m, [1, 2])[1]; squeeze_copy(vol); t_copy(m); transpose_copy(b, 0, 2); unbind_copy(m)[1]
+unfold_copy(m, 1, 2, 1); unsqueeze_copy(m, 1); view_as_real_copy(view_as_complex_copy(m.view(-1, 2).detach()))
+view_copy(m, [2, 6]); unsafe_split(m, 2)[1]; unsafe_chunk(m, 2)[0]; unsafe_split_with_sizes(m, [1, 2])[1]
 """
 FUNCTIONAL = """
 adaptive_avg_pool1d(b, 3); adaptive_avg_pool2d(im, [3, None]); adaptive_avg_pool3d(vol, 2); adaptive_max_pool1d(b, 3)[0]
@@ -77,6 +87,8 @@ relu6(m * 5); rrelu(m); scaled_dot_product_attention(b, b, b, is_causal=True); F
 smooth_l1_loss(m, n); soft_margin_loss(m, y.detach()); F.softmax(m, 0); softmin(m, 1); F.threshold(m, 0.1, 2)
 F.triplet_margin_loss(m, n, b[0]); triplet_margin_with_distance_loss(m, n, b[0]); F.unfold(im, 2); upsample(im, 3)
 upsample_bilinear(im, 3); upsample_nearest(im, 3)
+fractional_max_pool2d(im, 2, 2); fractional_max_pool3d(vol, 2, 2); fractional_max_pool2d_with_indices(im, 2, 2)[1]
+fractional_max_pool3d_with_indices(vol, 2, 2)[0]; multilabel_margin_loss(v, i - 1); linear_cross_entropy(s, m.T, c)
 """
 LINALG_AND_SPECIAL = """
 linalg.cholesky(p, upper=True); cholesky_ex(p).L; cond(s); linalg.cross(s, p); linalg.det(s); linalg.diagonal(b)
@@ -86,6 +98,17 @@ linalg.qr(s)[1]; linalg.slogdet(s)[1]; solve(p, m); solve_ex(p, m).result; solve
 linalg.svd(m)[1]; svdvals(m); linalg.vander(v); vecdot(m, n); vector_norm(m, 3); entr(exp(m))
 multigammaln(exp(m) + 1, 2); ndtr(m); ndtri(sigmoid(m)); special.polygamma(2, exp(m)); xlog1py(m, exp(n))
 special.gammaln(exp(m)); log_ndtr(m); erfcx(m); i0e(m); i1(m); i1e(m)
+airy_ai(exp(m)); bessel_j0(exp(m)); bessel_j1(exp(m)); bessel_y0(exp(m)); bessel_y1(exp(m)); modified_bessel_i0(exp(m))
+modified_bessel_i1(exp(m)); modified_bessel_k0(exp(m)); modified_bessel_k1(exp(m)); scaled_modified_bessel_k0(exp(m))
+scaled_modified_bessel_k1(exp(m)); spherical_bessel_j0(exp(m)); chebyshev_polynomial_t(m, c[:, None])
+chebyshev_polynomial_u(m, c[:, None]); chebyshev_polynomial_v(m, c[:, None]); chebyshev_polynomial_w(m, c[:, None])
+shifted_chebyshev_polynomial_t(m, c[:, None]); shifted_chebyshev_polynomial_u(m, c[:, None])
+shifted_chebyshev_polynomial_v(m, c[:, None]); shifted_chebyshev_polynomial_w(m, c[:, None])
+hermite_polynomial_h(m, c[:, None]); hermite_polynomial_he(m, c[:, None]); laguerre_polynomial_l(m, c[:, None])
+legendre_polynomial_p(m, c[:, None]); zeta(3, exp(m)); lu_factor(m).LU; lu_factor_ex(m.T)[0]; linalg.lu(m).U
+linalg.lu_solve(s, lu_factor(p)[1], m); ldl_factor(detach(p))[0]; ldl_factor_ex(detach(p)).info
+ldl_solve(ldl_factor(detach(p))[0], ldl_factor(detach(p))[1], detach(m)); householder_product(m.T, v[:3])
+abs(eig(s).eigenvectors); sum(abs(eigvals(s))); tensorinv(p, 1); tensorsolve(p, v[:3])
 """
 FORMULAS = [
     formula.strip()

@@ -17,13 +17,14 @@ from gradsmith.compiler.semantics.elaboration import functions
 pytestmark = pytest.mark.xdist_group("public functions")
 
 F = torch.nn.functional
+AT_THE_TOP = {*gradsmith._functions.__all__, *gradsmith._ops.__all__}
 SCOPE = dict(vars(torch))
 for ours, theirs in (
     (gradsmith.special, torch.special),
     (gradsmith.linalg, torch.linalg),
     (gradsmith.nn.functional, F),
 ):
-    SCOPE |= {name: getattr(theirs, name) for name in ours.__all__ if not hasattr(gradsmith, name)}
+    SCOPE |= {name: getattr(theirs, name) for name in ours.__all__ if name not in AT_THE_TOP}
 OTHERS = """
 - name: padded(Tensor x, int[] sizes, str mode, Tensor? bias=None) -> Tensor
   kind: composite

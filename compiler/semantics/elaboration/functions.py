@@ -47,6 +47,7 @@ RESULT_NAMES += (
     "V",
     "Vh",
 )
+RESULT_NAMES += ("P", "LU", "LD", "pivots", "tau", "hist", "bin_edges")
 _CONVERSIONS = ("to", "bool", "byte", "int", "long", "float", "double")
 _OTHER_METHODS = (*_CONVERSIONS, "index_put", "index_put_", "is_floating_point")
 _RANDOM_WORDS = ("dropout", "rrelu", "gumbel")

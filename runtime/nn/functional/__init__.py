@@ -67,6 +67,13 @@ from gradsmith.nn.functional._dropout import (
     feature_alpha_dropout,
 )
 from gradsmith.nn.functional._embedding import embedding, embedding_bag, one_hot
+from gradsmith.nn.functional._fractional import (
+    fractional_max_pool2d,
+    fractional_max_pool2d_with_indices,
+    fractional_max_pool3d,
+    fractional_max_pool3d_with_indices,
+)
+from gradsmith.nn.functional._linear_loss import linear_cross_entropy
 from gradsmith.nn.functional._loss import (
     binary_cross_entropy,
     binary_cross_entropy_with_logits,
@@ -86,6 +93,7 @@ from gradsmith.nn.functional._margins import (
     hinge_embedding_loss,
     margin_ranking_loss,
     multi_margin_loss,
+    multilabel_margin_loss,
     multilabel_soft_margin_loss,
     pairwise_distance,
     pdist,
@@ -165,6 +173,10 @@ __all__ = [
     "embedding_bag",
     "feature_alpha_dropout",
     "fold",
+    "fractional_max_pool2d",
+    "fractional_max_pool2d_with_indices",
+    "fractional_max_pool3d",
+    "fractional_max_pool3d_with_indices",
     "gaussian_nll_loss",
     "gelu",
     "glu",
@@ -186,6 +198,7 @@ __all__ = [
     "leaky_relu",
     "leaky_relu_",
     "linear",
+    "linear_cross_entropy",
     "local_response_norm",
     "log_softmax",
     "logsigmoid",
@@ -203,6 +216,7 @@ __all__ = [
     "mse_loss",
     "multi_head_attention_forward",
     "multi_margin_loss",
+    "multilabel_margin_loss",
     "multilabel_soft_margin_loss",
     "nll_loss",
     "normalize",

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 
-from gradsmith import _ops
+from gradsmith import _dtypes, _ops
 from gradsmith._tensor import Tensor
+from gradsmith._tensor.value_checks import any_is_found
 from gradsmith.nn.functional._loss import reduction_from_flags
 
 
@@ -116,6 +117,22 @@ def multi_margin_loss(
         raise RuntimeError(f"a target of shape {list(target.shape)} does not fit scores of {list(input.shape)}")
     losses = _ops._multi_margin(scores, target.reshape(-1, 1), weight, int(p), margin)
     return _ops._reduce_loss(losses if input.ndim == 2 else losses.view(target.shape), reduction)
+
+
+def multilabel_margin_loss(
+    input: Tensor, target: Tensor, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean"
+) -> Tensor:
+    """`multi_margin_loss` for several classes a row, which `target` lists up to its first -1."""
+    if size_average is not None or reduce is not None:
+        reduction = reduction_from_flags(size_average, reduce)
+    scores, classes = (each if each.ndim else each.view(1) for each in (input, target))
+    if scores.ndim > 2 or scores.shape != classes.shape or not scores.shape[-1] or target.dtype is not _dtypes.int64:
+        raise RuntimeError(
+            f"a target of {target.dtype} {list(target.shape)} does not fit scores of {list(input.shape)}"
+        )
+    if any_is_found((classes < -1) | (classes >= scores.shape[-1])):
+        raise RuntimeError(f"multilabel_margin_loss: a target must be from -1 to {scores.shape[-1] - 1}")
+    return _ops._reduce_loss(_ops._multilabel_margin(scores, classes), reduction)
 
 
 def triplet_margin_with_distance_loss(

@@ -54,14 +54,27 @@ def batch_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     """Normalises each channel. In training it uses the batch's statistics, and moves the running ones towards them."""
-    planes = _planes("batch_norm", input, running_mean=running_mean, running_var=running_var, weight=weight, bias=bias)
     if eps < 0 or (training and eps == 0):
         raise ValueError(f"batch_norm eps must be positive, but got {eps}")
+    if training and input.ndim > 1 and input.numel() == input.shape[1] > 0:
+        raise ValueError(f"Expected more than 1 value per channel when training, got input size {input.shape}")
+    return normalise_batch(input, running_mean, running_var, weight, bias, training, momentum, eps)
+
+
+def normalise_batch(
+    input: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    training: bool,
+    momentum: float,
+    eps: float,
+) -> Tensor:
+    planes = _planes("batch_norm", input, running_mean=running_mean, running_var=running_var, weight=weight, bias=bias)
     count = planes.shape[0] * planes.shape[2]
     if not training:
         result = _with_running_statistics(planes, running_mean, running_var, weight, bias, eps)
-    elif count == 1:
-        raise ValueError(f"Expected more than 1 value per channel when training, got input size {input.shape}")
     elif count == 0:
         result = _ops._scale_channels(planes, weight, bias)
     else:
@@ -69,7 +82,7 @@ def batch_norm(
         if running_mean is not None:
             _ops._track(running_mean, mean.detach()[0], momentum, 1)
         if running_var is not None:
-            _ops._track(running_var, variance.detach()[0], momentum, count / (count - 1))
+            _ops._track(running_var, variance.detach()[0], momentum, count / (count - 1) if count > 1 else math.nan)
     return _like(input, result)
 
 

@@ -1,0 +1,5 @@
+"""Signal processing."""
+
+from gradsmith.signal import windows
+
+__all__ = ["windows"]
