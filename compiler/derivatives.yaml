@@ -4226,19 +4226,36 @@
     sums: means * count
   forward: (sign(sums) * relu(abs(sums))) ** exponent
 
+# Bytes are mixed as image libraries mix them, with weights of 16 bits that share a scale, and a rounding for each axis.
+- name: _mix_bytes(Tensor self, int dim, Tensor index, Tensor weight) -> Tensor
+  kind: composite
+  let:
+    scale: exp2(clamp_max(ceil(log2(32767.5 / max(weight))) - 1, 22))
+    fixed: sign(weight) * floor(abs(weight) * scale + 0.5) / scale
+  forward: _as(clamp(floor(_mix(_as(self, float64), dim, index, fixed) + 0.5), 0, 255), self.dtype)
+
+# Where taps past an edge read the same pixel, the first gets all of their weight.
+- name: _merge_taps(Tensor index, Tensor weight) -> Tensor
+  kind: composite
+  let:
+    same: unsqueeze(index, 2) == unsqueeze(index, 1)
+  forward: sum(same * unsqueeze(weight, 1), 2) * (sum(tril(same), 2) == 1)
+
 # Output slice i lies at (i + shift) * ratio - shift in the input.
 - name: _interpolate_along(Tensor self, int dim, int count, float ratio, float shift, str mode) -> Tensor
   kind: composite
   choices: {mode: [nearest, linear, cubic]}
   let:
     last: self.size(dim) - 1
-    centres: (arange(count, dtype=float64 if self.dtype == float64 else float32) + shift) * ratio
+    bytes: self.dtype == uint8 and mode != "nearest"
+    centres: (arange(count, dtype=float64 if self.dtype == float64 or bytes else float32) + shift) * ratio
     at: unsqueeze(centres - shift if mode == "cubic" else clamp_min(centres - shift, 0), 1)
     places: clamp_max(_as(floor(at), int64), last) + (arange(-1, 3) if mode == "cubic" else arange(2))
     weight: _cubic(at - places, -0.75) if mode == "cubic" else 1 - abs(clamp_max(at, last + 1) - places)
+    index: clamp(places, 0, last)
   forward: >
     index_select(self, dim, clamp_max(_as(_as(centres, float32), int64), last)) if mode == "nearest"
-    else _mix(self, dim, clamp(places, 0, last), weight)
+    else _mix_bytes(self, dim, index, _merge_taps(index, weight)) if bytes else _mix(self, dim, index, weight)
 
 # Keys' cubic, whose slope at a distance of 1 is `a`.
 - name: _cubic(Tensor self, float a) -> Tensor
@@ -4251,12 +4268,14 @@
 - name: _antialias_along(Tensor self, int dim, int count, float ratio, int reach, bool cubic) -> Tensor
   kind: composite
   let:
-    centres: unsqueeze(arange(count, dtype=self.dtype) + 0.5, 1) * ratio
+    centres: unsqueeze(arange(count, dtype=float64 if self.dtype == uint8 else self.dtype) + 0.5, 1) * ratio
     places: _as(centres, int64) + arange(-reach, reach + 1)
-    distance: (_as(places, self.dtype) + 0.5 - centres) / maximum(ratio, 1.0)
+    distance: (_as(places, centres.dtype) + 0.5 - centres) / maximum(ratio, 1.0)
     shape: _cubic(distance, -0.5) if cubic else clamp_min(1 - abs(distance), 0)
     weight: shape * (places >= 0 and places < self.size(dim))
-  forward: _mix(self, dim, clamp(places, 0, self.size(dim) - 1), weight / sum(weight, 1, True))
+    index: clamp(places, 0, self.size(dim) - 1)
+    shares: weight / sum(weight, 1, True)
+  forward: _mix_bytes(self, dim, index, shares) if self.dtype == uint8 else _mix(self, dim, index, shares)
 
 - name: _to_pixels(Tensor self, int length, bool align_corners) -> Tensor
   accepts: floating

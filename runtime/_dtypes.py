@@ -1,7 +1,6 @@
 """The dtypes, and the ranges of their values."""
 
 import builtins
-import sys
 from typing import final
 
 from . import _C
@@ -69,8 +68,15 @@ uint64: dtype = _define("uint64", 8)
 complex64: dtype = _define("complex64", 8)
 complex128: dtype = _define("complex128", 16)
 
-# The bits after the point, and the largest exponent.
-_FLOAT_FORMATS = {float16: (10, 15), bfloat16: (7, 127), float32: (23, 127), float64: (52, sys.float_info.max_exp - 1)}
+# All of the bits, those after the point, and the exponent's bias. No tensor can have 8, but libraries ask about them.
+_FLOAT_FORMATS = {
+    "float8_e4m3fn": (8, 3, 7),
+    "float8_e5m2": (8, 2, 15),
+    "float16": (16, 10, 15),
+    "bfloat16": (16, 7, 127),
+    "float32": (32, 23, 127),
+    "float64": (64, 52, 1023),
+}
 
 
 class finfo:
@@ -78,14 +84,14 @@ class finfo:
 
     def __init__(self, type: dtype | builtins.type[float] | None = None) -> None:
         kind = _C.get_default_dtype() if type is None else float64 if type is float else type
-        kind = kind.to_real() if isinstance(kind, dtype) else kind
-        if not isinstance(kind, dtype) or kind not in _FLOAT_FORMATS:
+        is_missing = hasattr(kind, "_complaint")
+        self.dtype: str = kind.to_real()._name if isinstance(kind, dtype) else kind.__name__ if is_missing else ""
+        if self.dtype not in _FLOAT_FORMATS:
             raise TypeError(f"finfo() requires a floating point input type, not {kind}; use iinfo() for integers")
-        fraction, exponent = _FLOAT_FORMATS[kind]
-        self.dtype = kind._name
-        self.bits = 8 * kind.itemsize
+        self.bits, fraction, exponent = _FLOAT_FORMATS[self.dtype]
         self.eps = 2.0**-fraction
-        self.max = (2 - self.eps) * 2.0**exponent
+        # With no infinities, the top exponent holds numbers too, all but its last.
+        self.max = (2 - 2 * self.eps) * 2.0 ** (exponent + 1) if "fn" in self.dtype else (2 - self.eps) * 2.0**exponent
         self.min = -self.max
         self.tiny = self.smallest_normal = 2.0 ** (1 - exponent)
         self.resolution = 10.0 ** -int(fraction * 0.30103)

@@ -3,7 +3,7 @@
 For each feature it lists modules, without the leading "torch.", and their names. A name is one of these:
 
     Name      can be imported, subclassed and given to `isinstance`, and raises if it is called
-    name?     a probe, which answers False
+    name?     a probe, which answers False, as a count of zero would
     @name     a decorator that only describes a function to the feature, and returns it unchanged
     name!     a call that only tells the feature something, and returns None
     name=path another name for something that gradsmith does have
@@ -79,8 +79,8 @@ FEATURES: dict[str, dict[str, str]] = {
             DeQuantStub QConfig QuantStub convert fuse_modules get_default_qconfig prepare prepare_qat quantize_dynamic
         """,
     },
-    "floats of 8 bits": {
-        "": "float8_e4m3fn float8_e5m2 float8_e8m0fnu",
+    "floats of 8 bits, and complex numbers of 32": {
+        "": "chalf complex32 float8_e4m3fn float8_e5m2 float8_e8m0fnu",
     },
     "FSDP, DTensor and sharded checkpoints": {
         "distributed": "DeviceMesh init_device_mesh",
@@ -124,7 +124,6 @@ FEATURES: dict[str, dict[str, str]] = {
     "__torch_dispatch__": {
         "_C": "_len_torch_dispatch_stack?",
         "utils._python_dispatch": "TorchDispatchMode is_in_torch_dispatch_mode? is_traceable_wrapper_subclass?",
-        "utils.flop_counter": "FlopCounterMode",
     },
     "flex attention": {
         "nn.attention.flex_attention": """
@@ -151,9 +150,9 @@ FEATURES: dict[str, dict[str, str]] = {
         "profiler": "kineto_available?",
     },
     "devices other than the CPU and CUDA": {
-        "mps": "empty_cache! is_available? manual_seed! synchronize",
-        "mtia": "is_available?",
-        "xpu": "empty_cache! is_available? is_initialized? manual_seed! manual_seed_all! synchronize",
+        "mps": "device_count? empty_cache! is_available? manual_seed! synchronize",
+        "mtia": "device_count? is_available?",
+        "xpu": "device_count? empty_cache! is_available? is_initialized? manual_seed! manual_seed_all! synchronize",
     },
     "Intel's libraries and opt_einsum": {
         "backends.mkl": "is_available?",

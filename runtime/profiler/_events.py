@@ -14,7 +14,7 @@ from gradsmith._disk.files import replacing
 _SORT_KEYS = (
     *(f"{part}{where}_time_total" for part in ("", "self_") for where in ("cpu", "cuda", "device")),
     *(f"{part}{where}_memory_usage" for part in ("", "self_") for where in ("cpu", "cuda", "device")),
-    *("cpu_time", "cuda_time", "device_time", "count", "bytes_read", "bytes_written"),
+    *("cpu_time", "cuda_time", "device_time", "count", "bytes_read", "bytes_written", "flops"),
 )
 
 
@@ -35,6 +35,8 @@ class Totals:
     self_device_memory_usage: int = 0
     bytes_read: int = 0
     bytes_written: int = 0
+    flops: int = 0
+    """Of the launch itself, if it is a matrix product, a convolution, attention or a recurrent layer."""
     input_shapes: list[list[int]] = field(default_factory=list)
     op: str | None = None
     """The entry's full name, which `gradsmith show` takes."""
@@ -55,7 +57,7 @@ class Totals:
 
 
 _INHERITED = ("device_time_total", "cpu_memory_usage", "device_memory_usage", "bytes_read", "bytes_written")
-_OWN = ("self_cpu_time_total", "self_device_time_total", "self_cpu_memory_usage", "self_device_memory_usage")
+_OWN = ("self_cpu_time_total", "self_device_time_total", "self_cpu_memory_usage", "self_device_memory_usage", "flops")
 _SUMMED = ("count", "cpu_time_total", *_OWN, *_INHERITED)
 
 

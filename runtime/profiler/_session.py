@@ -15,6 +15,7 @@ from typing import Any, Self
 from gradsmith import _C, cuda
 from gradsmith._device import device_of
 from gradsmith.profiler._events import Event, EventList, nested
+from gradsmith.profiler._flops import flops_of
 
 _KINDS = ("launch", "call", "node")
 _labels: list[Event] | None = None  # None while nothing is being recorded
@@ -104,7 +105,7 @@ def _shapes(words: tuple[int, ...]) -> Iterator[list[int]]:
 
 def _events(records: list[tuple[Any, ...]], with_shapes: bool) -> Iterator[Event]:
     line_of = functools.cache(lambda details, op: details.line_of(op))
-    for kind, name, op, details, device, thread, start, end, read, written, made, shapes in records:
+    for kind, name, op, details, device, thread, start, end, read, written, made, elements, shapes in records:
         if _KINDS[kind] == "node":
             name = f"autograd::engine::evaluate_function: {name}"
         elif op is None or name == op:  # under PyTorch's names, which programs look for
@@ -119,6 +120,8 @@ def _events(records: list[tuple[Any, ...]], with_shapes: bool) -> Iterator[Event
             event.cpu_memory_usage = event.self_cpu_memory_usage = made
         if op is not None:
             event.op, event.file, event.line = op, details.file, line_of(details, op)
+        if op is not None and event.kind == "launch" and details.file.endswith("derivatives.yaml"):
+            event.flops = flops_of(op, list(_shapes(shapes)), elements)
         yield event
 
 
@@ -131,6 +134,7 @@ class profile:
         on_trace_ready: Is called with this object at the end of each recording.
         record_shapes: Keeps the shapes of each event's tensors.
         profile_memory: Shows the bytes of new results in tables.
+        with_flops: Asks for the `flops` of products, which events always have.
         acc_events: Keeps the events of earlier cycles.
     """
 
@@ -147,10 +151,9 @@ class profile:
         with_modules: bool = False,
         acc_events: bool = False,
     ) -> None:
-        if with_stack or with_flops or with_modules:
+        if with_stack or with_modules:
             raise NotImplementedError(
-                "gradsmith's profiler has no with_stack, with_flops or with_modules; label the parts of the program "
-                "with record_function"
+                "gradsmith's profiler has no with_stack or with_modules; label the program's parts with record_function"
             )
         self.activities = supported_activities() if activities is None else set(map(ProfilerActivity, activities))
         self.schedule, self.on_trace_ready = schedule, on_trace_ready

@@ -57,7 +57,7 @@ def main(file, results_file, *only):
     if "gradsmith" not in torch.__version__:
         give_torchvision_an_nms()
     results = {"version": str(torch.__version__)}
-    for name, use in vars(importlib.import_module(f"uses.{file}")).items():
+    for name, use in list(vars(importlib.import_module(f"uses.{file}")).items()):
         if name.startswith("use_") and (not only or name in only):
             for seed in (random.seed, np.random.seed, torch.manual_seed):
                 seed(0)

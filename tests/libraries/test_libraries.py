@@ -57,10 +57,11 @@ def test_a_library_gives_pytorchs_numbers(name, tmp_path):
     for side, (python, variables) in commands.items():
         with open(tmp_path / f"{side}.log", "w") as log:
             command = [*python, HERE / "report.py", name, tmp_path / side, *os.environ.get("USES", "").split()]
-            environment = os.environ | variables | {"OMP_NUM_THREADS": "1"}
+            environment = os.environ | variables | {"OMP_NUM_THREADS": "1", "TMPDIR": str(tmp_path)}
             processes[side] = subprocess.Popen(command, env=environment, stdout=log, stderr=log)
     for side, status in {side: process.wait(900) for side, process in processes.items()}.items():
-        assert status == 0, (tmp_path / f"{side}.log").read_text()[-4000:]
+        if status:
+            pytest.fail((tmp_path / f"{side}.log").read_text()[-4000:], pytrace=False)
     ours, theirs = (pickle.loads((tmp_path / side).read_bytes()) for side in commands)
     assert "gradsmith" in ours.pop("version") and "gradsmith" not in theirs.pop("version")
     assert theirs and not any(result is None for result in theirs.values())

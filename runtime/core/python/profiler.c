@@ -16,7 +16,7 @@ typedef struct {
     const GsOp *op;
     const char *name;
     PyObject *node_type; /* owned; it names a Node that has no op */
-    int64_t thread, start, end, bytes_read, bytes_written, bytes_made;
+    int64_t thread, start, end, bytes_read, bytes_written, bytes_made, elements_written;
     int64_t *shapes, shape_words; /* owned: for each tensor that is read, its number of dimensions and then its sizes */
 } Event;
 
@@ -89,6 +89,7 @@ static bool observe_launch(GsLaunch *launch) {
     for (int i = 0; i < launch->output_count; i++) {
         const GsTensor *output = launch->outputs[i];
         event.bytes_written += bytes_of(output);
+        event.elements_written += output ? output->numel : 0;
         event.bytes_made += output && is_new(launch, output) ? bytes_of(output) : 0;
     }
     return add(event, launch->inputs, launch->input_count) && ok;
@@ -129,10 +130,10 @@ static PyObject *start_trace(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(un
 static PyObject *describe(const Event *event) {
     PyObject *name =
         event->node_type ? PyType_GetName((PyTypeObject *)event->node_type) : PyUnicode_FromString(event->name);
-    return Py_BuildValue("iNzOiLLLLLLN", event->kind, name, event->op ? event->op->name : NULL,
+    return Py_BuildValue("iNzOiLLLLLLLN", event->kind, name, event->op ? event->op->name : NULL,
                          event->op ? gs_state(event->op)->module : Py_None, event->device, (long long)event->thread,
                          (long long)event->start, (long long)event->end, (long long)event->bytes_read,
-                         (long long)event->bytes_written, (long long)event->bytes_made,
+                         (long long)event->bytes_written, (long long)event->bytes_made, (long long)event->elements_written,
                          gs_ints_to_python(event->shapes, event->shape_words));
 }
 

@@ -87,8 +87,8 @@ def interpolate(
     counts, ratios = _sizes_and_ratios(lengths, size, scale_factor, recompute_scale_factor)
     if kind == "area":
         return _adaptive_average_pool(len(lengths), input, counts)
-    if input.dtype is _dtypes.uint8 and kind != "nearest":
-        raise NotImplementedError(f"gradsmith interpolates uint8 only to the nearest; convert it to float for {mode}")
+    if input.dtype is _dtypes.uint8 and mode in ("linear", "trilinear"):
+        raise NotImplementedError(f"{mode} interpolation is not implemented for uint8; convert the input to float")
     shift = 0 if align_corners or mode == "nearest" else 0.5
     result = input
     for dim in reversed(range(len(lengths))):

@@ -59,11 +59,13 @@ def use_torchinfo():
 
 
 def use_stable_baselines3():
-    small = {"policy_kwargs": {"net_arch": [16]}, "seed": 0, "batch_size": 32}
+    def small():
+        return {"policy_kwargs": {"net_arch": [16]}, "seed": 0, "batch_size": 32}
+
     for agent in (
-        PPO("MlpPolicy", "CartPole-v1", n_steps=64, n_epochs=2, tensorboard_log="logs", **small),
-        DQN("MlpPolicy", "CartPole-v1", learning_starts=64, **small),
-        SAC("MlpPolicy", "Pendulum-v1", learning_starts=110, **small),
+        PPO("MlpPolicy", "CartPole-v1", n_steps=64, n_epochs=2, tensorboard_log="logs", **small()),
+        DQN("MlpPolicy", "CartPole-v1", learning_starts=64, **small()),
+        SAC("MlpPolicy", "Pendulum-v1", learning_starts=110, **small()),
     ):
         agent.set_random_seed(0)
         agent.learn(128).save("agent")

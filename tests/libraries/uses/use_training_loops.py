@@ -32,6 +32,7 @@ class Classifier(lightning.LightningModule):
     def __init__(self, rate=0.05):
         super().__init__()
         self.save_hyperparameters()
+        self.example_input_array = ((torch.zeros(2, 5),),)
         self.layers, self.accuracy = network(), torchmetrics.Accuracy("multiclass", num_classes=3)
 
     def forward(self, batch):
@@ -57,12 +58,13 @@ def use_lightning():
     trainer = lightning.Trainer(max_epochs=2, callbacks=watchers, gradient_clip_val=1.0, log_every_n_steps=1)
     trainer.fit(model := Classifier(), loader, loader)
     yield model.state_dict(), trainer.validate(model, loader), trainer.callback_metrics
+    yield lightning.pytorch.utilities.model_summary.ModelSummary(model).total_flops
     yield Classifier.load_from_checkpoint(saver.best_model_path).state_dict()
     trainer = lightning.Trainer(max_epochs=4, logger=loggers.CSVLogger("."), accumulate_grad_batches=2)
     trainer.fit(model := Classifier(), loader, ckpt_path=saver.last_model_path)
     yield model.state_dict(), trainer.global_step, trainer.predict(model, loader)
     extras = [callbacks.StochasticWeightAveraging(0.01, 1, 1), callbacks.ModelPruning("l1_unstructured", amount=0.1)]
-    lightning.Trainer(max_epochs=2, callbacks=extras, precision="64-true").fit(model := Classifier(), loader)
+    lightning.Trainer(max_epochs=2, callbacks=extras).fit(model := Classifier(), loader)
     yield model.state_dict()
 
 

@@ -59,7 +59,8 @@ def use_detection():
     anchors = detection.rpn.AnchorGenerator(((16, 32),), ((0.5, 1.0),))
     model = detection.FasterRCNN(backbone, 3, 64, 64, rpn_anchor_generator=anchors).double()
     images = [torch.rand(3, 50, 60).double()]
-    yield model(images, [{"boxes": boxes[:2].double() * 1.5, "labels": torch.tensor([1, 2])}])
+    losses = model(images, [{"boxes": boxes[:2].double() * 1.5, "labels": torch.tensor([1, 2])}])
+    yield {name: loss.item() for name, loss in losses.items()}
     yield model.eval()(images)
 
 
