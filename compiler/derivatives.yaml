@@ -4265,13 +4265,15 @@
   forward: ((a + 2) * x - (a + 3)) * x * x + 1 if x <= 1 else ((a * x - 5 * a) * x + 8 * a) * x - 4 * a if x < 2 else 0
 
 # The filter is widened by the ratio, so that shrinking averages what it would otherwise skip.
-- name: _antialias_along(Tensor self, int dim, int count, float ratio, int reach, bool cubic) -> Tensor
+- name: _antialias_along(Tensor self, int dim, int count, float ratio, int reach, bool cubic, bool lanczos=False) -> Tensor
   kind: composite
   let:
     centres: unsqueeze(arange(count, dtype=float64 if self.dtype == uint8 else self.dtype) + 0.5, 1) * ratio
     places: _as(centres, int64) + arange(-reach, reach + 1)
     distance: (_as(places, centres.dtype) + 0.5 - centres) / maximum(ratio, 1.0)
-    shape: _cubic(distance, -0.5) if cubic else clamp_min(1 - abs(distance), 0)
+    shape: >
+      where(abs(distance) < 3, sinc(distance) * sinc(distance / 3), 0) if lanczos
+      else _cubic(distance, -0.5) if cubic else clamp_min(1 - abs(distance), 0)
     weight: shape * (places >= 0 and places < self.size(dim))
     index: clamp(places, 0, self.size(dim) - 1)
     shares: weight / sum(weight, 1, True)

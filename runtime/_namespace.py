@@ -66,6 +66,7 @@ _RARE_NAMES = {
         is_autocast_cpu_enabled is_storage legacy_contiguous_format set_default_tensor_type set_flush_denormal set_num_interop_threads typename
     """,
     "_functions._low_rank": "pca_lowrank svd_lowrank",
+    "_functions._old_names": "frobenius_norm is_same_size is_signed nuclear_norm range vander",
     "_run": "replace_torch",
     "library._registry": "ops",
     "nn.functional": "adaptive_avg_pool1d avg_pool1d channel_shuffle max_pool1d max_pool2d max_pool3d pdist prelu",

@@ -62,4 +62,4 @@ def angle(input: Tensor) -> Tensor:
     return _ops._angle(input)
 
 
-conj_physical, resolve_neg, is_neg = conj, resolve_conj, is_conj
+conj_physical, resolve_neg, is_neg = like_an_op(conj), resolve_conj, is_conj

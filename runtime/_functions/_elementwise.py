@@ -7,6 +7,7 @@ from typing import Any
 from gradsmith import _C, _dtypes, _ops
 from gradsmith._tensor import Tensor
 from gradsmith._tensor.call_forms import like_an_op
+from gradsmith._tensor.spellings import also_spelled
 
 
 def fill(input: Tensor, value: Tensor | float) -> Tensor:
@@ -14,6 +15,7 @@ def fill(input: Tensor, value: Tensor | float) -> Tensor:
     return input.clone().fill_(value)
 
 
+@also_spelled
 @like_an_op
 def float_power(input: Tensor | float, exponent: Tensor | float) -> Tensor:
     """`pow`, in float64 or complex128."""

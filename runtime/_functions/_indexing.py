@@ -223,11 +223,13 @@ def _with_part(whole: Tensor, part: Tensor, src: Tensor) -> Tensor:
     return whole
 
 
+@like_an_op
 def select_scatter(input: Tensor, src: Tensor, dim: int, index: int) -> Tensor:
     """A copy with `src` in place of what `select` picks."""
     return _with_part(copy := input.clone(), copy.select(dim, index), src)
 
 
+@like_an_op
 def slice_scatter(
     input: Tensor, src: Tensor, dim: int = 0, start: int | None = None, end: int | None = None, step: int = 1
 ) -> Tensor:
@@ -236,6 +238,7 @@ def slice_scatter(
     return _with_part(copy, _ops._slice(copy, dim, start or 0, input.size(dim) if end is None else end, step), src)
 
 
+@like_an_op
 def diagonal_scatter(input: Tensor, src: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
     """A copy with `src` in place of a diagonal."""
     return _with_part(copy := input.clone(), copy.diagonal(offset, dim1, dim2), src)

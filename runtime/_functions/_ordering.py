@@ -9,6 +9,7 @@ from gradsmith._return_types import named
 from gradsmith._tensor import Tensor
 from gradsmith._tensor.call_forms import like_an_op
 from gradsmith._tensor.reshaping import movedim
+from gradsmith._tensor.spellings import also_spelled
 from gradsmith._tensor.value_checks import any_is_found
 
 
@@ -108,6 +109,7 @@ def nanquantile(
     return _quantile(input, q, dim, keepdim, interpolation, skips_nan=True)
 
 
+@also_spelled
 @like_an_op
 def searchsorted(
     sorted_sequence: Tensor,
@@ -130,6 +132,7 @@ def searchsorted(
     return found.view(values.shape).to(_dtypes.int32 if out_int32 else _dtypes.int64)
 
 
+@also_spelled
 @like_an_op
 def bucketize(input: Tensor | float, boundaries: Tensor, *, out_int32: bool = False, right: bool = False) -> Tensor:
     """For each value, the interval between sorted boundaries that it lies in."""
@@ -138,6 +141,7 @@ def bucketize(input: Tensor | float, boundaries: Tensor, *, out_int32: bool = Fa
     return searchsorted(boundaries, input, out_int32=out_int32, right=right)
 
 
+@also_spelled
 @like_an_op
 def isin(
     elements: Tensor | float, test_elements: Tensor | float, *, assume_unique: bool = False, invert: bool = False

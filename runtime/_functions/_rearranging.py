@@ -1,9 +1,9 @@
 """Copies with the elements reversed, rotated, repeated, or laid along a diagonal."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
-from gradsmith import _C, _dtypes, _ops
-from gradsmith._device import DeviceName
+from gradsmith import _dtypes, _ops
 from gradsmith._device import device as _device
 from gradsmith._tensor import Tensor
 from gradsmith._tensor.call_forms import like_an_op
@@ -138,22 +138,40 @@ def diagflat(input: Tensor, offset: int = 0) -> Tensor:
 
 
 def _places_kept(
-    keep: Callable[[Tensor, int], Tensor], row: int, col: int, offset: int, dtype: _dtypes.dtype, device: DeviceName
+    keep: Callable[[Tensor, int], Tensor],
+    row: int,
+    col: int,
+    offset: int,
+    dtype: _dtypes.dtype | None,
+    device: _device | str | None,
+    **options: Any,
 ) -> Tensor:
     """They are counted on the CPU, because the count is a size."""
     places = keep(_ops.ones(row, col, dtype=_dtypes.boolean, device="cpu"), offset).nonzero().t().contiguous()
-    return places.to(_C.default_device() if device is None else device, dtype)
+    return _ops.empty(places.shape, dtype=dtype or _dtypes.int64, device=device, **options).copy_(places)
 
 
 def tril_indices(
-    row: int, col: int, offset: int = 0, *, dtype: _dtypes.dtype = _dtypes.int64, device: _device | str | None = None
+    row: int,
+    col: int,
+    offset: int = 0,
+    *,
+    dtype: _dtypes.dtype | None = _dtypes.int64,
+    device: _device | str | None = None,
+    **options: Any,
 ) -> Tensor:
     """The rows and the columns of the elements that `tril` keeps."""
-    return _places_kept(_ops.tril, row, col, offset, dtype, device)
+    return _places_kept(_ops.tril, row, col, offset, dtype, device, **options)
 
 
 def triu_indices(
-    row: int, col: int, offset: int = 0, *, dtype: _dtypes.dtype = _dtypes.int64, device: _device | str | None = None
+    row: int,
+    col: int,
+    offset: int = 0,
+    *,
+    dtype: _dtypes.dtype | None = _dtypes.int64,
+    device: _device | str | None = None,
+    **options: Any,
 ) -> Tensor:
     """The rows and the columns of the elements that `triu` keeps."""
-    return _places_kept(_ops.triu, row, col, offset, dtype, device)
+    return _places_kept(_ops.triu, row, col, offset, dtype, device, **options)

@@ -88,6 +88,7 @@ def stft(
     normalized: bool = False,
     onesided: bool | None = None,
     return_complex: bool | None = None,
+    align_to_window: bool | None = None,
 ) -> Tensor:
     """The Fourier transforms of overlapping frames of a signal or a batch of them, as [..., bin, frame]."""
     if input.ndim not in (1, 2) or not input.dtype._has_gradients:
@@ -96,8 +97,11 @@ def stft(
     is_complex = input.is_complex() or window.is_complex()
     if (return_complex is None and not is_complex) or (onesided and is_complex):
         raise RuntimeError("stft: real inputs need return_complex to be given, and complex ones cannot be onesided")
-    if center:
-        pad = (input, -1, n_fft // 2, n_fft // 2)
+    if center and align_to_window is not None:
+        raise RuntimeError("stft: align_to_window can be set only when center is False")
+    if center or align_to_window:
+        margin = n_fft // 2 if center else (n_fft - (win_length or n_fft)) // 2
+        pad = (input, -1, margin, margin)
         input = _ops._pad_along(*pad, 0) if pad_mode == "constant" else _ops._extend_along(*pad, pad_mode)
     if n_fft > input.shape[-1]:
         raise RuntimeError(f"stft: expected 0 < n_fft <= {input.shape[-1]}, but got n_fft={n_fft}")

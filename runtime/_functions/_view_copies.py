@@ -36,8 +36,8 @@ def diagonal_copy(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) 
 
 
 @like_an_op
-def expand_copy(input: Tensor, size: Sequence[int]) -> Tensor:
-    """`expand`, as a copy."""
+def expand_copy(input: Tensor, size: Sequence[int], *, implicit: bool = False) -> Tensor:
+    """`expand`, as a copy. `implicit` is a mark for tracers, and changes no result."""
     return _ops._pack(input.expand(size))
 
 

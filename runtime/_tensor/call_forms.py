@@ -14,6 +14,7 @@ from gradsmith._memory import strided
 from gradsmith._tensor import Tensor, overriding
 from gradsmith._tensor.memory_formats import contiguous_format, lay_out, memory_format, preserve_format
 from gradsmith._tensor.out_argument import deliver
+from gradsmith._tensor.spellings import respelled
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -67,6 +68,8 @@ def call_in_another_form(name: str, is_method: bool, values: list[Any], names: t
     if name == "view" and len(values) == 2 and isinstance(values[1], dtype):
         return values[0].view(values[0].shape) if values[1] is values[0].dtype else _ops._reinterpret(*values)
     function, makes_a_tensor = getattr(_ops, name), name in _FACTORIES or name.endswith("_like")
+    if changed := respelled(name, args, keywords):
+        return function(*changed[0], **changed[1])
     if "out" in keywords and not is_method and not name.endswith("_"):
         out = keywords.pop("out")
         if name in _FACTORIES and isinstance(out, Tensor) and keywords.get("dtype") is None:

@@ -9,6 +9,7 @@ from gradsmith import _dtypes, _ops
 from gradsmith._size import Size
 from gradsmith._tensor import Tensor
 from gradsmith._tensor.call_forms import like_an_op
+from gradsmith._tensor.spellings import also_spelled
 
 
 def distinct_dims(dims: int | Sequence[int], ndim: int) -> list[int]:
@@ -128,6 +129,7 @@ def combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> T
     return input[chosen]
 
 
+@also_spelled
 def tensor_split(input: Tensor, indices_or_sections: int | Sequence[int] | Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """Cuts a dimension at the given indices, or into that many nearly equal pieces."""
     if not input.ndim:
@@ -151,11 +153,13 @@ def _split_evenly(name: str, input: Tensor, pieces: int | Sequence[int], dim: in
     return tensor_split(input, pieces, dim)
 
 
+@also_spelled
 def hsplit(input: Tensor, indices_or_sections: int | Sequence[int]) -> tuple[Tensor, ...]:
     """Cuts between columns."""
     return _split_evenly("hsplit", input, indices_or_sections, int(input.ndim != 1))
 
 
+@also_spelled
 def vsplit(input: Tensor, indices_or_sections: int | Sequence[int]) -> tuple[Tensor, ...]:
     """Cuts between rows."""
     if input.ndim < 2:
@@ -163,6 +167,7 @@ def vsplit(input: Tensor, indices_or_sections: int | Sequence[int]) -> tuple[Ten
     return _split_evenly("vsplit", input, indices_or_sections, 0)
 
 
+@also_spelled
 def dsplit(input: Tensor, indices_or_sections: int | Sequence[int]) -> tuple[Tensor, ...]:
     """Cuts the third dimension."""
     return _split_evenly("dsplit", input, indices_or_sections, 2)

@@ -7,6 +7,7 @@ from typing import Any
 from gradsmith import _C
 from gradsmith._memory import Storage, read_as
 from gradsmith._tensor import Tensor
+from gradsmith._tensor.memory_formats import as_suggested, lay_out, preserve_format
 
 
 def sizes_of(given: tuple[Any, ...]) -> tuple[int, ...]:
@@ -39,9 +40,16 @@ def t_(input: Tensor) -> Tensor:
     return _become(input, input.t())
 
 
-def resize_(input: Tensor, *size: int | Sequence[int]) -> Tensor:
+def resize_(
+    input: Tensor, *sizes: int | Sequence[int], size: Sequence[int] | None = None, memory_format: Any = None
+) -> Tensor:
     """Reads the tensor's memory contiguously in a new shape. If that needs more, the extra elements are not set."""
-    shape = sizes_of(size)
+    if size is not None and sizes:
+        raise TypeError("resize_() got multiple values for argument 'size'")
+    shape = sizes_of(sizes) if size is None else tuple(size)
+    if memory_format is not None:
+        strides = lay_out(input.new_empty(shape, device="meta"), memory_format).stride()
+        return _become(input, resize_(input, shape).as_strided(shape, strides))
     if input.shape == shape:
         return input
     if input.requires_grad:
@@ -61,9 +69,16 @@ def resize_(input: Tensor, *size: int | Sequence[int]) -> Tensor:
     return _become(input, memory[:count].view(shape))
 
 
-def resize_as_(input: Tensor, the_template: Tensor) -> Tensor:
+def resize_as_(input: Tensor, the_template: Tensor, *, memory_format: Any = None) -> Tensor:
     """`resize_` to another tensor's shape."""
-    return resize_(input, the_template.shape)
+    if memory_format is preserve_format:
+        return _become(
+            input,
+            resize_(input, the_template.shape).as_strided(
+                the_template.shape, as_suggested(the_template.detach().to("meta")).stride()
+            ),
+        )
+    return resize_(input, the_template.shape, memory_format=memory_format)
 
 
 def as_strided_(input: Tensor, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None) -> Tensor:

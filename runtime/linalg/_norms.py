@@ -7,6 +7,7 @@ from gradsmith import _dtypes, _ops
 from gradsmith._tensor import Tensor
 from gradsmith._tensor.call_forms import like_an_op
 from gradsmith._tensor.reshaping import distinct_dims, movedim
+from gradsmith._tensor.spellings import also_spelled
 from gradsmith.linalg._factorisations import check_matrices, svdvals
 from gradsmith.linalg._solving import inv_ex
 
@@ -17,6 +18,7 @@ def _widened(input: Tensor, dtype: _dtypes.dtype | None) -> Tensor:
     return input if dtype is None else input.to(dtype)
 
 
+@also_spelled
 @like_an_op
 def vector_norm(
     x: Tensor,

@@ -10,6 +10,7 @@ from gradsmith._return_types import named
 from gradsmith._tensor import Tensor
 from gradsmith._tensor.call_forms import like_an_op
 from gradsmith._tensor.reshaping import movedim
+from gradsmith._tensor.spellings import also_spelled
 from gradsmith._tensor.value_checks import any_is_found
 from gradsmith.linalg._factorisations import NO_CONVERGENCE, check_info, check_matrices, eigvalsh, svdvals
 
@@ -74,6 +75,7 @@ def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
     return result
 
 
+@also_spelled
 @like_an_op
 def solve_triangular(A: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False) -> Tensor:
     """`solve`, reading one triangle of `A`, and with `unitriangular` not its diagonal."""
@@ -93,6 +95,7 @@ def inv_ex(A: Tensor, *, check_errors: bool = False) -> Any:
     return named("linalg_inv_ex", inverse=inverse, info=info)
 
 
+@also_spelled
 @like_an_op
 def inv(A: Tensor) -> Tensor:
     """The inverse of each matrix."""
@@ -119,6 +122,7 @@ def tensorsolve(input: Tensor, other: Tensor, dims: Sequence[int] | None = None)
     return solve(A.reshape(count, count), other.flatten()).view(shape)
 
 
+@also_spelled
 @like_an_op
 def det(A: Tensor) -> Tensor:
     """The determinant of each matrix."""
@@ -126,6 +130,7 @@ def det(A: Tensor) -> Tensor:
     return _ops._determinant(A)
 
 
+@also_spelled
 @like_an_op
 def slogdet(A: Tensor) -> Any:
     """The sign of each determinant, and the logarithm of its size."""
@@ -175,6 +180,7 @@ def pinv(
     return _inverse_and_rank(A, atol, rtol if rcond is None else rcond)[0]
 
 
+@like_an_op
 def lstsq(input: Tensor, b: Tensor, rcond: float | None = None, *, driver: str | None = None) -> Any:
     """The shortest `X` that minimises the norm of `input @ X - b`. `driver` decides which other results are filled."""
     if driver not in (None, "gels", "gelsy", "gelsd", "gelss"):

@@ -343,7 +343,7 @@ KEYWORDS = [
     ),
     Difference(
         "split",
-        "The first argument is `input`, as it is everywhere else; PyTorch calls this one `tensor`.",
+        "The first argument may be `input`, as it is everywhere else; PyTorch calls this one only `tensor`.",
         lambda c: c.refused_with("unexpected keyword argument 'input'"),
     ),
 ]

@@ -89,6 +89,9 @@ F.triplet_margin_loss(m, n, b[0]); triplet_margin_with_distance_loss(m, n, b[0])
 upsample_bilinear(im, 3); upsample_nearest(im, 3)
 fractional_max_pool2d(im, 2, 2); fractional_max_pool3d(vol, 2, 2); fractional_max_pool2d_with_indices(im, 2, 2)[1]
 fractional_max_pool3d_with_indices(vol, 2, 2)[0]; multilabel_margin_loss(v, i - 1); linear_cross_entropy(s, m.T, c)
+max_pool1d_with_indices(b, 2)[0]; max_pool2d_with_indices(im, 2)[1]; max_pool3d_with_indices(vol, 2)[0]
+adaptive_max_pool1d_with_indices(b, 3)[1]; adaptive_max_pool2d_with_indices(im, 3)[0]
+adaptive_max_pool3d_with_indices(vol, 2)[0]
 """
 LINALG_AND_SPECIAL = """
 linalg.cholesky(p, upper=True); cholesky_ex(p).L; cond(s); linalg.cross(s, p); linalg.det(s); linalg.diagonal(b)

@@ -94,6 +94,11 @@ def prelu(input: Tensor, weight: Tensor) -> Tensor:
     return _ops._prelu(input, weight.reshape((-1,) + (1,) * (input.ndim - 2) if input.ndim else ()))
 
 
+def rrelu_(input: Tensor, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = False) -> Tensor:
+    """The in-place form of `rrelu`."""
+    return rrelu(input, lower, upper, training, inplace=True)
+
+
 def rrelu(
     input: Tensor, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = False, inplace: bool = False
 ) -> Tensor:

@@ -2,6 +2,7 @@
 
 from gradsmith import _dtypes, _ops
 from gradsmith._tensor import Tensor
+from gradsmith._tensor.spellings import also_spelled
 from gradsmith._tensor.value_checks import any_is_found, count_or
 
 
@@ -74,6 +75,7 @@ def embedding_bag(
     return _ops._reduce_bags(weight, index[kept], bags[kept], count, scale, mode)
 
 
+@also_spelled
 def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
     """For each index, an int64 vector with a one at that place. By default the largest index is the last class."""
     if tensor.dtype is not _dtypes.int64:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from gradsmith import _ops
 from gradsmith._device import device
 from gradsmith._tensor import Tensor
+from gradsmith._tensor.call_forms import like_an_op
 from gradsmith.nn.functional._arguments import Sizes, is_batched, spread
 
 _MOST_CACHED_PLACES = 1 << 16
@@ -240,6 +241,7 @@ def max_pool2d(
     return _maxima(input, windows, return_indices)
 
 
+@like_an_op
 def avg_pool2d(
     input: Tensor,
     kernel_size: Sizes,
@@ -296,6 +298,7 @@ def max_pool3d(
     return _maxima(input, windows, return_indices)
 
 
+@like_an_op
 def avg_pool3d(
     input: Tensor,
     kernel_size: Sizes,

@@ -18,6 +18,7 @@ _MODES = {
     "bilinear": ("linear", (2,)),
     "trilinear": ("linear", (3,)),
     "bicubic": ("cubic", (2,)),
+    "lanczos": ("lanczos", (2,)),
 }
 
 
@@ -80,8 +81,10 @@ def interpolate(
         raise NotImplementedError(f"interpolate has no mode {mode!r} for a {input.ndim}D input")
     if kind in ("nearest", "area") and align_corners is not None:
         raise ValueError("align_corners can only be set with the modes linear, bilinear, bicubic and trilinear")
-    if antialias and mode not in ("bilinear", "bicubic"):
-        raise ValueError("antialias can only be set with the modes bilinear and bicubic")
+    if antialias and mode not in ("bilinear", "bicubic", "lanczos"):
+        raise ValueError("antialias can only be set with the modes bilinear, bicubic and lanczos")
+    if mode == "lanczos" and (align_corners or not antialias):
+        raise ValueError("the mode lanczos needs antialias=True, and cannot align corners")
     if 0 in lengths:
         raise RuntimeError(f"interpolate: the input's spatial sizes must be greater than 0: {list(input.shape)}")
     counts, ratios = _sizes_and_ratios(lengths, size, scale_factor, recompute_scale_factor)
@@ -98,8 +101,8 @@ def interpolate(
         if count == length and (ratio == 1 or kind == "linear" or antialias):
             continue
         if antialias:
-            reach = math.ceil(max(ratio, 1) * (2 if kind == "cubic" else 1))
-            result = _ops._antialias_along(result, dim + 2, count, ratio, reach, kind == "cubic")
+            reach = math.ceil(max(ratio, 1) * {"linear": 1, "cubic": 2, "lanczos": 3}[kind])
+            result = _ops._antialias_along(result, dim + 2, count, ratio, reach, kind == "cubic", kind == "lanczos")
         else:
             result = _ops._interpolate_along(result, dim + 2, count, ratio, shift, kind)
     return as_suggested(input.clone()) if result is input else result

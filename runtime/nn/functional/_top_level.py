@@ -5,6 +5,7 @@ from typing import Any
 
 from gradsmith import _ops
 from gradsmith._tensor import Tensor
+from gradsmith._tensor.call_forms import like_an_op
 from gradsmith.nn.functional import _dropout, _embedding, _normalization, _resampling, _warping
 
 
@@ -104,6 +105,7 @@ def batch_norm(
     return _normalization.normalise_batch(input, running_mean, running_var, weight, bias, training, momentum, eps)
 
 
+@like_an_op
 def native_batch_norm(
     input: Tensor,
     weight: Tensor | None,
