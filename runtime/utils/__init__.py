@@ -6,4 +6,6 @@ from . import checkpoint, data, dlpack, hooks
 
 __all__ = ["checkpoint", "data", "dlpack", "hooks"]
 
-explain_absences(__name__, {name: name for name in ("_pytree", "flop_counter", "model_zoo", "weak")} | {"swap_tensors": "_swapping"})
+explain_absences(
+    __name__, {name: name for name in ("_pytree", "flop_counter", "model_zoo", "weak")} | {"swap_tensors": "_swapping"}
+)

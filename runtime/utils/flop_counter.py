@@ -65,7 +65,9 @@ class FlopCounterMode:
         return {name: dict(counts) for name, counts in self.flop_counts.items()}
 
     def get_table(self, depth: int | None = None) -> str:
-        shown = {name: counts.total() for name, counts in self.flop_counts.items() if name.count(".") < (depth or self.depth)}
+        shown = {
+            name: counts.total() for name, counts in self.flop_counts.items() if name.count(".") < (depth or self.depth)
+        }
         width = max(map(len, ["Module", *shown]))
         rows = [f"{name:{width}}  {flops:>19,}  {flops / shown['Global']:7.2%}" for name, flops in shown.items()]
         return "\n".join([f"{'Module':{width}}  {'FLOP':>19}  % Total", *rows])

@@ -23,7 +23,7 @@ import gradsmith
         (gradsmith, "quantize_per_tensor", "torch.quantize_per_tensor"),
         (gradsmith, "onnx", "torch.onnx"),
         (gradsmith.nn, "qat", "torch.nn.qat"),
-        (gradsmith.nn.functional, "fractional_max_pool3d", "torch.nn.functional.fractional_max_pool3d"),
+        (gradsmith.nn.functional, "scaled_grouped_mm", "torch.nn.functional.scaled_grouped_mm"),
         (gradsmith.utils.data, "IterDataPipe", "torch.utils.data.IterDataPipe"),
         (gradsmith.nn.ReLU(), "ipu", "torch.nn.Module.ipu"),
         (gradsmith.ones(1), "to_sparse", "torch.Tensor.to_sparse"),

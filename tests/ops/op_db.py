@@ -80,7 +80,7 @@ def tensors_in(value):
 
 
 class Foreign(Exception):
-    """A sample holds something outside our dtypes."""
+    """A sample holds a sparse tensor, or something outside our dtypes."""
 
 
 def is_ours(constant):
@@ -94,6 +94,8 @@ def is_ours(constant):
 def translate(value, made):
     """With the same strides and storage offsets. `made` keeps a tensor that appears twice one tensor."""
     if isinstance(value, torch.Tensor):
+        if value.layout != torch.strided:
+            raise Foreign
         if id(value) not in made:
             translate(value.dtype, made)
             made_for, value = value, value.resolve_conj().resolve_neg()

@@ -133,8 +133,8 @@ static PyObject *describe(const Event *event) {
     return Py_BuildValue("iNzOiLLLLLLLN", event->kind, name, event->op ? event->op->name : NULL,
                          event->op ? gs_state(event->op)->module : Py_None, event->device, (long long)event->thread,
                          (long long)event->start, (long long)event->end, (long long)event->bytes_read,
-                         (long long)event->bytes_written, (long long)event->bytes_made, (long long)event->elements_written,
-                         gs_ints_to_python(event->shapes, event->shape_words));
+                         (long long)event->bytes_written, (long long)event->bytes_made,
+                         (long long)event->elements_written, gs_ints_to_python(event->shapes, event->shape_words));
 }
 
 /* Returns a list with a tuple for each event, in the order in which they ended. */

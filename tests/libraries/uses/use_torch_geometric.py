@@ -26,7 +26,7 @@ def use_layers():
     for layer in (
         layers.GCNConv(4, 3),
         layers.SAGEConv(-1, 3),
- layers.GeneralConv(4, 3, aggr="std"),
+        layers.GeneralConv(4, 3, aggr="std"),
         layers.GATConv(4, 3, heads=2, dropout=0.2),
         layers.GINConv(layers.MLP([4, 5, 3], norm="layer_norm")),
         layers.ChebConv(4, 3, 3),
