@@ -23,7 +23,8 @@ def svd_lowrank(
     for _ in range(2 if niter is None else niter):
         basis = linalg.qr(times(linalg.qr(times(basis, True)).Q, False)).Q
     left, values, right = linalg.svd(times(basis, True).mH, full_matrices=False)
-    return (right.mH, values, basis @ left) if is_wide else (basis @ left, values, right.mH)
+    long_side, short_side = basis @ left, right.mH.contiguous()
+    return (short_side, values, long_side) if is_wide else (long_side, values, short_side)
 
 
 def pca_lowrank(A: Tensor, q: int | None = None, center: bool = True, niter: int = 2) -> tuple[Tensor, Tensor, Tensor]:

@@ -6,6 +6,7 @@ import scipy.special
 import torch
 
 REFUSED = {
+    "chalf": "there is no complex32",
     "nn.functional.avg_pool1d": "of integers",
     "nn.functional.avg_pool2d": "of integers",
     "nn.functional.avg_pool3d": "of integers",
