@@ -2025,7 +2025,9 @@
   let:
     scaled: grad if alpha == 1 else grad * alpha
   forward: >
-    _add_product(self if beta == 1 else zeros_like(self) if beta == 0 else self * beta,
+    _blend_widely(self, mat1, mat2, beta, alpha) if (beta != 1 or alpha != 1) and mat1.ndim == 2
+    and (self.dtype == bfloat16 or self.dtype == float16)
+    else _add_product(self if beta == 1 else zeros_like(self) if beta == 0 else self * beta,
     mat1 if alpha == 1 else mat1 * alpha, mat2)
   self: grad if beta == 1 else grad * beta
   mat1: t(mm(mat2, t(scaled))) if _is_column_major(mat1) else mm(scaled, t(mat2))
@@ -3500,8 +3502,16 @@
   let:
     hidden: where(zeros([], dtype=bool), self, False)
     dtype: result_type(self, product)
-    kept: self if beta == 1 else hidden if beta == 0 else _as(self, dtype) * full([], beta, dtype=dtype)
-  forward: (product if alpha == 1 else _as(product, dtype) * full([], alpha, dtype=dtype)) + kept
+    wide: float32 if dtype == bfloat16 or dtype == float16 else dtype
+    kept: self if beta == 1 else hidden if beta == 0 else _as(self, wide) * full([], beta, dtype=wide)
+  forward: _as((product if alpha == 1 else _as(product, wide) * full([], alpha, dtype=wide)) + kept, dtype)
+
+# A scaled product of 16-bit floats is rounded once, at the end.
+- name: _blend_widely(Tensor self, Tensor left, Tensor right, Scalar beta, Scalar alpha) -> Tensor
+  kind: composite
+  require:
+    - {that: left.dtype == right.dtype and left.ndim == right.ndim, else: the operands must be alike in dtype and rank}
+  forward: _as(_blend(self, matmul(_as(left, float32), _as(right, float32)), beta, alpha), left.dtype)
 
 - name: addmv(Tensor self, Tensor mat, Tensor vec, *, Scalar beta=1, Scalar alpha=1) -> Tensor
   doc: "`beta * input + alpha * (mat @ vec)`"
@@ -3526,7 +3536,10 @@
 - name: baddbmm(Tensor self, Tensor batch1, Tensor batch2, *, Scalar beta=1, Scalar alpha=1) -> Tensor
   doc: "`beta * input + alpha * bmm(batch1, batch2)`"
   kind: composite
-  forward: _blend(self, bmm(batch1, batch2), beta, alpha)
+  forward: >
+    _blend_widely(self, batch1, batch2, beta, alpha) if (beta != 1 or alpha != 1) and batch1.ndim == 3
+    and batch2.shape[:-2] == batch1.shape[:1] and (batch1.dtype == bfloat16 or batch1.dtype == float16)
+    else _blend(self, bmm(batch1, batch2), beta, alpha)
   samples:
     - {self: [2, 3, 5], batch1: [2, 3, 4], batch2: [2, 4, 5], beta: 2, alpha: 3}
 

@@ -1,5 +1,6 @@
 """Writes the tables of compatibility.md, and the list of PyTorch's names by which gradsmith knows what it lacks."""
 
+import functools
 import importlib
 import inspect
 import pkgutil
@@ -15,9 +16,9 @@ NAMES = ROOT / "runtime" / "_compat" / "pytorch_names.txt"
 MARK = "<!-- `make docs` writes the rest of this page. -->\n"
 NAMESPACES = """
     . Tensor accelerator amp autograd autograd.forward_ad autograd.functional autograd.graph backends backends.cuda
-    backends.cudnn backends.mps cuda distributed distributions fft func jit linalg multiprocessing nn nn.Module
+    backends.cudnn backends.mps cuda distributed distributions fft func hub jit library linalg multiprocessing nn nn.Module
     nn.functional nn.init nn.parallel nn.utils nn.utils.parametrizations nn.utils.parametrize nn.utils.rnn optim
-    optim.Optimizer optim.lr_scheduler overrides profiler random serialization special testing utils utils.data
+    optim.Optimizer optim.lr_scheduler overrides profiler random serialization signal.windows sparse special testing utils utils.data
 """
 
 
@@ -62,12 +63,15 @@ def paragraph(label: str, names: list[str]) -> str:
 
 
 def tables(names: str) -> str:
+    from gradsmith._compat import placeholders
+
     rows, sections = [], []
     for line in names.splitlines():
         namespace, listed = line.split(": ")
-        ours = find("gradsmith", namespace.removeprefix("torch").lstrip("."))
+        ours = find("gradsmith", path := namespace.removeprefix("torch").lstrip("."))
         # gradsmith.compiler is the op compiler, which has only its name in common with PyTorch's module.
-        has = [name for name in listed.split() if hasattr(ours, name) and name != "compiler"]
+        is_missing = functools.partial(placeholders.is_placeholder, path)
+        has = [name for name in listed.split() if hasattr(ours, name) and name != "compiler" and not is_missing(name)]
         lacks = [name for name in listed.split() if name not in has]
         rows.append(f"| [`{namespace}`](#{namespace.replace('.', '').lower()}) | {len(has)} | {len(lacks)} |\n")
         sections.append(f"### {namespace}\n\n{paragraph('Has', has)}{paragraph('Lacks', lacks)}")

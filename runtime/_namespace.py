@@ -85,7 +85,8 @@ _RARE_NAMES = {
 }
 _LAZY_NAMES |= {name: home for home, names in _RARE_NAMES.items() for name in names.split()}
 _OF_THE_CORE = dict.fromkeys(
-    ("_TensorBase", "_TensorMeta", "_are_*", "_get_*", "_log_api_usage_once", "_nn"), "gradsmith._compat.private_names"
+    ("_TensorBase", "_TensorMeta", "_are_*", "_functorch", "_get_*", "_log_api_usage_once", "_nn"),
+    "gradsmith._compat.private_names",
 ) | dict.fromkeys(
     ("DispatchKey", "DispatchKeySet", "_AutoDispatchBelowAutograd", "_ExcludeDispatchKeyGuard"),
     "gradsmith.library._keys",
@@ -101,7 +102,7 @@ _LOADED_MODULES = (
 )
 
 for _name, _method in (vars(Methods) | vars(Delegates)).items():
-    if not _name.startswith("_"):
+    if not _name.startswith("__"):
         setattr(Tensor, _name, _method)
 # Subclasses, such as torchvision's, take these from `torch._C`.
 vars(_C).update(

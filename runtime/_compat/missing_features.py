@@ -6,7 +6,7 @@ For each feature it lists modules, without the leading "torch.", and their names
     name?     a probe, which answers False, as a count of zero would
     @name     a decorator that only describes a function to the feature, and returns it unchanged
     name!     a call that only tells the feature something, and returns None
-    name=path another name for something that gradsmith does have
+    name=home a part that gradsmith does have, in the module `home`
 """
 
 FEATURES: dict[str, dict[str, str]] = {
@@ -39,13 +39,15 @@ FEATURES: dict[str, dict[str, str]] = {
         "_dynamo": """
             OptimizedModule @allow_in_graph @assume_constant_result explain export graph_break! is_compiling?
             mark_dynamic! mark_static! mark_static_address! maybe_mark_dynamic! optimize
-            disable=compiler.disable reset=compiler.reset
+            disable=compiler reset=compiler
         """,
         "_dynamo._trace_wrapped_higher_order_op": "TransformGetItemToIndex",
         "_dynamo.config": "",
         "_dynamo.exc": "TorchDynamoException Unsupported",
         "_dynamo.eval_frame": "OptimizedModule is_dynamo_supported?",
         "_dynamo.utils": "is_compile_supported?",
+        "_higher_order_ops": "",
+        "_higher_order_ops.associative_scan": "associative_scan",
         "_inductor": "",
         "_inductor.config": "",
         "_subclasses": "FakeTensor FakeTensorMode",
@@ -89,9 +91,14 @@ FEATURES: dict[str, dict[str, str]] = {
         "distributed._functional_collectives": "all_to_all_single_autograd wait_tensor",
         "distributed._tensor": "DTensor Replicate Shard distribute_tensor",
         "distributed._tensor.experimental": "implicit_replication",
+        "distributed.algorithms._checkpoint": "",
+        "distributed.algorithms._checkpoint.checkpoint_wrapper": """
+            CheckpointImpl CheckpointWrapper apply_activation_checkpointing checkpoint_wrapper
+        """,
         "distributed.checkpoint": "FileSystemReader FileSystemWriter load save",
         "distributed.checkpoint.state_dict": """
-            StateDictOptions get_model_state_dict get_optimizer_state_dict set_model_state_dict set_optimizer_state_dict
+            StateDictOptions=distributed._whole_state get_model_state_dict=distributed._whole_state
+            set_model_state_dict=distributed._whole_state get_optimizer_state_dict set_optimizer_state_dict
         """,
         "distributed.device_mesh": "DeviceMesh init_device_mesh",
         "distributed.fsdp": """
@@ -123,7 +130,11 @@ FEATURES: dict[str, dict[str, str]] = {
     },
     "__torch_dispatch__": {
         "_C": "_len_torch_dispatch_stack?",
+        "nn.utils._per_sample_grad": "call_for_per_sample_grads",
         "utils._python_dispatch": "TorchDispatchMode is_in_torch_dispatch_mode? is_traceable_wrapper_subclass?",
+    },
+    "nested tensors": {
+        "nested": "as_nested_tensor nested_tensor",
     },
     "flex attention": {
         "nn.attention.flex_attention": """

@@ -3,7 +3,6 @@
 import abc
 import functools
 import importlib
-import operator
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -77,7 +76,7 @@ def find(module: str, name: str) -> object | None:
         return importlib.import_module(f"gradsmith.{inner}") if _feature_of(inner) else None
     feature, word = entry
     if "=" in word:
-        real: object = operator.attrgetter(word.partition("=")[2])(importlib.import_module("gradsmith"))
+        real: object = getattr(importlib.import_module(f"gradsmith.{word.partition('=')[2]}"), name)
         return real
     if word.startswith("@"):
         return _unchanged

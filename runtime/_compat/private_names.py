@@ -55,7 +55,20 @@ def _parse_to(*args: Any, **keywords: Any) -> tuple[Any, Any, bool, Any]:
     return None if where is None else _device.device(where), dtype, bool(non_blocking), layout
 
 
+def _is_batched(tensor: Tensor) -> bool:
+    return bool(_C.batch_levels(tensor))
+
+
 _nn = SimpleNamespace(_parse_to=_parse_to)
+# Only `vmap` wraps tensors here, so it is the only transform on this stack.
+_functorch = SimpleNamespace(
+    TransformType=SimpleNamespace(Vmap="Vmap"),
+    get_interpreter_stack=lambda: [SimpleNamespace(key=lambda: "Vmap") for _ in _C.batch_levels(None)] or None,
+    get_unwrapped=_ops._all_samples,
+    is_batchedtensor=_is_batched,
+    is_functorch_wrapped_tensor=_is_batched,
+    is_legacy_batchedtensor=_is_batched,
+)
 
 
 def _shape_as_tensor(input: Tensor) -> Tensor:
@@ -63,7 +76,7 @@ def _shape_as_tensor(input: Tensor) -> Tensor:
 
 
 def _softmax_backward_data(grad_output: Tensor, output: Tensor, dim: int, input_dtype: _dtypes.dtype) -> Tensor:
-    return (output * (grad_output - (grad_output * output).sum(dim, keepdim=True))).to(input_dtype)
+    return (output * (grad_output - (grad_output * output).sum(dim, keepdim=True))).to(input_dtype).contiguous()
 
 
 def _convert_indices_from_coo_to_csr(input: Tensor, size: int, *, out_int32: bool = False) -> Tensor:

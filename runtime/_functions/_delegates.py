@@ -1,7 +1,7 @@
 """Tensor's methods that hand their work to a module which is itself built on Tensor."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Self, cast
+from typing import Any, NoReturn, Self, cast
 
 from gradsmith import _C, _device, _dtypes, autograd
 from gradsmith._memory import layout, sparse_coo, sparse_csc, sparse_csr
@@ -44,6 +44,10 @@ class Delegates:
         share(cast(Tensor, self))
         return self
 
+    @staticmethod
+    def _make_wrapper_subclass(*args: Any, **keywords: Any) -> NoReturn:
+        raise NotImplementedError("gradsmith lacks __torch_dispatch__, which a wrapper subclass of Tensor needs")
+
     def apply_(self: Any, callable: Callable[[Any], Any]) -> Any:
         """Replaces each element by what a Python function makes of it, which is slow."""
         if self.requires_grad:
@@ -80,6 +84,4 @@ class Delegates:
 
     def sparse_mask(self: Any, mask: Any) -> Any:
         """This tensor's elements at the places that a sparse tensor stores."""
-        if mask.shape != self.shape:
-            raise RuntimeError(f"sparse_mask needs a mask of shape {list(self.shape)}, not {list(mask.shape)}")
-        return mask._with(self.to_dense()[tuple(mask._places)])
+        raise RuntimeError("sparse_mask needs a sparse mask")  # which would have taken the call

@@ -121,6 +121,10 @@ class Tensor(_C.TensorBase):
             raise RuntimeError("post accumulate grad hooks cannot be registered on non-leaf tensors")
         return register(_C.table_of(self, "accumulated"), hook)
 
+    def is_inference(self) -> builtins.bool:
+        """False: a tensor that was made in `inference_mode` is an ordinary one, with a version."""
+        return False
+
     # Devices and dtypes
 
     @property

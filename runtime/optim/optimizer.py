@@ -198,11 +198,11 @@ class Optimizer:
             group["params"] = current["params"]
             if "param_names" in current:
                 group.setdefault("param_names", current["param_names"])
-            # A checkpoint may be older than some of the options.
-            for option, default in self.defaults.items():
-                group.setdefault(option, default)
-            self._check_group(group)
+            self._check_group(self.defaults | group)
         self.__setstate__({"state": state, "param_groups": groups})
+        # A checkpoint may be older than some of the options. A subclass has had its say about those.
+        for group in self.param_groups:
+            group.update(self.defaults | group)
         for hook in self._hooks_at("load_state_dict_post"):
             hook(self)
 

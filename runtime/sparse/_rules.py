@@ -205,6 +205,14 @@ def _cat(tensors: Sequence[Any], dim: int = 0) -> SparseTensor:
     return make(_ops.cat(places, 1), _ops.cat([each._numbers for each in tensors]), shape)
 
 
+def _mask(input: Tensor, mask: SparseTensor) -> SparseTensor:
+    _check_same_shape("sparse_mask", input, mask)
+    mask = _once_each(mask)
+    if isinstance(input, SparseTensor):
+        return _mul(input, mask._with(_ops.ones_like(mask._values(), dtype=input.dtype)))
+    return mask._with(input[tuple(mask._places)])
+
+
 def _zeros_like(input: SparseTensor) -> SparseTensor:
     return make(input._places[:, :0], input._values()[:0], input.shape, input.layout)
 
@@ -228,6 +236,7 @@ RULES.update(
     permute=_permute,
     pow=_pow,
     select=_select,
+    sparse_mask=_mask,
     stack=lambda tensors, dim=0: _cat([each.unsqueeze(dim) for each in tensors], dim),
     sub=lambda input, other, *, alpha=1: _add(input, other, alpha=-alpha),
     sum=_sum,

@@ -179,3 +179,12 @@ def test_autocast_widens_for_transforms_solving_and_alignment():
             return T.fft.rfft(x), T.polar(x, x), T.linalg.solve(x, T.eye(2)), aligned
 
     assert_agree(program)
+
+
+@pytest.mark.parametrize("name", ["bfloat16", "float16"])
+@pytest.mark.parametrize(("op", "batch"), [("addmm", ()), ("baddbmm", (2,))])
+def test_a_scaled_product_is_rounded_once(op, batch, name):
+    gradsmith.manual_seed(0)
+    operands = gradsmith.randn(3, *batch, 6, 6).to(getattr(gradsmith, name))
+    exact = getattr(gradsmith, op)(*operands.double(), beta=3.4445, alpha=-4.775)
+    assert gradsmith.equal(getattr(gradsmith, op)(*operands, beta=3.4445, alpha=-4.775), exact.to(operands.dtype))

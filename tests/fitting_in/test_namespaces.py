@@ -20,14 +20,14 @@ import gradsmith
 @pytest.mark.parametrize(
     ("owner", "name", "shown"),
     [
-        (gradsmith, "quantize_per_tensor", "torch.quantize_per_tensor"),
-        (gradsmith, "onnx", "torch.onnx"),
+        (gradsmith, "fake_quantize_per_tensor_affine", "torch.fake_quantize_per_tensor_affine"),
+        (gradsmith, "package", "torch.package"),
         (gradsmith.nn, "qat", "torch.nn.qat"),
         (gradsmith.nn.functional, "scaled_grouped_mm", "torch.nn.functional.scaled_grouped_mm"),
-        (gradsmith.utils.data, "IterDataPipe", "torch.utils.data.IterDataPipe"),
+        (gradsmith.utils.data, "DFIterDataPipe", "torch.utils.data.DFIterDataPipe"),
         (gradsmith.nn.ReLU(), "ipu", "torch.nn.Module.ipu"),
-        (gradsmith.ones(1), "to_sparse", "torch.Tensor.to_sparse"),
-        (gradsmith.nn.Parameter, "to_sparse", "torch.Tensor.to_sparse"),
+        (gradsmith.ones(1), "to_mkldnn", "torch.Tensor.to_mkldnn"),
+        (gradsmith.nn.Parameter, "to_mkldnn", "torch.Tensor.to_mkldnn"),
     ],
 )
 def test_a_name_of_pytorchs_is_said_to_be_lacking(owner, name, shown):

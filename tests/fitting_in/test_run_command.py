@@ -7,11 +7,15 @@ import sys
 import textwrap
 
 import pytest
+from child_process import run_python
+
+import gradsmith
 
 MODULES = """
     nn nn.functional nn.init nn.parallel nn.modules.module distributed multiprocessing backends.cudnn optim
     optim.lr_scheduler nn.utils.rnn nn.utils.weight_norm distributions.categorical
     utils.data utils.data.dataloader utils.data.sampler autograd.gradcheck cuda linalg amp testing serialization
+    onnx fx.graph_module hub utils._pytree
 """
 
 
@@ -40,13 +44,34 @@ def test_every_submodule_is_gradsmiths_own(tmp_path):
         assert torch is gradsmith and torch.autograd.gradcheck is gradcheck
         assert "libtorch" not in open("/proc/self/maps").read()
         try:
-            import torch.onnx
+            import torch.package
         except ModuleNotFoundError as error:
             print(error, torch.__version__)
     """
-    assert output_of(tmp_path, script, *MODULES.split()).startswith(
-        "gradsmith lacks the module torch.onnx 2.13.0+gradsmith"
+    assert output_of(tmp_path, script, *MODULES.split()).startswith("No module named 'torch.package' 2.13.0+gradsmith")
+
+
+PROBES = """
+import importlib.metadata, importlib.util, sys
+specs = [importlib.util.find_spec(name) for name in ("torch", "torch.nn", "torch.misspelt")]
+print(importlib.metadata.version("torch"), [bool(spec and spec.origin) for spec in specs], __import__("torch").__name__)
+"""
+
+
+@pytest.mark.parametrize("first_line", ["", "import gradsmith; gradsmith.replace_torch()"])
+def test_probes_for_torch_are_answered_in_child_processes_too(tmp_path, first_line):
+    script = (
+        f"{first_line}{PROBES}import subprocess; sys.stdout.flush(); subprocess.run([sys.executable, '-c', {PROBES!r}])"
     )
+    printed = run_python(script) if first_line else output_of(tmp_path, script)
+    assert printed == "2.13.0+gradsmith [True, True, False] gradsmith\n" * 2
+
+
+def test_pytorch_cannot_be_replaced_once_it_has_loaded():
+    import torch  # noqa: F401
+
+    with pytest.raises(RuntimeError, match="already been imported"):
+        gradsmith.replace_torch()
 
 
 @pytest.mark.parametrize("command", [("script.py",), ("-m", "script")])

@@ -49,6 +49,9 @@ class DataLoader(Generic[_Sample_co]):
         in_order: If False, batches come as the workers finish them.
     """
 
+    _iterator: _MultiProcessingDataLoaderIter | None = None
+    """Libraries stop persistent workers through it."""
+
     def __init__(
         self,
         dataset: Dataset[_Sample_co],
@@ -112,14 +115,15 @@ class DataLoader(Generic[_Sample_co]):
         self.pin_memory, self.generator, self.in_order = pin_memory, generator, in_order
         self.pin_memory_device = pin_memory_device
         self._pool: WorkerPool | None = None
+        self.__initialized = True  # libraries clear it, to replace a sampler
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in _FIXED and "_pool" in vars(self):
+        if name in _FIXED and vars(self).get("_DataLoader__initialized", "_pool" in vars(self)):
             raise ValueError(f"{name} cannot be changed once the {type(self).__name__} is made; make a new one")
         super().__setattr__(name, value)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_pool": None}
+        return vars(self) | {"_pool": None, "_iterator": None}
 
     def __len__(self) -> int:
         if isinstance(self.dataset, IterableDataset):
@@ -136,7 +140,9 @@ class DataLoader(Generic[_Sample_co]):
         return self.sampler if self.batch_sampler is None else self.batch_sampler
 
     def __iter__(self) -> _BaseDataLoaderIter:
-        return self._get_iterator()
+        epoch = self._get_iterator()
+        self._iterator = _MultiProcessingDataLoaderIter(None, iter(()), None, self._pool) if self._pool else None
+        return epoch
 
     def _get_iterator(self) -> _BaseDataLoaderIter:
         if self.timeout and not self.num_workers:
@@ -162,9 +168,7 @@ class DataLoader(Generic[_Sample_co]):
 class _BaseDataLoaderIter:
     """One epoch. It is no generator, so that a loop can catch one batch's exception and go on."""
 
-    def __init__(
-        self, loader: DataLoader[Any], requests: Iterator[Any], fetcher: Fetcher | None, pool: WorkerPool | None
-    ) -> None:
+    def __init__(self, loader: Any, requests: Iterator[Any], fetcher: Fetcher | None, pool: WorkerPool | None) -> None:
         self._loader, self._requests, self._fetcher, self._pool = loader, requests, fetcher, pool
 
     def __iter__(self) -> Self:
