@@ -13,6 +13,6 @@ from gradsmith.nn.parameter import Parameter as Parameter
 from gradsmith.nn.parameter import UninitializedBuffer as UninitializedBuffer
 from gradsmith.nn.parameter import UninitializedParameter as UninitializedParameter
 
-_explain_absences(__name__, {"attention": "attention", "common_types": "common_types"})
+_explain_absences(__name__, {"attention": "attention", "grad": "grad", "common_types": "common_types"})
 for _module in (functional.__name__, init.__name__):
     _explain_absences(_module)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from gradsmith._tensor import Tensor
@@ -12,6 +13,14 @@ class _Fields(NamedTuple):
     batch_sizes: Tensor
     sorted_indices: Tensor | None
     unsorted_indices: Tensor | None
+
+
+def _converter(name: str) -> Callable[..., PackedSequence]:
+    def convert(self: PackedSequence, *args: Any, **kwargs: Any) -> PackedSequence:
+        data = getattr(self.data, name)(*args, **kwargs)
+        return self if data is self.data else self._replace(data=data).to(data.device)
+
+    return convert
 
 
 class PackedSequence(_Fields):
@@ -34,13 +43,21 @@ class PackedSequence(_Fields):
     def to(self, *args: Any, **kwargs: Any) -> PackedSequence:
         """The same as `Tensor.to`, on the data."""
         data = self.data.to(*args, **kwargs)
+        moves = self.sorted_indices is not None and self.sorted_indices.device != data.device
         orders = (
             None if order is None else order.to(data.device) for order in (self.sorted_indices, self.unsorted_indices)
         )
-        return self if data is self.data else PackedSequence(data, self.batch_sizes, *orders)
+        return self if data is self.data and not moves else PackedSequence(data, self.batch_sizes, *orders)
 
-    def cpu(self) -> PackedSequence:
-        return self.to("cpu")
+    @property
+    def is_cuda(self) -> bool:
+        return self.data.is_cuda
 
-    def cuda(self) -> PackedSequence:
-        return self.to("cuda")
+    def is_pinned(self) -> bool:
+        return self.data.is_pinned()
+
+    def pin_memory(self) -> PackedSequence:
+        return self._replace(data=self.data.pin_memory())
+
+    cpu, cuda, double, float, half = map(_converter, ("cpu", "cuda", "double", "float", "half"))
+    long, int, short, char, byte = map(_converter, ("long", "int", "short", "char", "byte"))

@@ -13,6 +13,10 @@ from gradsmith._compat.absences import mark_absences
 from gradsmith._deferral.witness import stays_python
 from gradsmith._hooks import RemovableHandle, add_hook
 from gradsmith._tensor import Tensor
+from gradsmith.optim._foreach import _default_to_fused_or_foreach as _default_to_fused_or_foreach
+from gradsmith.optim._foreach import _get_capturable_supported_devices as _get_capturable_supported_devices
+from gradsmith.optim._foreach import _group_tensors_by_device_and_dtype
+from gradsmith.optim._foreach import _use_grad_for_differentiable as _use_grad_for_differentiable
 from gradsmith.optim._step_hooks import (
     AFTER_EVERY_STEP,
     BEFORE_EVERY_STEP,
@@ -58,6 +62,7 @@ class Optimizer:
     _optimizer_load_state_dict_post_hooks: Hooks
 
     profile_hook_step = staticmethod(with_hooks)
+    _group_tensors_by_device_and_dtype = staticmethod(_group_tensors_by_device_and_dtype)
 
     def __init__(self, params: ParamsT, defaults: dict[str, Any]) -> None:
         if isinstance(params, Tensor):

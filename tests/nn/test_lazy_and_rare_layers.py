@@ -73,6 +73,10 @@ RARE = [
     lambda t, nn: (nn.EmbeddingBag(6, 3, padding_idx=-1), t.tensor([1, 5, 2, 2]), t.tensor([0, 3])),
     lambda t, nn: (nn.EmbeddingBag.from_pretrained(t.randn(6, 3), False, mode="max"), t.tensor([[1, 5], [2, 0]])),
     lambda t, nn: (nn.SyncBatchNorm.convert_sync_batchnorm(nn.Sequential(nn.BatchNorm2d(3))), t.randn(2, 3, 2, 2)),
+    lambda t, nn: (nn.FractionalMaxPool2d(2, output_ratio=0.6), t.randn(2, 2, 7, 7)),
+    lambda t, nn: (nn.FractionalMaxPool3d(2, 3), t.randn(1, 2, 5, 6, 7)),
+    lambda t, nn: (nn.MultiLabelMarginLoss(), t.randn(1, 4), t.tensor([[3, 0, -1, 1]])),
+    lambda t, nn: (nn.LinearCrossEntropyLoss(4, 3, out_features=(2,), bias=True), t.randn(5, 4), t.randint(3, (5, 2))),
     lambda t, nn: (nn.RReLU(), t.randn(9)),
     lambda t, nn: (nn.Softmax2d(), t.randn(3, 2, 2)),
     lambda t, nn: (nn.FeatureAlphaDropout(), t.randn(4, 3, 2, 2)),
@@ -150,5 +154,30 @@ def test_fusing_skipping_and_transferring():
         nn.utils.parametrize.transfer_parametrizations_and_params(source, target)
         found += [target.weight, tuple(nn.utils.skip_init(nn.Linear, 2, 3).weight.shape)]
         return [*found, nn.init.sparse_(t.empty(5, 3), 0.3)]
+
+    assert_same_results(program)
+
+
+def test_a_packed_sequence_converts_its_data():
+    def program(t):
+        packed = t.nn.utils.rnn.pack_sequence([t.randn(2), t.randn(3)], enforce_sorted=False)
+        return [packed.double() is packed, packed.is_cuda, packed.half(), packed.long(), packed.cpu()]
+
+    assert_same_results(program)
+
+
+def test_sync_batch_norm_refuses_to_train_on_several_ranks(monkeypatch):
+    monkeypatch.setattr(gradsmith.distributed, "is_initialized", lambda: True)
+    monkeypatch.setattr(gradsmith.distributed, "get_world_size", lambda group: 2)
+    with pytest.raises(NotImplementedError, match="across ranks"):
+        gradsmith.nn.SyncBatchNorm(2)(gradsmith.randn(3, 2))
+
+
+@pytest.mark.parametrize("dims", [1, 2, 3])
+def test_the_gradients_of_a_convolution_as_functions(dims):
+    def program(t):
+        x, weight, grad = t.randn(2, 4, *[6] * dims), t.randn(6, 2, *[3] * dims), t.randn(2, 6, *[3] * dims)
+        of_input, of_weight = (getattr(t.nn.grad, f"conv{dims}d_{name}") for name in ("input", "weight"))
+        return [of_input(x.shape, weight, grad, 2, 1, 1, 2), of_weight(x, weight.shape, grad, 2, 1, 1, 2)]
 
     assert_same_results(program)

@@ -95,3 +95,12 @@ def test_muon(settings):
 
     # The iteration is in bfloat16, which has two or three digits, and each step is about 0.05.
     assert_same_results(program, (0, 5e-3))
+
+
+def test_parallel_lists_are_grouped_by_dtype():
+    def program(t):
+        tensors = [t.ones(1), t.ones(2).float(), t.ones(3)]
+        groups = t.optim.Optimizer._group_tensors_by_device_and_dtype([tensors, [None, *tensors[1:]], []], True)
+        return [groups[t.device("cpu"), dtype] for dtype in (t.float64, t.float32)]
+
+    assert_same_results(program)

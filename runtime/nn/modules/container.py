@@ -140,6 +140,8 @@ class ModuleList(_ModuleSequence):
     def _name_at(self, index: SupportsIndex) -> str:
         return str(_position(index, len(self._modules)))
 
+    _get_abs_string_index = _name_at  # PyTorch's name, which subclasses call
+
     def __add__(self, other: Iterable[Module]) -> ModuleList:
         return ModuleList([*self, *other])
 

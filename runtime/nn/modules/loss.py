@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 
 from gradsmith._ops import cross_entropy_loss, nll_loss
 from gradsmith._tensor import Tensor
 from gradsmith.nn import functional
+from gradsmith.nn.functional._linear_loss import LinearCrossEntropyOptions
 from gradsmith.nn.functional._loss import l1_loss, mse_loss, reduction_from_flags
+from gradsmith.nn.modules._settings import Device, Dtype, describe
 from gradsmith.nn.modules.distance import PairwiseDistance
+from gradsmith.nn.modules.linear import Linear
 from gradsmith.nn.modules.module import Module
 
 __all__ = [
@@ -22,8 +26,10 @@ __all__ = [
     "HuberLoss",
     "KLDivLoss",
     "L1Loss",
+    "LinearCrossEntropyLoss",
     "MSELoss",
     "MarginRankingLoss",
+    "MultiLabelMarginLoss",
     "MultiLabelSoftMarginLoss",
     "MultiMarginLoss",
     "NLLLoss",
@@ -356,3 +362,55 @@ class TripletMarginWithDistanceLoss(_Loss):
             swap=self.swap,
             reduction=self.reduction,
         )
+
+
+class MultiLabelMarginLoss(_Loss):
+    """`MultiMarginLoss` for several classes a row, which the target lists up to its first -1."""
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        return functional.multilabel_margin_loss(input, target, reduction=self.reduction)
+
+
+class LinearCrossEntropyLoss(_WeightedLoss):
+    """A `Linear` and the `CrossEntropyLoss` of its output. With `options`, the logits are never all held at once."""
+
+    def __init__(
+        self,
+        in_features: int,
+        num_classes: int,
+        *,
+        out_features: Sequence[int] = (),
+        bias: bool = False,
+        device: Device = None,
+        dtype: Dtype = None,
+        reduction: str = "mean",
+        weight: Tensor | None = None,
+        ignore_index: int | None = None,
+        label_smoothing: float = 0.0,
+        options: LinearCrossEntropyOptions | None = None,
+    ) -> None:
+        if (weight is not None and weight.shape != (num_classes,)) or not 0 <= label_smoothing <= 1:
+            raise RuntimeError(f"the weight must have {num_classes} elements, and label_smoothing be from 0 to 1")
+        super().__init__(weight, reduction=reduction)
+        self.num_classes, self.out_features, self.options = num_classes, out_features, options
+        self.ignore_index, self.label_smoothing = ignore_index, label_smoothing
+        self.linear = Linear(in_features, num_classes * math.prod(out_features), bias, device, dtype)
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        shape, bias = (self.num_classes, *self.out_features), self.linear.bias
+        return functional.linear_cross_entropy(
+            input,
+            self.linear.weight.unflatten(0, shape),
+            target,
+            linear_bias=None if bias is None else bias.view(shape),
+            weight=self.weight,
+            reduction=self.reduction,
+            ignore_index=self.ignore_index,
+            label_smoothing=self.label_smoothing,
+            options=self.options,
+        )
+
+    def extra_repr(self) -> str:
+        sizes = f"in_features={self.linear.in_features}, {describe(self, 'num_classes out_features')}"
+        settings = describe(self, "reduction ignore_index label_smoothing options")
+        return f"{sizes}, bias={self.linear.bias is not None}, {settings}"

@@ -20,6 +20,8 @@ __all__ = [
     "AvgPool1d",
     "AvgPool2d",
     "AvgPool3d",
+    "FractionalMaxPool2d",
+    "FractionalMaxPool3d",
     "LPPool1d",
     "LPPool2d",
     "LPPool3d",
@@ -252,5 +254,40 @@ class MaxUnpool2d(_MaxUnpoolNd):
 
 class MaxUnpool3d(_MaxUnpoolNd):
     """Puts maxima back at their indices in (depth, height, width), among zeros."""
+
+    _dims = 3
+
+
+class _FractionalMaxPoolNd(_Pool):
+    def __init__(
+        self,
+        kernel_size: Sizes,
+        output_size: Sizes | None = None,
+        output_ratio: Any = None,
+        return_indices: bool = False,
+        _random_samples: Tensor | None = None,
+    ) -> None:
+        super().__init__()
+        self.kernel_size, self.return_indices = repeated(kernel_size, self._dims), return_indices
+        self.output_size, self.output_ratio = (
+            None if each is None else repeated(each, self._dims) for each in (output_size, output_ratio)
+        )
+        if (output_size is None) == (output_ratio is None) or not all(0 < each < 1 for each in self.output_ratio or ()):
+            raise ValueError(f"{type(self).__name__} takes either an output_size, or an output_ratio between 0 and 1")
+        self.register_buffer("_random_samples", _random_samples)
+
+    def forward(self, input: Tensor) -> Any:
+        sizes = (self.kernel_size, self.output_size, self.output_ratio)
+        return self._pool("fractional_max", input, *sizes, self.return_indices, _random_samples=self._random_samples)
+
+
+class FractionalMaxPool2d(_FractionalMaxPoolNd):
+    """Max pooling of (height, width) at random steps, which shrinks by any ratio."""
+
+    _dims = 2
+
+
+class FractionalMaxPool3d(_FractionalMaxPoolNd):
+    """Max pooling of (depth, height, width) at random steps, which shrinks by any ratio."""
 
     _dims = 3

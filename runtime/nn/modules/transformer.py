@@ -50,8 +50,7 @@ class _Layer(Module):
         dtype: Dtype = None,
     ) -> None:
         super().__init__()
-        if isinstance(activation, str) and activation not in ("relu", "gelu"):
-            raise RuntimeError(f"activation must be 'relu', 'gelu' or a function, not {activation!r}")
+        activation = _get_activation_fn(activation) if isinstance(activation, str) else activation
         for name in self._attentions:
             self.add_module(
                 name,
@@ -66,7 +65,7 @@ class _Layer(Module):
         for block in blocks:
             self.add_module(f"dropout{block}", Dropout(dropout))
         self.norm_first = norm_first
-        self.activation = getattr(functional, activation) if isinstance(activation, str) else activation
+        self.activation = activation
 
     def _residual(self, x: Tensor, norm: Module, block: Callable[..., Tensor], *arguments: Any) -> Any:
         return x + block(norm(x), *arguments) if self.norm_first else norm(x + block(x, *arguments))
@@ -261,6 +260,12 @@ def _attend(attention: Module, x: Tensor, source: Tensor, mask: _Mask, padding: 
     return attention(
         x, source, source, attn_mask=mask, key_padding_mask=padding, need_weights=False, is_causal=is_causal
     )[0]
+
+
+def _get_activation_fn(activation: str) -> Callable[[Tensor], Tensor]:
+    if activation not in ("relu", "gelu"):
+        raise RuntimeError(f"activation must be 'relu', 'gelu' or a function, not {activation!r}")
+    return functional.relu if activation == "relu" else functional.gelu
 
 
 def _get_clones(module: Module, N: int) -> ModuleList:
