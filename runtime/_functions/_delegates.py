@@ -14,13 +14,15 @@ class Delegates:
 
     def backward(
         self: Any,
-        gradient: Tensor | None = None,
+        gradient: Any = None,
         retain_graph: bool | None = None,
         create_graph: bool = False,
         inputs: Tensor | Sequence[Tensor] | None = None,
     ) -> None:
         """Adds this tensor's gradient with respect to each leaf into that leaf's `.grad`."""
-        if retain_graph is None and create_graph is False and inputs is None:
+        if gradient is not None and isinstance(gradient, list | tuple):
+            autograd.backward(self, gradient, retain_graph, create_graph, inputs=inputs)
+        elif retain_graph is None and create_graph is False and inputs is None:
             _C.run_backward((self,), (gradient,), (), False, False, False)
         else:
             autograd.backward(self, (gradient,), retain_graph, create_graph, inputs=inputs)

@@ -112,6 +112,7 @@ def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None
     return _ops._bilinear(input1, input2, weight, bias)
 
 
+@like_an_op
 def logdet(input: Tensor) -> Tensor:
     """The logarithm of the determinant, which is NaN where that is negative."""
     check_matrices("slogdet", input, square=True)

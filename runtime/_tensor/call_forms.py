@@ -5,7 +5,7 @@ The core comes here only after no overload has matched, so an ordinary call pays
 
 import functools
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
 from gradsmith import _ops
@@ -24,11 +24,28 @@ _FACTORIES = {"arange", "empty", "eye", "full", "linspace", "ones", "rand", "ran
 _NUMPY_SPELLINGS = {"axis": "dim", "keepdims": "keepdim"}
 
 
+def _notice_tensor_likes(values: Sequence[Any]) -> bool:
+    """A class that overrides and is no Tensor cannot be watched for until one of its instances turns up."""
+    items = (item for value in values for item in (value if isinstance(value, tuple | list) else (value,)))
+    # PyTorch's own tensors would only hand the call back.
+    others = [each for each in items if not (isinstance(each, Tensor) or hasattr(each, "__torch_dispatch__"))]
+    if tensor_likes := overriding.overriders(others):
+        overriding.watch(type(tensor_likes[0]), True)
+    return bool(tensor_likes)
+
+
 def like_an_op(function: _Function) -> _Function:
-    """Lets a plain function take `out=`, `axis=` and `keepdims=`, as ops do."""
+    """Lets a plain function take `out=`, `axis=` and `keepdims=`, and a tensor-like first argument, as ops do."""
 
     @functools.wraps(function)
     def call(*args: Any, **keywords: Any) -> Any:
+        if (
+            args
+            and type(args[0]) is not Tensor
+            and hasattr(args[0], "__torch_function__")
+            and _notice_tensor_likes(args[:1])
+        ):
+            return overriding.dispatch(call, (*args, *keywords.values()), args, keywords)
         if not keywords:
             return function(*args, **keywords)
         out = keywords.pop("out", None)
@@ -59,11 +76,7 @@ def call_in_another_form(name: str, is_method: bool, values: list[Any], names: t
     for value in values:
         if isinstance(value, type) and "_complaint" in vars(value):  # a dtype of `_compat/missing_features.py`
             raise NotImplementedError(vars(value)["_complaint"])
-    items = (item for value in values for item in (value if isinstance(value, tuple | list) else (value,)))
-    # PyTorch's own tensors would only hand the call back.
-    others = [each for each in items if not (isinstance(each, Tensor) or hasattr(each, "__torch_dispatch__"))]
-    if tensor_likes := overriding.overriders(others):
-        overriding.watch(type(tensor_likes[0]), True)
+    if _notice_tensor_likes(values):
         return overriding.dispatch(getattr(Tensor if is_method else _ops, name), values, args, keywords)
     if name == "view" and len(values) == 2 and isinstance(values[1], dtype):
         return values[0].view(values[0].shape) if values[1] is values[0].dtype else _ops._reinterpret(*values)

@@ -55,7 +55,7 @@ class MultivariateNormal(ScaleMatrices):
 
     @property
     def variance(self) -> Tensor:
-        return self._unbroadcasted_scale_tril.square().sum(-1).expand(self._extended_shape())
+        return self._unbroadcasted_scale_tril.square().sum(-1).expand(self._batch_shape + self._event_shape)
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         return self.loc + _batch_mv(

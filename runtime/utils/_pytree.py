@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 from gradsmith import _tree
+from gradsmith._size import Size
 
 Context: TypeAlias = Any
 PyTree: TypeAlias = Any
@@ -86,6 +87,7 @@ def _keys(node: Any) -> Iterable[Any]:
 _dict_flatten_with_keys = _keyed(_dict_flatten, _keys)
 _BUILT_IN: list[tuple[Any, FlattenFunc, UnflattenFunc, Callable[[Any], Iterable[Any]]]] = [
     (tuple, lambda node: (list(node), None), lambda items, _: tuple(items), _positions),
+    (Size, lambda node: (list(node), None), lambda items, _: Size(items), _positions),
     (list, lambda node: (list(node), None), lambda items, _: list(items), _positions),
     (deque, lambda node: (list(node), node.maxlen), deque, _positions),
     (dict, _dict_flatten, _dict_unflatten, _keys),

@@ -125,3 +125,13 @@ def test_a_subclass_can_switch_overriding_off():
         return [type(each).__name__ for each in (quiet + 1, inside, tagged + 1)]
 
     assert_agree(program)
+
+
+@isolated
+def test_a_class_that_is_no_tensor_is_given_the_first_linalg_call_that_it_meets():
+    class Matrix:
+        @classmethod
+        def __torch_function__(cls, func, types, args=(), kwargs=None):
+            return func
+
+    assert gradsmith.linalg.eigh(Matrix()) is gradsmith.linalg.eigh

@@ -110,8 +110,12 @@ GS_SHAPE(linspace_shape) {
 GS_RUN(linspace) {
     GsTensor *result = results[0];
     const int64_t count = result->numel, half = count == 1 ? 1 : count / 2;
-    const GsValue start = bound_for(result->dtype, arguments[0]), end = bound_for(result->dtype, arguments[1]);
-    const GsValue step = gs_float(count > 1 ? (gs_real(end) - gs_real(start)) / (count - 1) : 0);
+    GsValue start = bound_for(result->dtype, arguments[0]), end = bound_for(result->dtype, arguments[1]);
+    GsValue step = gs_float(count > 1 ? (gs_real(end) - gs_real(start)) / (count - 1) : 0);
+    /* These roundings give PyTorch's bits, on which programs that take a grid's step from two points depend. */
+    const float first = gs_real(start), last = gs_real(end);
+    if (result->dtype == GS_FLOAT32 && count > 1 && isfinite(last - first))
+        start = gs_float(first), end = gs_float(last), step = gs_float((last - first) / (float)(count - 1));
     return write_progression(result, 0, half, start, step, 0) &&
            write_progression(result, half, count - half, end, step, half + 1 - count);
 }

@@ -30,12 +30,27 @@ def fit(model, guide, loss, *data, steps=8):
 
 def use_autoguides():
     x, y = regression_data()
-    for kind in ("Delta", "Normal", "DiagonalNormal", "MultivariateNormal", "LowRankMultivariateNormal", "IAFNormal"):
+    for kind in (
+        "Delta",
+        "Normal",
+        "DiagonalNormal",
+        "MultivariateNormal",
+        "LowRankMultivariateNormal",
+        "IAFNormal",
+        "Gaussian",
+    ):
         guide = getattr(autoguide, f"Auto{kind}")(regression)
         yield fit(regression, guide, infer.Trace_ELBO(), x, y)
         yield infer.Predictive(regression, guide=guide, num_samples=3)(x)
     fit(regression, guide := autoguide.AutoLaplaceApproximation(regression), infer.Trace_ELBO(), x, y, steps=40)
     yield guide.laplace_approximation(x, y).quantiles([0.1, 0.9])
+
+
+def use_wrapped_optimizers():
+    for name in ("ASGD", "Adafactor", "Rprop"):
+        pyro.clear_param_store()
+        svi = infer.SVI(regression, autoguide.AutoDelta(regression), getattr(pyro.optim, name)({}), infer.Trace_ELBO())
+        yield [svi.step(*regression_data()) for _ in range(3)]
 
 
 def use_objectives():
