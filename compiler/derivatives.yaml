@@ -2024,8 +2024,11 @@
       else: alpha and beta must not be floating point numbers when the tensors are integers
   let:
     scaled: grad if alpha == 1 else grad * alpha
+  # Scaled terms of 16 bits are added in float32, since they may nearly cancel.
   forward: >
-    _add_product(self if beta == 1 else zeros_like(self) if beta == 0 else self * beta,
+    _narrowed(_add_product(_wide(zeros_like(self)) if beta == 0 else _wide(self) * beta, _wide(mat1) * alpha,
+    _wide(mat2)), self) if _is_narrow(self) and mat2.dtype == self.dtype and (alpha != 1 or beta != 1)
+    else _add_product(self if beta == 1 else zeros_like(self) if beta == 0 else self * beta,
     mat1 if alpha == 1 else mat1 * alpha, mat2)
   self: grad if beta == 1 else grad * beta
   mat1: t(mm(mat2, t(scaled))) if _is_column_major(mat1) else mm(scaled, t(mat2))

@@ -42,7 +42,7 @@ class Distribution:
                 is_derived = name not in vars(self) and isinstance(getattr(type(self), name), lazy_property)
                 if not is_derived and not isinstance(constraint, constraints._Dependent):
                     self._require(f"parameter {name}", getattr(self, name), constraint)
-        super().__init__()
+        super().__init__()  # a library's class may also be a Module
 
     @staticmethod
     def set_default_validate_args(value: bool) -> None:

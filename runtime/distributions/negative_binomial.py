@@ -58,5 +58,5 @@ class NegativeBinomial(Chances):
     def log_prob(self, value: Tensor) -> Tensor:
         self._check_value(value)
         trials = self.total_count + value
-        ways = (trials.lgamma() - self.total_count.lgamma() - (value + 1.0).lgamma()).masked_fill(trials == 0, 0)
+        ways = (trials.lgamma() - (value + 1.0).lgamma() - self.total_count.lgamma()).masked_fill(trials == 0, 0)
         return ways + value * logsigmoid(self.logits) + self.total_count * logsigmoid(-self.logits)

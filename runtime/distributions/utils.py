@@ -48,15 +48,22 @@ class lazy_property(Generic[_Owner, _Value]):
 
 def broadcast_all(*values: Tensor | float) -> tuple[Tensor, ...]:
     """Tensors of one shape. A number takes the dtype and the device of the first tensor."""
-    tensors: list[Any] = list(values)
-    for at, value in enumerate(tensors):
-        if not hasattr(type(value), "__torch_function__"):
-            if not isinstance(value, int | float | numbers.Number):
-                raise ValueError(f"a distribution's parameters must be numbers or tensors, not {type(value).__name__}")
-            model = next((each for each in values if isinstance(each, Tensor)), None)
-            dtype, device = (gradsmith.get_default_dtype(), None) if model is None else (model.dtype, model.device)
-            tensors[at] = gradsmith.tensor(value, dtype=dtype, device=device)
-    return tuple(gradsmith.broadcast_tensors(*tensors))
+    return tuple(
+        gradsmith.broadcast_tensors(
+            *[each if isinstance(each, Tensor) else _as_tensor(each, values) for each in values]
+        )
+    )
+
+
+def _as_tensor(value: Any, others: Sequence[Any]) -> Any:
+    if type(value) not in (float, int) and not isinstance(value, numbers.Number):
+        if hasattr(value, "__torch_function__"):
+            return value
+        raise ValueError(f"a distribution's parameters must be numbers or tensors, not {type(value).__name__}")
+    for model in others:
+        if isinstance(model, Tensor):
+            return gradsmith.tensor(value, dtype=model.dtype, device=model.device)
+    return gradsmith.tensor(value, dtype=gradsmith.get_default_dtype())
 
 
 def _standard_normal(shape: Sequence[int], dtype: gradsmith.dtype, device: Any) -> Tensor:

@@ -21,10 +21,8 @@ def _orthogonalised(matrix: Tensor, group: Mapping[str, Any]) -> Tensor:
     wide = (matrix.t() if is_tall else matrix).bfloat16()
     wide = wide / wide.norm().clamp(min=group["eps"])
     for _ in range(group["ns_steps"]):
-        # The terms nearly cancel, so each sum is taken in float32 and rounded once.
-        gram, full = (wide @ wide.t()).float(), wide.float()
-        polynomial = gradsmith.addmm(gram, gram, gram, beta=b, alpha=c).bfloat16().float()
-        wide = gradsmith.addmm(full, polynomial, full, beta=a).bfloat16()
+        gram = wide @ wide.t()
+        wide = gradsmith.addmm(wide, gradsmith.addmm(gram, gram, gram, beta=b, alpha=c), wide, beta=a)
     return wide.t() if is_tall else wide
 
 

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 import torch
 from agreement import assert_same_results
@@ -121,3 +122,7 @@ def test_the_quantiles_of_a_falling_transform_invert_its_cdf():
     made = D.TransformedDistribution(D.Normal(0.0, 1.0), D.AffineTransform(1.0, -2.0))
     assert made.icdf(shares).allclose(D.Normal(1.0, 2.0).icdf(shares))
     assert made.cdf(made.icdf(shares)).allclose(shares)
+
+
+def test_numpy_numbers_are_parameters_too():
+    assert_same_results(lambda t: t.distributions.utils.broadcast_all(np.float64(0.5), 2, True, t.ones(2)))

@@ -1,6 +1,7 @@
 """A Python function's number may be learnt, or be of a looser type than its private entry's."""
 
 import pytest
+import torch
 from agreement import assert_same_results
 
 import gradsmith
@@ -45,3 +46,26 @@ def test_numbers_of_a_looser_type_are_taken():
 @pytest.mark.parametrize("power", [float("inf"), -float("inf")])
 def test_pooling_by_an_infinite_power_takes_the_extreme_size(power):
     assert_same_results(lambda lib: [lib.nn.functional.lp_pool1d(lib.linspace(-2, 3, 8).view(2, 4), power, 2)])
+
+
+@pytest.mark.parametrize("bounds", [(-1.2190476, 1.2190476, 128), (0.1, 7.3, 33)])
+def test_the_step_of_a_float32_linspace_is_pytorchs(bounds):
+    ours, theirs = (library.linspace(*bounds)[:3].tolist() for library in (gradsmith, torch))
+    assert ours == theirs
+
+
+def test_scaled_terms_of_16_bits_are_rounded_once():
+    def program(t):
+        one = t.ones(1, 1, dtype=t.bfloat16)
+        return [t.addmm(one, one, one, beta=1.001, alpha=-1)]
+
+    assert_same_results(program, (0.01, 0))
+
+
+def test_backward_takes_its_gradient_in_a_list():
+    def program(t):
+        x = t.ones(2, requires_grad=True)
+        (3 * x).backward([t.tensor([1.0, 2.0])])
+        return [x.grad]
+
+    assert_same_results(program)
