@@ -2025,8 +2025,7 @@
   let:
     scaled: grad if alpha == 1 else grad * alpha
   forward: >
-    _blend_widely(self, mat1, mat2, beta, alpha) if (beta != 1 or alpha != 1) and mat1.ndim == 2
-    and (self.dtype == bfloat16 or self.dtype == float16)
+    _blend_widely(self, mat1, mat2, beta, alpha) if _is_narrow(self) and (beta != 1 or alpha != 1) and mat1.ndim == 2
     else _add_product(self if beta == 1 else zeros_like(self) if beta == 0 else self * beta,
     mat1 if alpha == 1 else mat1 * alpha, mat2)
   self: grad if beta == 1 else grad * beta
@@ -3506,7 +3505,7 @@
     kept: self if beta == 1 else hidden if beta == 0 else _as(self, wide) * full([], beta, dtype=wide)
   forward: _as((product if alpha == 1 else _as(product, wide) * full([], alpha, dtype=wide)) + kept, dtype)
 
-# A scaled product of 16-bit floats is rounded once, at the end.
+# A scaled product of 16-bit floats is rounded once, at the end, since its terms may nearly cancel.
 - name: _blend_widely(Tensor self, Tensor left, Tensor right, Scalar beta, Scalar alpha) -> Tensor
   kind: composite
   require:
@@ -3538,7 +3537,7 @@
   kind: composite
   forward: >
     _blend_widely(self, batch1, batch2, beta, alpha) if (beta != 1 or alpha != 1) and batch1.ndim == 3
-    and batch2.shape[:-2] == batch1.shape[:1] and (batch1.dtype == bfloat16 or batch1.dtype == float16)
+    and batch2.shape[:-2] == batch1.shape[:1] and _is_narrow(batch1)
     else _blend(self, bmm(batch1, batch2), beta, alpha)
   samples:
     - {self: [2, 3, 5], batch1: [2, 3, 4], batch2: [2, 4, 5], beta: 2, alpha: 3}
