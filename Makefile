@@ -79,6 +79,7 @@ bench: $(VENV)/.has-test $(VENV)/.has-bench build
 	$(BIN)/python benchmarks/indexed.py
 	$(BIN)/python benchmarks/compiled.py
 	$(BIN)/python benchmarks/transforms.py
+	$(BIN)/python benchmarks/libraries.py
 	$(BIN)/python benchmarks/graph_memory.py
 	$(BIN)/python benchmarks/training_memory.py
 	$(BIN)/python benchmarks/ranks.py

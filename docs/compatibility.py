@@ -16,9 +16,10 @@ NAMES = ROOT / "runtime" / "_compat" / "pytorch_names.txt"
 MARK = "<!-- `make docs` writes the rest of this page. -->\n"
 NAMESPACES = """
     . Tensor accelerator amp autograd autograd.forward_ad autograd.functional autograd.graph backends backends.cuda
-    backends.cudnn backends.mps cuda distributed distributions fft func hub jit library linalg multiprocessing nn nn.Module
-    nn.functional nn.init nn.parallel nn.utils nn.utils.parametrizations nn.utils.parametrize nn.utils.rnn optim
-    optim.Optimizer optim.lr_scheduler overrides profiler random serialization signal.windows sparse special testing utils utils.data
+    backends.cudnn backends.mps cuda distributed distributions fft func hub jit library linalg multiprocessing nn
+    nn.Module nn.functional nn.init nn.parallel nn.utils nn.utils.parametrizations nn.utils.parametrize nn.utils.rnn
+    optim optim.Optimizer optim.lr_scheduler overrides profiler random serialization signal.windows sparse special
+    testing utils utils.data
 """
 
 

@@ -50,7 +50,7 @@ class Storage:
         if isinstance(source, _C.TensorBase):
             self._memory = source._whole_storage()
         elif hasattr(source, "__index__"):
-            self._memory = _ops.empty(operator.index(source), dtype=self.dtype, device=device or "cpu")
+            self._memory = _ops.empty(operator.index(source), dtype=self.dtype, device="cpu").to(device)
         else:
             self._memory = _C.tensor_from_data(list(source), self.dtype).to(device)
 

@@ -42,7 +42,7 @@ _LAZY_MODULES = (
     "version",
 )
 _LAZY_NAMES = {"GradScaler": "amp", "autocast": "amp", "load": "serialization", "save": "serialization", "vmap": "func"}
-_LAZY_NAMES |= {"torch": "_compat.settings", "capture": "_deferral.captured", "explain": "_deferral.explanation"}
+_LAZY_NAMES |= {"torch": "_for_libraries.settings", "capture": "_deferral.captured", "explain": "_deferral.explanation"}
 _FROM_FUNCTIONAL = (
     "conv1d",
     "conv2d",
@@ -57,13 +57,14 @@ _FROM_FUNCTIONAL = (
 )
 _LAZY_NAMES |= dict.fromkeys(_FROM_FUNCTIONAL, "nn.functional")
 _RARE_NAMES = {
-    "_compat.checks": "_assert _assert_async _check _check_* cond while_loop"
+    "_for_libraries.checks": "_assert _assert_async _check _check_* cond while_loop"
     " sym_float sym_int sym_ite sym_max sym_min sym_not sym_sqrt sym_sum",
-    "_compat.foreach": "_foreach_*",
-    "_compat.private_names": "_convert_* _shape_as_tensor _softmax_backward_data",
-    "_compat.settings": """
+    "_for_libraries.foreach": "_foreach_*",
+    "_for_libraries.private_names": "_convert_* _shape_as_tensor _softmax_backward_data",
+    "_for_libraries.settings": """
         get_autocast_cpu_dtype get_autocast_gpu_dtype get_device get_device_module get_num_interop_threads
-        is_autocast_cpu_enabled is_storage legacy_contiguous_format set_default_tensor_type set_flush_denormal set_num_interop_threads typename
+        is_autocast_cpu_enabled is_storage legacy_contiguous_format set_default_tensor_type
+        set_flush_denormal set_num_interop_threads typename
     """,
     "_functions._low_rank": "pca_lowrank svd_lowrank",
     "_functions._old_names": "frobenius_norm is_same_size is_signed nuclear_norm range vander",
@@ -86,7 +87,7 @@ _RARE_NAMES = {
 _LAZY_NAMES |= {name: home for home, names in _RARE_NAMES.items() for name in names.split()}
 _OF_THE_CORE = dict.fromkeys(
     ("_TensorBase", "_TensorMeta", "_are_*", "_functorch", "_get_*", "_log_api_usage_once", "_nn"),
-    "gradsmith._compat.private_names",
+    "gradsmith._for_libraries.private_names",
 ) | dict.fromkeys(
     ("DispatchKey", "DispatchKeySet", "_AutoDispatchBelowAutograd", "_ExcludeDispatchKeyGuard"),
     "gradsmith.library._keys",

@@ -97,8 +97,8 @@ FEATURES: dict[str, dict[str, str]] = {
         """,
         "distributed.checkpoint": "FileSystemReader FileSystemWriter load save",
         "distributed.checkpoint.state_dict": """
-            StateDictOptions=distributed._whole_state get_model_state_dict=distributed._whole_state
-            set_model_state_dict=distributed._whole_state get_optimizer_state_dict set_optimizer_state_dict
+            StateDictOptions=_for_libraries.whole_state get_model_state_dict=_for_libraries.whole_state
+            set_model_state_dict=_for_libraries.whole_state get_optimizer_state_dict set_optimizer_state_dict
         """,
         "distributed.device_mesh": "DeviceMesh init_device_mesh",
         "distributed.fsdp": """

@@ -32,7 +32,7 @@ def _operator(op: Any) -> Operator:
     if isinstance(op, CustomOpDef):
         return op._operator
     if not isinstance(op, str):
-        return op if isinstance(op, Operator) else op.default  # type: ignore[no-any-return]
+        return op if isinstance(op, Operator) else op.default
     if (name := op.removesuffix(".default")) not in _registry.OPERATORS:
         raise RuntimeError(f"operator {op} does not exist")
     return _registry.OPERATORS[name]

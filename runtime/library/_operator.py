@@ -117,13 +117,13 @@ class Operator:
             if setup_context is not None:
                 named = {"keyword_only_inputs": keywords} if keywords else {}
                 setup_context(
-                    ctx=ctx, inputs=arguments(inputs), output=_tree.with_leaves(*result_form, output), **named
+                    ctx=ctx, inputs=arguments(inputs), output=_tree.with_leaves(result_form[0], output), **named
                 )
 
         def gradients(ctx: Any, *grads: Any) -> Any:
             if backward is None:
                 raise RuntimeError(f"{self._name} has no gradient; give it one with register_autograd")
-            given = _tree.with_leaves(*result_form, grads)
+            given = _tree.with_leaves(result_form[0], grads)
             found = backward(ctx, *(given if isinstance(given, tuple) else (given,)))
             found = found if isinstance(found, tuple) else (found,)
             if len(found) < len(args) or any(each is not None for each in found[len(args) :]):

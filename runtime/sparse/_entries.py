@@ -43,7 +43,7 @@ def add_up(values: Tensor, groups: Tensor, count: int) -> Tensor:
 
 
 def matches(wanted: Tensor, sorted_rows: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """Every pair of a position in `wanted` and one in `sorted_rows` that hold the same number, which is below `count`."""
+    """Every pair of a position in `wanted` and one in `sorted_rows` that hold the same number, below `count`."""
     starts = compress(sorted_rows, count)
     lengths = starts.diff().index_select(0, wanted)
     left = _ops.arange(len(wanted), device=wanted.device).repeat_interleave(lengths)

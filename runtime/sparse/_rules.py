@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import gradsmith
 from gradsmith import _dtypes, _ops
-from gradsmith._functions import isin
 from gradsmith._tensor import Tensor
 from gradsmith.sparse import _entries, _products
 from gradsmith.sparse._tensor import RULES, SparseTensor, make
@@ -77,7 +77,7 @@ def _mul(input: Any, other: Any) -> SparseTensor:
         _check_same_shape("mul", input, other)
         left, right = input._summed(), other._summed()
         keys = [_entries.ranks(each._places, each.shape) for each in (left, right)]
-        first, second = (isin(keys[0], keys[1]), isin(keys[1], keys[0]))
+        first, second = (gradsmith.isin(keys[0], keys[1]), gradsmith.isin(keys[1], keys[0]))
         values = left._numbers[first] * right._numbers[second]
         return make(left._places[:, first], values, input.shape, is_coalesced=True).to_sparse(layout=input.layout)
     if isinstance(other, Tensor) and other.ndim:
@@ -86,7 +86,7 @@ def _mul(input: Any, other: Any) -> SparseTensor:
 
 
 def _div(input: Any, other: Any) -> Any:
-    if not isinstance(input, SparseTensor) or getattr(other, "ndim", 0):
+    if not isinstance(input, SparseTensor) or (isinstance(other, Tensor) and other.ndim):
         raise RuntimeError("a sparse tensor can be divided only by a number")
     return input._with(input._numbers / other)
 

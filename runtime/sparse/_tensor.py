@@ -68,15 +68,15 @@ class SparseTensor(Tensor):
     def _with(self, values: Tensor) -> SparseTensor:
         return make(self._places, values, self.shape, self._layout, self._is_coalesced, self._index_dtype)
 
-    device, is_cpu, is_cuda, is_meta = map(_of_the_values, ("device", "is_cpu", "is_cuda", "is_meta"))  # type: ignore[assignment]
-    grad_fn, is_leaf = map(_of_the_values, ("grad_fn", "is_leaf"))  # type: ignore[assignment]
+    device, is_cpu, is_cuda, is_meta = map(_of_the_values, ("device", "is_cpu", "is_cuda", "is_meta"))
+    grad_fn, is_leaf = map(_of_the_values, ("grad_fn", "is_leaf"))
     layout = property(lambda self: self._layout)
     is_sparse = property(lambda self: self._layout is sparse_coo)
     is_sparse_csr = property(lambda self: self._layout is sparse_csr)
-    data = property(lambda self: self.detach())  # type: ignore[assignment]
+    data = property(lambda self: self.detach())
 
-    @property  # type: ignore[override]
-    def grad(self) -> SparseTensor | None:
+    @property
+    def grad(self) -> Tensor | None:
         """It has this tensor's places, once each."""
         if (found := self._numbers.grad) is None or self._is_coalesced:
             return None if found is None else self._with(found)
@@ -85,7 +85,7 @@ class SparseTensor(Tensor):
         return make(places, each, self.shape, is_coalesced=True)
 
     @grad.setter
-    def grad(self, value: None) -> None:
+    def grad(self, value: Tensor | None) -> None:
         if value is not None:
             raise NotImplementedError("a sparse tensor's grad can only be set to None")
         self._numbers.grad = None

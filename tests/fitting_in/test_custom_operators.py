@@ -87,7 +87,7 @@ def test_a_library_chooses_overloads_and_keys():
 
         def below(x, shift=(1, 2)):
             with t._C._AutoDispatchBelowAutograd():
-                return t.ops.keys.f(x.detach(), shift) * x
+                return t.ops.keys.f(x.detach(), shift) * 2
 
         library.impl("f", below, "Autograd")
         x = t.randn(3, requires_grad=True)

@@ -1,4 +1,4 @@
-"""Each file of `uses/` gives PyTorch's numbers in an environment that has no PyTorch. `make test-libraries` makes it."""
+"""Each file of `uses/` gives PyTorch's numbers in an environment with no PyTorch. `make test-libraries` makes it."""
 
 import os
 import pickle

@@ -17,7 +17,7 @@ def as_array(values: Any) -> Any:
 
 
 def as_pixels(values: Any, dataformats: str, columns: int = 8, rows: int = 0) -> Any:
-    """Bytes, by row, column and channel. Other dtypes are from 0 to 1, and a batch becomes a grid of `rows` at least."""
+    """Bytes, by row, column and channel. Other dtypes are from 0 to 1, and a batch is a grid of `rows` at least."""
     array, axes = as_array(values), dataformats.upper()
     if array.ndim != len(axes) or len(set(axes)) != len(axes) or not {"H", "W"} <= set(axes) <= set("NHWC"):
         raise AssertionError(f"an image of shape {array.shape} is not in the format {dataformats}")

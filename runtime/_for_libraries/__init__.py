@@ -1,0 +1,1 @@
+"""Parts of PyTorch's top level and private modules that libraries use. Each loads when it is first named."""
