@@ -34,6 +34,14 @@ def _notice_tensor_likes(values: Sequence[Any]) -> bool:
     return bool(tensor_likes)
 
 
+def _as_published(function: Callable[..., Any]) -> Callable[..., Any]:
+    """An override knows a function by its outermost wrapper."""
+    import inspect  # slow to import, and this runs once for each class
+
+    body = inspect.unwrap(function)
+    return next((each for each in overriding.python_functions() if inspect.unwrap(each) is body), function)
+
+
 def like_an_op(function: _Function) -> _Function:
     """Lets a plain function take `out=`, `axis=` and `keepdims=`, and a tensor-like first argument, as ops do."""
 
@@ -45,7 +53,7 @@ def like_an_op(function: _Function) -> _Function:
             and hasattr(args[0], "__torch_function__")
             and _notice_tensor_likes(args[:1])
         ):
-            return overriding.dispatch(call, (*args, *keywords.values()), args, keywords)
+            return overriding.dispatch(_as_published(call), (*args, *keywords.values()), args, keywords)
         if not keywords:
             return function(*args, **keywords)
         out = keywords.pop("out", None)

@@ -134,4 +134,4 @@ def test_a_class_that_is_no_tensor_is_given_the_first_linalg_call_that_it_meets(
         def __torch_function__(cls, func, types, args=(), kwargs=None):
             return func
 
-    assert gradsmith.linalg.eigh(Matrix()) is gradsmith.linalg.eigh
+    assert gradsmith.linalg.inv(Matrix()) is gradsmith.linalg.inv
