@@ -9,6 +9,8 @@ For each feature it lists modules, without the leading "torch.", and their names
     name=home a part that gradsmith does have, in the module `home`
 """
 
+_PLACEMENTS = " ".join(f"{name}=_for_libraries.placements" for name in ("Partial", "Placement", "Replicate", "Shard"))
+
 FEATURES: dict[str, dict[str, str]] = {
     "ONNX export": {
         "onnx": """
@@ -89,7 +91,7 @@ FEATURES: dict[str, dict[str, str]] = {
         "distributed._composable": "",
         "distributed._composable.fsdp": "FSDPModule MixedPrecisionPolicy fully_shard",
         "distributed._functional_collectives": "all_to_all_single_autograd wait_tensor",
-        "distributed._tensor": "DTensor Replicate Shard distribute_tensor",
+        "distributed._tensor": f"DTensor distribute_tensor {_PLACEMENTS}",
         "distributed._tensor.experimental": "implicit_replication",
         "distributed.algorithms._checkpoint": "",
         "distributed.algorithms._checkpoint.checkpoint_wrapper": """
@@ -110,13 +112,16 @@ FEATURES: dict[str, dict[str, str]] = {
             FullStateDictConfig FullyShardedDataParallel ShardingStrategy StateDictType
         """,
         "distributed.fsdp.wrap": "ModuleWrapPolicy size_based_auto_wrap_policy transformer_auto_wrap_policy",
-        "distributed.tensor": "DTensor DeviceMesh Partial Placement Replicate Shard distribute_tensor",
+        "distributed.tensor": f"DTensor DeviceMesh distribute_tensor {_PLACEMENTS}",
         "distributed.tensor._utils": "compute_local_shape_and_global_offset",
-        "distributed.tensor.placement_types": "Partial Placement Replicate Shard _StridedShard",
+        "distributed.tensor.placement_types": f"_StridedShard {_PLACEMENTS}",
     },
-    "torchrun, RPC and groups of some ranks": {
+    "torchrun, RPC, and messages between some of the ranks": {
         "_C._distributed_rpc": "_is_current_rpc_agent_set?",
-        "distributed": "FileStore Store TCPStore is_torchelastic_launched? new_group",
+        "distributed": """
+            FileStore P2POp Store TCPStore all_to_all all_to_all_single batch_isend_irecv get_global_rank
+            get_process_group_ranks irecv is_torchelastic_launched? isend new_group recv reduce_scatter send
+        """,
         "distributed.algorithms": "Join",
         "distributed.algorithms.join": "Join Joinable",
         "distributed.elastic": "",

@@ -28,6 +28,7 @@ class ReduceOp(enum.Enum):
     BXOR = enum.auto()
 
 
+ReduceOp.RedOpType = ReduceOp  # type: ignore[attr-defined]  # in PyTorch, the members are of an inner class
 _ON_NUMBERS = {"AVG": "SUM", "PRODUCT": "PROD"}
 _ON_BOOLS = {"SUM": "LOR", "MAX": "LOR", "BOR": "LOR", "PRODUCT": "LAND", "MIN": "LAND", "BAND": "LAND", "BXOR": "LXOR"}
 

@@ -54,7 +54,7 @@ def test_every_submodule_is_gradsmiths_own(tmp_path):
 PROBES = """
 import importlib.metadata, importlib.util, sys
 specs = [importlib.util.find_spec(name) for name in ("torch", "torch.nn", "torch.misspelt")]
-print(importlib.metadata.version("torch"), [bool(spec and spec.origin) for spec in specs], __import__("torch").__name__)
+print(importlib.metadata.version("torch"), [bool(spec and spec.origin) for spec in specs], __import__("torch").nn.__name__)
 """
 
 
@@ -64,7 +64,7 @@ def test_probes_for_torch_are_answered_in_child_processes_too(tmp_path, first_li
         f"{first_line}{PROBES}import subprocess; sys.stdout.flush(); subprocess.run([sys.executable, '-c', {PROBES!r}])"
     )
     printed = run_python(script) if first_line else output_of(tmp_path, script)
-    assert printed == "2.13.0+gradsmith [True, True, False] gradsmith\n" * 2
+    assert printed == "2.13.0+gradsmith [True, True, False] gradsmith.nn\n" * 2
 
 
 def test_pytorch_cannot_be_replaced_once_it_has_loaded():

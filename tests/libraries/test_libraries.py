@@ -1,5 +1,6 @@
 """Each file of `uses/` gives PyTorch's numbers in an environment with no PyTorch. `make test-libraries` makes it."""
 
+import importlib.util
 import os
 import pickle
 import subprocess
@@ -14,6 +15,7 @@ HERE = Path(__file__).parent
 ENVIRONMENT = Path(os.environ.get("LIBRARIES_VENV", HERE.parents[1] / "build" / "libraries")).absolute()
 PACKAGES = Path(sysconfig.get_path("purelib", vars={"base": ENVIRONMENT}))
 WITH_GRADSMITH = [ENVIRONMENT / "bin" / "python", "-m", "gradsmith", "run"]
+NAMES = sorted(path.stem for path in HERE.glob("uses/use_*.py"))
 # Relative to the largest element. Most results come after several steps of training in float32.
 TOLERANCE = 2e-4
 
@@ -45,7 +47,17 @@ def test_the_environment_has_no_pytorch_and_pip_finds_nothing_missing():
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in HERE.glob("uses/use_*.py")))
+def test_they_also_load_where_distributed_training_is_available(tmp_path):
+    (tmp_path / "mpi4py").symlink_to(importlib.util.find_spec("mpi4py").submodule_search_locations[0])
+    imports = "; ".join(f"import uses.{name}" for name in NAMES)
+    (script := tmp_path / "load.py").write_text(f"{imports}; import torch; assert torch.distributed.is_available()")
+    done = subprocess.run(
+        [*WITH_GRADSMITH, script], env=os.environ | {"PYTHONPATH": str(HERE)}, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("name", NAMES)
 def test_a_library_gives_pytorchs_numbers(name, tmp_path):
     # The reference has the same libraries, and then finds PyTorch among the packages of the tests.
     borrowed = {
