@@ -56,7 +56,8 @@ test-isas: $(VENV)/.has-test build
 test-deferred: $(VENV)/.has-test build
 	GRADSMITH_COMPILE=all $(BIN)/python -m pytest -n 2 tests/ops tests/autograd tests/nn tests/optim $(PYTEST_ARGS)
 
-compile-cuda: build
+compile-cuda: $(VENV)/.has-nvidia build
+	$(BIN)/python tests/cuda/against_nvidia.py
 	$(BIN)/python tests/cuda/compile_all.py
 
 # For a GPU machine with no network, whose Python is KIT_PYTHON.

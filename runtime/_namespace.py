@@ -93,6 +93,7 @@ _OF_THE_CORE = dict.fromkeys(
     "gradsmith.library._keys",
 )
 _RARE_IN_CUDA = ("device", "get_device_properties", *(name.removeprefix("torch.") for name in LEGACY_TYPES.values()))
+_OF_STREAMS = "Event ExternalStream Stream StreamContext current_stream default_stream set_stream stream streams"
 _LOADED_MODULES = (
     "autograd.forward_ad",
     "autograd.functional",
@@ -119,5 +120,10 @@ restore_paths()
 for _name in _LOADED_MODULES:
     explain_absences(f"gradsmith.{_name}")
 explain_absences("gradsmith.autograd", {"profiler": "profiler"})
-explain_absences("gradsmith.cuda", {"amp": "amp", "random": "random"} | dict.fromkeys(_RARE_IN_CUDA, "_rare"))
+explain_absences(
+    "gradsmith.cuda",
+    {"amp": "amp", "random": "random"}
+    | dict.fromkeys(_RARE_IN_CUDA, "_rare")
+    | dict.fromkeys(_OF_STREAMS.split(), "streams"),
+)
 explain_absences("gradsmith", {name: name for name in _LAZY_MODULES} | _LAZY_NAMES)

@@ -34,10 +34,11 @@ def get_deterministic_debug_mode() -> int:
 
 
 def set_float32_matmul_precision(precision: str) -> None:
-    """Permits less precise matrix products. They stay in full float32."""
+    """Below "highest", it permits TF32 in float32 matrix products on CUDA. The CPU's stay in full float32."""
     if precision not in ("highest", "high", "medium"):
         raise ValueError(f"the precision must be 'highest', 'high' or 'medium', not {precision!r}")
     _precision[0] = precision
+    _C.cuda_allow_tf32(precision != "highest")
 
 
 def get_float32_matmul_precision() -> str:

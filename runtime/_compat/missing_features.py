@@ -156,9 +156,9 @@ FEATURES: dict[str, dict[str, str]] = {
         "_custom_ops": "",
         "utils.cpp_extension": "BuildExtension CUDAExtension CppExtension load load_inline",
     },
-    "CUDA streams and graphs": {
+    "CUDA graphs, and streams for any device": {
         "": "Event Stream",
-        "cuda": "CUDAGraph Event Stream StreamContext current_stream graph is_current_stream_capturing? stream",
+        "cuda": "CUDAGraph graph is_current_stream_capturing?",
     },
     "NVIDIA's profilers": {
         "autograd.profiler": "emit_nvtx",

@@ -5,7 +5,7 @@ import threading
 from typing import Any, NamedTuple
 
 from gradsmith import _C
-from gradsmith._cuda.toolkit import OutOfMemoryError, find_nvcc
+from gradsmith._cuda.toolkit import OutOfMemoryError
 
 
 class Card(NamedTuple):
@@ -28,6 +28,14 @@ def count() -> int:
     return _count
 
 
+def compiler() -> Any:
+    import pycuda.driver
+
+    from gradsmith._cuda.nvrtc import find_compiler
+
+    return find_compiler(pycuda.driver.get_driver_version())
+
+
 def what_is_missing() -> list[str]:
     """Each thing that keeps CUDA from working, with how to get it. Only success is remembered."""
     global _count, _counted_in
@@ -43,8 +51,6 @@ def what_is_missing() -> list[str]:
         ctypes.CDLL("libcuda.so.1")
     except OSError:
         missing.append("the NVIDIA driver (libcuda.so.1) was not found: install it, and pass the card to any container")
-    if not find_nvcc():
-        missing.append("nvcc was not found: install the CUDA toolkit, and put its bin on PATH or set CUDA_HOME")
     if missing:
         return missing
     no_card = "no CUDA card was found{}: see what nvidia-smi shows, and check CUDA_VISIBLE_DEVICES"
@@ -52,6 +58,11 @@ def what_is_missing() -> list[str]:
         import pycuda.driver
     except Exception as error:
         return [f"pycuda did not load ({error}): install it again, with the CUDA toolkit on PATH"]
+    if compiler() is None:
+        return [
+            "NVRTC was not found, of CUDA 12 or later and no later than the driver: install gradsmith with its 'cuda' "
+            "extra, or the CUDA toolkit"
+        ]
     try:
         pycuda.driver.init()
         _count, _counted_in = pycuda.driver.Device.count(), os.getpid()
@@ -98,11 +109,11 @@ def _open(found: Any, index: int) -> Card:
     from gradsmith._cuda.kernels import Kernels
 
     try:
-        architecture = "sm_{}{}".format(*found.compute_capability())
+        major, minor = found.compute_capability()
         multiprocessors = found.get_attribute(pycuda.driver.device_attribute.MULTIPROCESSOR_COUNT)
         context = found.retain_primary_context()
     except pycuda.driver.Error as error:
         raise RuntimeError(f"cuda:{index} could not be opened: {error}") from None
-    kernels = Kernels(architecture)
-    _C.cuda_start(context.handle, index, multiprocessors, kernels.find, find_cublas, OutOfMemoryError, context)
+    kernels = Kernels(architecture := f"sm_{major}{minor}", compiler())
+    _C.cuda_start(context.handle, index, multiprocessors, major, kernels.find, find_cublas, OutOfMemoryError, context)
     return Card(index, architecture, kernels)

@@ -5,7 +5,7 @@ import threading
 from pathlib import Path
 
 from gradsmith import _C
-from gradsmith._cuda.toolkit import OutOfMemoryError, find_nvcc
+from gradsmith._cuda.nvrtc import Compiler
 from gradsmith._disk import disk_cache
 from gradsmith._disk.folders import cache_folder
 from gradsmith._op_module import OpDetails
@@ -17,8 +17,8 @@ OPTIONS = ("--std=c++17", "--fmad=false")
 
 
 class Kernels:
-    def __init__(self, architecture: str) -> None:
-        self._architecture = architecture
+    def __init__(self, architecture: str, compiler: Compiler) -> None:
+        self._architecture, self._compiler = architecture, compiler
         self._headers = disk_cache.digest_files([*_HEADERS.glob("*.h"), *_HEADERS.glob("*.cuh")])
         self._modules: dict[str, int] = {}
         self._loading = threading.RLock()
@@ -37,44 +37,16 @@ class Kernels:
         return [_C.cuda_find_function(module, symbol) for symbol in symbols]
 
     def _module(self, unit: str, source: str, options: list[str]) -> int:
-        nvcc = find_nvcc() or "nvcc"
-        key = disk_cache.digest(source, self._headers, options, self._architecture, nvcc)
+        key = disk_cache.digest(source, self._headers, options, self._architecture, self._compiler.version)
         with self._loading:
             if key not in self._modules:
-                entry = Path(cache_folder(), "cuda", f"{key}.cubin")
-                self._modules[key] = self._load(entry, unit, source, nvcc, options)
+                self._modules[key] = self._load(Path(cache_folder(), "cuda", f"{key}.cubin"), unit, source, options)
             return self._modules[key]
 
-    def _load(self, entry: Path, unit: str, source: str, nvcc: str, options: list[str]) -> int:
+    def _load(self, entry: Path, unit: str, source: str, options: list[str]) -> int:
         if (image := disk_cache.read(entry)) is not None:
-            with contextlib.suppress(RuntimeError):  # it may be from a toolkit that has since been replaced
+            with contextlib.suppress(RuntimeError):  # it may be from a compiler that has since been replaced
                 return _C.cuda_load_module(image)
-        image = self._compile(unit, source, nvcc, options)
+        image, _ = self._compiler.compile(unit, source, self._architecture, [*options, f"-I{_HEADERS}"])
         disk_cache.write(entry, image)
-        try:
-            return _C.cuda_load_module(image)
-        except OutOfMemoryError:
-            raise
-        except RuntimeError as error:
-            raise RuntimeError(
-                f"the driver did not load '{unit}' ({error}). Check that the major version of {nvcc} is no later "
-                "than the CUDA version that nvidia-smi shows"
-            ) from None
-
-    def _compile(self, unit: str, source: str, nvcc: str, options: list[str]) -> bytes:
-        import pycuda.compiler
-        import pycuda.driver
-
-        try:
-            image: bytes = pycuda.compiler.compile(
-                source,
-                nvcc,
-                options,
-                no_extern_c=True,
-                arch=self._architecture,
-                cache_dir=False,
-                include_dirs=[str(_HEADERS)],
-            )
-        except (pycuda.driver.CompileError, OSError) as error:
-            raise RuntimeError(f"nvcc could not compile '{unit}' for {self._architecture}: {error}") from None
-        return image
+        return _C.cuda_load_module(image)

@@ -13,6 +13,22 @@ if TYPE_CHECKING:
 _LEGACY_DEFAULT_STREAM = 1
 
 
+def current_stream() -> int:
+    """As DLPack and this interface number it."""
+    return _C.cuda_current_stream() or _LEGACY_DEFAULT_STREAM
+
+
+def follow(later: int, earlier: int) -> None:
+    """Makes one stream wait for what another holds. The driver knows the default streams by the same numbers."""
+    if later != earlier:
+        event = _C.cuda_new_event(False, False)
+        try:
+            _C.cuda_record_event(event, earlier)
+            _C.cuda_follow_event(event, later)
+        finally:
+            _C.cuda_free_event(event)
+
+
 def describe(tensor: "Tensor") -> dict[str, Any]:
     if not tensor.is_cuda:
         raise AttributeError("only a CUDA tensor has __cuda_array_interface__; use tensor.cuda() to copy it there")
@@ -24,7 +40,7 @@ def describe(tensor: "Tensor") -> dict[str, Any]:
         "shape": tuple(tensor.shape),
         "strides": None if tensor.is_contiguous() else tuple(step * tensor.dtype.itemsize for step in tensor.stride()),
         "data": (tensor.data_ptr() if tensor.numel() else 0, tensor._is_read_only()),
-        "stream": _LEGACY_DEFAULT_STREAM,
+        "stream": current_stream(),
     }
 
 
@@ -47,8 +63,8 @@ def share(array: Any) -> "Tensor":
     if math.prod(shape):
         _check_card(address)
         _check_card(address + sum((size - 1) * step for size, step in zip(shape, strides, strict=True)))
-    if interface.get("stream") not in (None, _LEGACY_DEFAULT_STREAM):
-        _C.cuda_synchronize()
+    if interface.get("stream") is not None:
+        follow(current_stream(), interface["stream"])
     return _C.wrap_memory(array, address, dtype, shape, [step // dtype.itemsize for step in strides], read_only, True)
 
 

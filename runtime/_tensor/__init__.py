@@ -9,13 +9,13 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 from gradsmith import _C, _dtypes, _memory, _ops
-from gradsmith._device import CPU, device_of, open_device
+from gradsmith._device import CPU, ON_CPU, ON_CUDA, device_of, open_device
 from gradsmith._device import device as _device
 from gradsmith._dtypes import dtype as _dtype
 from gradsmith._hooks import RemovableHandle, register
 from gradsmith._interop import cuda_arrays, dlpack
 from gradsmith._interop.numpy_arrays import convert_array, from_numpy, to_numpy
-from gradsmith._tensor import memory_formats, overriding
+from gradsmith._tensor import memory_formats, overriding, pinned
 from gradsmith._tensor.legacy_types import TYPE_NAMES, check_legacy_device, from_legacy_arguments
 from gradsmith._tensor.printing import format_tensor
 from gradsmith._tensor.raw_bytes import bytes_of, from_bytes
@@ -166,6 +166,11 @@ class Tensor(_C.TensorBase):
                 f"to() takes a device, a dtype, both, or a tensor, and then non_blocking and copy; got {args}"
             )
         code = self._device_code if device is None else open_device(device)
+        if (non_blocking or rest[:1] == [True]) and {code, self._device_code} == {ON_CPU, ON_CUDA}:
+            there = (
+                pinned.empty_like(self, dtype) if self.is_cuda else _ops.empty_like(self, dtype=dtype, device="cuda")
+            )
+            return there.copy_(self, True)
         if copy or rest[1:] == [True] or code != self._device_code:
             return _ops._to_copy(self, dtype or self.dtype, code)
         return self if dtype is None or dtype is self.dtype else _ops._as(self, dtype)
@@ -251,14 +256,17 @@ class Tensor(_C.TensorBase):
         return ask is not None and ask(self)
 
     def pin_memory(self) -> Tensor:
-        """A copy that is meant for a GPU. It is in ordinary memory, because copies to the GPU do not need more."""
+        """The tensor in memory from which the card can copy while Python goes on; itself, if it already is."""
         if not self.is_cpu:
             raise RuntimeError(f"only a tensor on the CPU can be pinned, and this one is on {self.device}")
-        open_device("cuda")
-        return self.clone()
+        return self if self.is_pinned() else pinned.empty_like(self).copy_(self)
 
     def is_pinned(self) -> builtins.bool:
-        return False
+        return self.is_cpu and _C.cuda_is_pinned(self._address())
+
+    def record_stream(self, s: Any) -> None:
+        """Keeps the memory from being used again before the stream has done its work. Ops see to that by themselves."""
+        _C.cuda_visit(self, s.cuda_stream)
 
     # Views
 

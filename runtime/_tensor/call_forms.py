@@ -102,6 +102,9 @@ def call_in_another_form(name: str, is_method: bool, values: list[Any], names: t
     if (makes_a_tensor or name.startswith("new_")) and keywords.get("layout", "") in (None, strided):
         del keywords["layout"]
         return function(*args, **keywords)
+    if (makes_a_tensor or name.startswith("new_")) and keywords.get("pin_memory") is True:
+        requires_grad, keywords["pin_memory"] = keywords.pop("requires_grad", False), False
+        return function(*args, **keywords).pin_memory().requires_grad_(requires_grad)
     takes_a_format = name in ("clone", "contiguous", "empty") or name.endswith("_like")
     if takes_a_format and isinstance(keywords.get("memory_format", ""), memory_format | None):
         return _in_format(name, args, keywords)

@@ -23,7 +23,7 @@ def tensor(
 ) -> Tensor:
     """A copy of `data`: a number, nested sequences, an array or a tensor. It has no history."""
     device = _C.default_device() if device is None else device
-    open_device("cuda" if pin_memory else device)
+    open_device(device)
     if not isinstance(requires_grad, bool):
         raise TypeError(f"tensor(): argument 'requires_grad' must be a bool, not {type(requires_grad).__name__}")
     if isinstance(data, Tensor):
@@ -39,6 +39,8 @@ def tensor(
         result = _C.tensor_from_data(data, dtype)
     if device is not None:
         result = result.to(device)
+    if pin_memory:
+        result = result.pin_memory()
     if requires_grad:
         result.requires_grad = True
     return result

@@ -5,8 +5,7 @@ import os
 import platform
 
 from gradsmith import _C, cuda
-from gradsmith._cuda.card import what_is_missing
-from gradsmith._cuda.toolkit import find_nvcc
+from gradsmith._cuda.card import compiler, what_is_missing
 from gradsmith._disk.folders import cache_folder
 from gradsmith._version import __version__
 
@@ -14,7 +13,7 @@ from gradsmith._version import __version__
 def _cuda_status() -> str:
     if missing := what_is_missing():
         return "not available, because " + "; and ".join(missing)
-    return ", ".join(map(cuda.get_device_name, range(cuda.device_count()))) + f"; nvcc is {find_nvcc()}"
+    return ", ".join(map(cuda.get_device_name, range(cuda.device_count()))) + f"; NVRTC is {compiler().version}"
 
 
 def report() -> str:

@@ -46,8 +46,14 @@ class save_on_cpu(saved_tensors_hooks):
     """Inside it, Nodes keep their tensors on the CPU, and backward brings each back to its device."""
 
     def __init__(self, pin_memory: bool = False, device_type: str = "cuda") -> None:
-        """Copies to the card need no pinned memory, so the arguments, which ask for it, change nothing."""
-        super().__init__(lambda tensor: (tensor.device, tensor.cpu()), lambda kept: kept[1].to(kept[0]))
+        """With `pin_memory`, the host does not wait for the copies from a device of that type."""
+        super().__init__(
+            lambda tensor: (
+                tensor.device,
+                tensor.to("cpu", non_blocking=pin_memory and tensor.device.type == device_type),
+            ),
+            lambda kept: kept[1].to(kept[0], non_blocking=pin_memory),
+        )
 
 
 def increment_version(tensor: Tensor | Iterable[Tensor]) -> None:

@@ -9,6 +9,7 @@ from gradsmith._cuda.toolkit import OutOfMemoryError
 from gradsmith._device import DeviceName, open_device
 from gradsmith._device import device as _device
 from gradsmith._tensor import Tensor
+from gradsmith._tensor import pinned as _pinned
 from gradsmith.random import _cuda_generator
 
 if TYPE_CHECKING:
@@ -58,7 +59,7 @@ def _open(device: DeviceName) -> None:
 
 
 def is_available() -> bool:
-    """Whether pycuda, the driver, nvcc and a card are all there. `gradsmith info` says which is not."""
+    """Whether pycuda, the driver, NVRTC and a card are all there. `gradsmith info` says which is not."""
     return device_count() > 0
 
 
@@ -94,8 +95,8 @@ def get_device_capability(device: DeviceName = None) -> tuple[int, int]:
 
 
 def is_bf16_supported(including_emulation: bool = True) -> bool:
-    """True on any card, because bfloat16 is only stored, and computed as float32."""
-    return is_available()
+    """Any card can store it. Products use it directly from compute capability 8 on."""
+    return is_available() and (including_emulation or get_device_capability() >= (8, 0))
 
 
 def synchronize(device: DeviceName = None) -> None:
@@ -143,6 +144,7 @@ def mem_get_info(device: DeviceName = None) -> tuple[int, int]:
 def empty_cache() -> None:
     """Gives the driver back the memory that no tensor holds."""
     _C.cuda_empty_cache()
+    _pinned.free_spares()
 
 
 # Random numbers. As in PyTorch, seeding is safe where there is no card.

@@ -224,5 +224,5 @@ def test_copy_decides_whether_an_array_may_change_device():
         assert move(None).tolist() == move(True).tolist() == [1, 1]
         with pytest.raises(ValueError, match="copy=False"):
             move(False)
-    with pytest.raises(BufferError, match="only CPU"):
-        far.__dlpack__()
+    with pytest.raises(BufferError, match="other than 0"):
+        far.__dlpack__(stream=0)

@@ -1,7 +1,6 @@
 """What is missing, mixed, too large or out of range gets a clear error, and the device stays usable."""
 
 import os
-import shutil
 import subprocess
 import sys
 
@@ -11,6 +10,7 @@ from on_device import is_stand_in
 
 import gradsmith as torch
 from gradsmith import nn
+from gradsmith._cuda import card
 from gradsmith._disk import disk_cache
 
 ASK = """
@@ -25,7 +25,7 @@ try:
 except RuntimeError as error:
     print(error)
 """
-PARTS = {"pycuda": "'cuda' extra", "driver": "NVIDIA driver", "nvcc": "CUDA toolkit", "card": "nvidia-smi"}
+PARTS = {"pycuda": "pycuda is not installed", "driver": "NVIDIA driver", "NVRTC": "NVRTC was not", "card": "nvidia-smi"}
 
 
 @pytest.mark.parametrize("part", PARTS)
@@ -34,7 +34,7 @@ def test_asking_for_the_device_says_what_is_missing(part, tmp_path):
     first, variables = {
         "pycuda": ("sys.modules['pycuda'] = None", {}),
         "driver": ("", {"LD_LIBRARY_PATH": str(tmp_path)}),
-        "nvcc": ("", {"PATH": "", "CUDA_HOME": "", "CUDA_PATH": ""}),
+        "NVRTC": ("import gradsmith._cuda.toolkit as t; t._MAJOR_VERSIONS = (1,)", {}),
         "card": ("", {"CUDA_VISIBLE_DEVICES": "", "STAND_IN_CARDS": "0"}),
     }[part]
     done = subprocess.run(
@@ -163,15 +163,19 @@ except RuntimeError as error:
 
 
 def test_kernels_are_compiled_once_and_a_damaged_one_again(tmp_path):
-    log, nvcc = tmp_path / "log", tmp_path / "nvcc"
-    nvcc.write_text(f'#!/bin/sh\necho "$@" >> {log}\nexec {shutil.which("nvcc")} "$@"\n')
-    nvcc.chmod(0o755)
-    variables = os.environ | {"GRADSMITH_CACHE_DIR": str(tmp_path), "PATH": f"{tmp_path}:{os.environ['PATH']}"}
-    command = [sys.executable, "-c", "import gradsmith as g; print(g.tensor([2.0, 3.0]).cuda().neg().tolist())"]
+    log = tmp_path / "log"
+    program = f"""
+import gradsmith as g
+from gradsmith._cuda.nvrtc import Compiler
+compile = Compiler.compile
+Compiler.compile = lambda *args: print("compiled", file=open({str(log)!r}, "a")) or compile(*args)
+print(g.tensor([2.0, 3.0]).cuda().neg().tolist())
+"""
 
     def compilations():
-        assert subprocess.check_output(command, env=variables) == b"[-2.0, -3.0]\n"
-        return log.read_text().count("--cubin")
+        variables = os.environ | {"GRADSMITH_CACHE_DIR": str(tmp_path)}
+        assert subprocess.check_output([sys.executable, "-c", program], env=variables) == b"[-2.0, -3.0]\n"
+        return log.read_text().count("compiled")
 
     assert [compilations(), compilations()] == [1, 1]
     (entry,) = (tmp_path / "cuda").iterdir()
@@ -181,14 +185,9 @@ def test_kernels_are_compiled_once_and_a_damaged_one_again(tmp_path):
     assert [compilations(), compilations()] == [3, 3]
 
 
-def test_a_failing_nvcc_is_reported(tmp_path):
-    (tmp_path / "nvcc").write_text("#!/bin/sh\necho unsupported architecture >&2\nexit 1\n")
-    (tmp_path / "nvcc").chmod(0o755)
-    program = "import gradsmith as g\ntry:\n g.tensor([2.0, 3.0]).cuda().neg()\nexcept RuntimeError as e:\n print(e)"
-    done = subprocess.run(
-        [sys.executable, "-c", program], env=os.environ | {"PATH": str(tmp_path)}, capture_output=True, text=True
-    )
-    assert "nvcc could not compile 'neg'" in done.stdout and "unsupported architecture" in done.stdout
+def test_a_failed_compilation_is_reported():
+    with pytest.raises(RuntimeError, match="(?s)could not compile 'broken'.*undeclared_name"):
+        card.start(None).kernels.find_in('extern "C" __global__ void f() { undeclared_name(); }', "broken", ["f"])
 
 
 def test_importing_gradsmith_leaves_the_card_alone():

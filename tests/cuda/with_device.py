@@ -69,10 +69,11 @@ def build_driver(toolkit):
     write_stubs(include, lib / "stubs.c")
     run("gcc", "-fPIC", "-c", lib / "stubs.c", "-o", lib / "stubs.o")
     library = ["g++", "-std=c++17", "-O3", "-Wall", "-Wextra", "-Werror", "-fPIC", "-shared", include]
-    driver = [SOURCE / name for name in ("driver.cpp", "device_memory.cpp", "blocks.cpp")]
+    driver = [SOURCE / name for name in ("driver.cpp", "device_memory.cpp", "blocks.cpp", "queues.cpp")]
     run(*library, *driver, lib / "stubs.o", "-Wl,-soname,libcuda.so.1", "-o", lib / "libcuda.so.1")
     (lib / "libcuda.so").symlink_to("libcuda.so.1")
     run(*library, SOURCE / "cublas.cpp", f"-L{lib}", "-lcuda", "-o", lib / "libcublas.so.12")
+    run(*library, SOURCE / "nvrtc.cpp", "-o", lib / "libnvrtc.so.12")
     for name in ("language.h", "kernel_abi.h"):
         shutil.copy(SOURCE / name, BUILD / "include")
     (BUILD / "include" / "blank").mkdir()  # listing a file's kernels is quicker without the system's headers
@@ -128,7 +129,7 @@ def prepend(variable, folder):
 
 
 def use_stand_in(toolkit):
-    """The processes that this one starts then find the stand-in's driver, cuBLAS and nvcc."""
+    """The processes that this one starts then find the stand-in's driver, cuBLAS and NVRTC."""
     build_driver(toolkit)
     os.environ["TEST_CACHE_DIR"] = str(BUILD / "lib" / "cache")  # it goes when the stand-in is rebuilt
     prepend("PATH", BUILD / "bin")

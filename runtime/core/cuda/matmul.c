@@ -5,45 +5,28 @@
 
 #include "driver/memory.h"
 
-enum { ALLOC_FAILED = 3 };
-
-/* As in cublas_api.h. The two factors point to a float or to a double, as the matrices do. */
-typedef int (*Product)(void *handle, int turn_a, int turn_b, int m, int n, int k, const void *alpha, const char *a,
-                       int lda, const char *b, int ldb, const void *beta, char *c, int ldc);
-typedef int (*Products)(void *handle, int turn_a, int turn_b, int m, int n, int k, const void *alpha, const char *a,
-                        int lda, long long a_stride, const char *b, int ldb, long long b_stride, const void *beta,
-                        char *c, int ldc, long long c_stride, int batch);
+enum { AMPERE = 8 }; /* the first generation with TF32 and bfloat16 */
 
 static struct {
+    GS_EACH_CUBLAS_FUNCTION(GS_FUNCTION_POINTER)
     void *handle, *stream;
-    int (*create)(void **handle), (*set_stream)(void *handle, void *stream);
-    Product product[2]; /* float32, float64 */
-    Products products[2];
 } cublas;
 
 static bool check(int status, const char *doing) {
-    return !status || GS_REFUSE(status == ALLOC_FAILED ? gs_cuda.out_of_memory_error : PyExc_RuntimeError,
+    return !status || GS_REFUSE(status == GS_CUBLAS_NO_MEMORY ? gs_cuda.out_of_memory_error : PyExc_RuntimeError,
                                 "CUDA error: cuBLAS gave status %d in %s", status, doing);
 }
 
 static bool find_functions(void) {
-    const struct {
-        void *place;
-        const char *symbol;
-    } functions[] = {{&cublas.create, "cublasCreate_v2"},
-                     {&cublas.set_stream, "cublasSetStream_v2"},
-                     {&cublas.product[0], "cublasSgemm_v2"},
-                     {&cublas.product[1], "cublasDgemm_v2"},
-                     {&cublas.products[0], "cublasSgemmStridedBatched"},
-                     {&cublas.products[1], "cublasDgemmStridedBatched"}};
     gs_pause_op();
     PyObject *address = PyObject_CallNoArgs(gs_cuda.find_cublas);
     gs_resume_op();
     void *library = address ? PyLong_AsVoidPtr(address) : NULL;
     gs_let_go(address);
-    for (size_t i = 0; library && i < sizeof functions / sizeof *functions; i++)
-        if (!(*(void **)functions[i].place = dlsym(library, functions[i].symbol)))
-            return GS_REFUSE(PyExc_RuntimeError, "this cuBLAS has no %s", functions[i].symbol);
+#define FIND(member, symbol, parameters)                                                                               \
+    if (library && !(*(void **)&cublas.member = dlsym(library, #symbol)))                                              \
+        return GS_REFUSE(PyExc_RuntimeError, "this cuBLAS has no %s", #symbol);
+    GS_EACH_CUBLAS_FUNCTION(FIND)
     return library != NULL;
 }
 
@@ -56,7 +39,8 @@ static bool start(void) {
         void *handle;
         if ((tries && !gs_cuda_empty_cache()) || !gs_cuda_enter())
             return false;
-        status = gs_cuda_leave(cublas.create(&handle));
+        status = cublas.create(&handle);
+        status = gs_cuda_leave(status ? status : cublas.set_math(handle, GS_CUBLAS_WIDE_SUMS));
         cublas.handle = status ? NULL : handle;
     }
     return check(status, "cublasCreate");
@@ -90,6 +74,12 @@ static bool call_cublas(GsTensor *result, Operand a, Operand b, GsCudaProduct sh
     static const float singles[] = {0, 1};
     static const double doubles[] = {0, 1};
     const bool wide = result->dtype == GS_FLOAT64;
+    const int type = wide                          ? GS_CUBLAS_FLOAT64
+                     : result->dtype == GS_FLOAT32 ? GS_CUBLAS_FLOAT32
+                     : result->dtype == GS_FLOAT16 ? GS_CUBLAS_FLOAT16
+                                                   : GS_CUBLAS_BFLOAT16;
+    const bool is_rough = type == GS_CUBLAS_FLOAT32 && gs_cuda.allows_tf32 && gs_cuda.generation >= AMPERE;
+    const int compute = wide ? GS_CUBLAS_IN_FLOAT64 : is_rough ? GS_CUBLAS_IN_TF32 : GS_CUBLAS_IN_FLOAT32;
     const void *alpha = wide ? (void *)&doubles[1] : (void *)&singles[1];
     const void *beta = wide ? (void *)&doubles[shape.accumulate] : (void *)&singles[shape.accumulate];
     if (!gs_cuda_enter())
@@ -97,13 +87,10 @@ static bool call_cublas(GsTensor *result, Operand a, Operand b, GsCudaProduct sh
     int status = cublas.stream == gs_cuda_host.stream ? 0 : cublas.set_stream(cublas.handle, gs_cuda_host.stream);
     if (!status) {
         cublas.stream = gs_cuda_host.stream;
-        status = shape.batch == 1 ? cublas.product[wide](cublas.handle, b.turned, a.turned, shape.n, shape.m, shape.k,
-                                                         alpha, b.tensor->data, b.leading, a.tensor->data, a.leading,
-                                                         beta, result->data, shape.n)
-                                  : cublas.products[wide](cublas.handle, b.turned, a.turned, shape.n, shape.m, shape.k,
-                                                          alpha, b.tensor->data, b.leading, b.batch_stride,
-                                                          a.tensor->data, a.leading, a.batch_stride, beta, result->data,
-                                                          shape.n, shape.m * shape.n, shape.batch);
+        status = cublas.multiply(cublas.handle, b.turned * GS_CUBLAS_TURNED, a.turned * GS_CUBLAS_TURNED, shape.n,
+                                 shape.m, shape.k, alpha, b.tensor->data, type, b.leading, b.batch_stride,
+                                 a.tensor->data, type, a.leading, a.batch_stride, beta, result->data, type, shape.n,
+                                 shape.m * shape.n, shape.batch, compute, GS_CUBLAS_ANY_ALGORITHM);
     }
     return check(gs_cuda_leave(status), "a matrix product");
 }
@@ -116,6 +103,10 @@ static bool multiply_integers(GsTensor *result, const GsTensor *a, const GsTenso
     gs_copy_sizes(job.a_strides + 3 - a->ndim, a->strides, a->ndim);
     gs_copy_sizes(job.b_strides + 3 - b->ndim, b->strides, b->ndim);
     return gs_cuda_launch_over(&kernel, result->numel, &job);
+}
+
+GsDtype gs_cuda_product_dtype(GsDtype dtype) {
+    return !gs_is_floating(dtype) ? GS_INT64 : dtype == GS_BFLOAT16 && gs_cuda.generation < AMPERE ? GS_FLOAT32 : dtype;
 }
 
 bool gs_cuda_multiply(GsTensor *result, GsTensor *a, GsTensor *b, bool accumulate) {

@@ -8,6 +8,8 @@
 
 /* result = a @ b, or result += a @ b, for matrices or batches of them. The result is contiguous. (matmul.c) */
 bool gs_cuda_multiply(GsTensor *result, GsTensor *a, GsTensor *b, bool accumulate);
+/* The dtype that it takes for operands of this one. */
+GsDtype gs_cuda_product_dtype(GsDtype dtype);
 
 /* Reduces into a contiguous output. (reduce.c) */
 bool gs_cuda_reduce(GsCudaKernel *kernel, const GsReduction *reduction, int number_count);

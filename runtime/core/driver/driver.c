@@ -60,8 +60,8 @@ bool gs_cuda_start(void *context) {
     if (!library)
         return GS_REFUSE(PyExc_RuntimeError, "the CUDA driver did not load: %s", dlerror());
 #define FIND(member, symbol, parameters)                                                                               \
-    if (!(*(void **)&gs_cuda.member = dlsym(library, symbol)))                                                         \
-        return GS_REFUSE(PyExc_RuntimeError, "the CUDA driver has no %s; install a newer one", symbol);
+    if (!(*(void **)&gs_cuda.member = dlsym(library, #symbol)))                                                        \
+        return GS_REFUSE(PyExc_RuntimeError, "the CUDA driver has no %s; install a newer one", #symbol);
     GS_EACH_DRIVER_FUNCTION(FIND)
     our_context = context;
     if (!GS_DRIVER(allocate, (char **)&faults.place, sizeof *faults.place) || !clear_fault())
@@ -109,7 +109,7 @@ bool gs_cuda_settle(void) {
     if (!GS_DRIVER(download, &fault, (char *)faults.place, sizeof fault, gs_cuda_host.stream) ||
         !GS_DRIVER(wait_for_stream, gs_cuda_host.stream))
         return false;
-    faults.armed = gs_cuda_host.stream != NULL; /* kernels on our own stream may have yet to report */
+    faults.armed = gs_cuda_host.stream || gs_cuda.has_streams; /* kernels on another may have yet to report */
     return !fault.code || (clear_fault() && raise_fault(fault));
 }
 

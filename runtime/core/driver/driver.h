@@ -7,50 +7,27 @@
 #define GS_CUDA_DRIVER_H
 
 #include "cuda_launch.h"
+#include "driver/nvidia.h"
 #include "interpreter/pauses.h"
 
-/* X(member, its symbol, its parameters), as in cuda.h. A device address is a 64-bit integer there, passed alike. */
-#define GS_EACH_DRIVER_FUNCTION(X)                                                                                     \
-    X(error_text, "cuGetErrorString", (int error, const char **text))                                                  \
-    X(current_context, "cuCtxGetCurrent", (void **context))                                                            \
-    X(push_context, "cuCtxPushCurrent_v2", (void *context))                                                            \
-    X(pop_context, "cuCtxPopCurrent_v2", (void **context))                                                             \
-    X(wait_for_context, "cuCtxSynchronize", (void))                                                                    \
-    X(wait_for_stream, "cuStreamSynchronize", (void *stream))                                                          \
-    X(allocate, "cuMemAlloc_v2", (char **address, size_t bytes))                                                       \
-    X(free, "cuMemFree_v2", (char *address))                                                                           \
-    X(memory_info, "cuMemGetInfo_v2", (size_t *free, size_t *total))                                                   \
-    X(ask_of_address, "cuPointerGetAttributes", (unsigned count, int *questions, void **answers, const char *address)) \
-    X(upload, "cuMemcpyHtoDAsync_v2", (char *to, const void *from, size_t bytes, void *stream))                        \
-    X(download, "cuMemcpyDtoHAsync_v2", (void *to, const char *from, size_t bytes, void *stream))                      \
-    X(copy, "cuMemcpyDtoDAsync_v2", (char *to, const char *from, size_t bytes, void *stream))                          \
-    X(load_module, "cuModuleLoadData", (void **module, const void *image))                                             \
-    X(find_function, "cuModuleGetFunction", (void **function, void *module, const char *name))                         \
-    X(launch, "cuLaunchKernel",                                                                                        \
-      (void *function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x, unsigned block_y,          \
-       unsigned block_z, unsigned shared_bytes, void *stream, void **arguments, void **extra))
-
-enum { GS_CUDA_OUT_OF_MEMORY = 2 };
-enum { GS_CUDA_ASK_MEMORY_TYPE = 2, GS_CUDA_ASK_IS_MANAGED = 8, GS_CUDA_ASK_CARD = 9 };
-enum { GS_CUDA_UNKNOWN_MEMORY = 0, GS_CUDA_CARD_MEMORY = 2 };
-
-#define GS_MEMBER(member, symbol, parameters) int(*member) parameters;
 typedef struct {
-    GS_EACH_DRIVER_FUNCTION(GS_MEMBER)
-    int card, multiprocessors;
+    GS_EACH_DRIVER_FUNCTION(GS_FUNCTION_POINTER)
+    int card, multiprocessors, generation; /* the last is the major compute capability */
+    bool allows_tf32;                      /* for matrix products */
+    bool has_streams;   /* some thread's work has gone to another stream of ours than the default one */
     bool deterministic; /* kernels whose threads may meet at one element are not to be used */
     /* The front end's. */
     PyObject *find_kernel; /* (an op module's details or None, op or file name, loop type, kernel name) -> address */
     PyObject *find_cublas; /* () -> a dlopen handle */
     PyObject *out_of_memory_error;
 } GsCuda;
-#undef GS_MEMBER
 
 extern GsCuda gs_cuda;
 /* Until it is set, no tensor is on CUDA. */
 extern bool gs_cuda_started;
 
-/* Work goes to the legacy default stream, or to that of the framework whose guest this thread is. */
+/* A thread's work goes to its current stream, which is at first the legacy default one, NULL. A guest's is its host's.
+ */
 typedef struct {
     void *stream;
     PyObject *allocate; /* a guest's memory is its host's: (bytes) -> (owner, address) */

@@ -1,16 +1,18 @@
 /* Sizes are rounded up to one of eight steps between powers of two, and each step has a stack of free blocks. */
 #include "driver/memory.h"
 
+#include "driver/streams.h"
+
 enum { UNIT = 512, STEP_BITS = 3, CLASSES = 64 << STEP_BITS };
 
-typedef struct Spare {
-    char *block;
-    int64_t bytes;
-    struct Spare *next;
-} Spare;
+typedef struct GsCudaVisit {
+    void *stream, *mark; /* the mark is made after the block's release */
+    struct GsCudaVisit *next;
+} Visit;
 
 GsCudaUsage gs_cuda_usage;
-static Spare *spares[CLASSES];
+static GsCudaBlock *spares[CLASSES];
+static GsCudaBlock *visited; /* released, but another stream may not have finished with them */
 
 static int64_t in_units(int64_t bytes) { return (bytes + UNIT - 1) / UNIT; }
 
@@ -27,15 +29,65 @@ static void count(int64_t *now, int64_t *most, int64_t bytes) {
     *most = *now > *most ? *now : *most;
 }
 
+static void push(GsCudaBlock **stack, GsCudaBlock *block) {
+    block->next = *stack;
+    *stack = block;
+}
+
+static GsCudaBlock *pop(GsCudaBlock **stack) {
+    GsCudaBlock *block = *stack;
+    *stack = block->next;
+    return block;
+}
+
+bool gs_cuda_visit(GsCudaBlock *block, void *stream) {
+    Visit **visit = &block->visits;
+    while (*visit && (*visit)->stream != stream)
+        visit = &(*visit)->next;
+    if (*visit || stream == block->stream)
+        return true;
+    if (!(*visit = malloc(sizeof **visit)))
+        return PyErr_NoMemory();
+    **visit = (Visit){stream, NULL, NULL};
+    return true;
+}
+
+/* Makes spares of the visited blocks that every stream has finished with. It never waits. */
+static bool collect_visited(void) {
+    for (GsCudaBlock **block = &visited; *block;) {
+        for (Visit **at = &(*block)->visits, *visit; (visit = *at);) {
+            const int passed =
+                visit->mark || (visit->mark = gs_cuda_mark(visit->stream)) ? gs_cuda_has_passed(visit->mark) : -1;
+            if (passed < 0)
+                return false;
+            if (passed) {
+                *at = visit->next;
+                free(visit);
+            } else {
+                at = &visit->next;
+            }
+        }
+        int64_t rounded;
+        if ((*block)->visits) {
+            block = &(*block)->next;
+        } else {
+            GsCudaBlock *done = pop(block);
+            push(&spares[size_class(done->bytes, &rounded)], done);
+        }
+    }
+    return true;
+}
+
 bool gs_cuda_empty_cache(void) {
-    if (!GS_DRIVER(wait_for_context, )) /* queued kernels may still be using the blocks */
+    /* Queued kernels may still be using the blocks. The first pass makes the marks, and the second finds them passed.
+     */
+    if (!collect_visited() || !GS_DRIVER(wait_for_context, ) || !collect_visited())
         return false;
     for (int index = 0; index < CLASSES; index++) {
-        for (Spare *spare; (spare = spares[index]); free(spare)) {
-            if (!GS_DRIVER(free, spare->block))
+        for (; spares[index]; free(pop(&spares[index]))) {
+            if (!GS_DRIVER(free, spares[index]->address))
                 return false;
-            spares[index] = spare->next;
-            gs_cuda_usage.reserved -= spare->bytes;
+            gs_cuda_usage.reserved -= spares[index]->bytes;
         }
     }
     return true;
@@ -69,31 +121,31 @@ static bool reserve(char **block, int64_t bytes) {
     return refuse(bytes);
 }
 
-char *gs_cuda_allocate(int64_t bytes) {
+GsCudaBlock *gs_cuda_allocate(int64_t bytes) {
     int64_t rounded;
-    Spare **stack = &spares[size_class(bytes, &rounded)], *spare = *stack;
-    char *block;
-    if (!gs_cuda_check_process())
+    GsCudaBlock **spare = &spares[size_class(bytes, &rounded)], *block;
+    if (!gs_cuda_check_process() || !collect_visited())
         return NULL;
-    if (spare) {
-        block = spare->block;
-        *stack = spare->next;
-        free(spare);
-    } else if (reserve(&block, rounded)) {
-        count(&gs_cuda_usage.reserved, &gs_cuda_usage.most_reserved, rounded);
+    while (*spare && (*spare)->stream != gs_cuda_host.stream)
+        spare = &(*spare)->next;
+    if (*spare) {
+        block = pop(spare);
     } else {
-        return NULL;
+        if (!(block = malloc(sizeof *block)))
+            return (GsCudaBlock *)PyErr_NoMemory();
+        *block = (GsCudaBlock){.bytes = rounded, .stream = gs_cuda_host.stream};
+        if (!reserve(&block->address, rounded)) {
+            free(block);
+            return NULL;
+        }
+        count(&gs_cuda_usage.reserved, &gs_cuda_usage.most_reserved, rounded);
     }
     count(&gs_cuda_usage.allocated, &gs_cuda_usage.most_allocated, in_units(bytes) * UNIT);
     return block;
 }
 
-void gs_cuda_release(char *block, int64_t bytes) {
+void gs_cuda_release(GsCudaBlock *block, int64_t bytes) {
     int64_t rounded;
-    Spare **stack = &spares[size_class(bytes, &rounded)], *spare = malloc(sizeof *spare);
     gs_cuda_usage.allocated -= in_units(bytes) * UNIT;
-    if (!spare)
-        return; /* a leak is the safe way to fail */
-    *spare = (Spare){block, rounded, *stack};
-    *stack = spare;
+    push(block->visits ? &visited : &spares[size_class(bytes, &rounded)], block);
 }

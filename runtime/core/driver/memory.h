@@ -1,5 +1,5 @@
-/* Owns the card's memory, and a cache of released blocks. All of our work is on one stream, so a block can be handed
- * out again while kernels that used it are still queued. */
+/* Owns the card's memory, and a cache of released blocks. A block is handed out again only on the stream that it was
+ * made on, where kernels that used it may still be queued, and only after any other stream has finished with it. */
 #ifndef GS_CUDA_MEMORY_H
 #define GS_CUDA_MEMORY_H
 
@@ -11,10 +11,20 @@ typedef struct {
 } GsCudaUsage;
 extern GsCudaUsage gs_cuda_usage;
 
+typedef struct GsCudaBlock {
+    char *address;
+    int64_t bytes;
+    void *stream;
+    struct GsCudaVisit *visits; /* by other streams */
+    struct GsCudaBlock *next;
+} GsCudaBlock;
+
 /* A block that the caller owns and gives to gs_cuda_release, or NULL with an exception. `bytes` is above 0. */
-char *gs_cuda_allocate(int64_t bytes);
+GsCudaBlock *gs_cuda_allocate(int64_t bytes);
+/* Says that work on this stream uses the block. */
+bool gs_cuda_visit(GsCudaBlock *block, void *stream);
 /* It never calls the driver, so it is safe after fork and at exit. */
-void gs_cuda_release(char *block, int64_t bytes);
+void gs_cuda_release(GsCudaBlock *block, int64_t bytes);
 bool gs_cuda_empty_cache(void);
 
 /* For a driver call that takes memory of its own, which the cache may be holding. It tries again with that emptied. */

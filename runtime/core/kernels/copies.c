@@ -35,7 +35,12 @@ GS_SHAPE(copy_shape) {
     return check_source(self, arguments[1].tensor) && gs_check_movable(arguments[1].tensor, gs_device_of(self)) &&
            gs_declare_written(results, self);
 }
-GS_RUN(copy) { return gs_copy(results[0], arguments[1].tensor); }
+GS_RUN(copy) {
+    gs_copies_without_waiting = arguments[2].integer;
+    const bool ok = gs_copy(results[0], arguments[1].tensor);
+    gs_copies_without_waiting = false;
+    return ok;
+}
 GS_PURE_KERNEL(copy, copy_shape, copy, GS_ANY_DTYPE);
 
 GS_SHAPE(fill_shape) {

@@ -92,7 +92,7 @@ static bool multiply(GsTensor *result, GsTensor *a, GsTensor *b, const GsTensor 
         if (by_dots || (result->dtype == GS_BFLOAT16 && gs_takes_brain_tiles(a->sizes[0], b->sizes[1], a->sizes[1])))
             return multiply_narrow(result, a, b, addend, by_dots);
     }
-    const GsDtype wide = on_cuda && !gs_is_floating(result->dtype) ? GS_INT64 : gs_compute_dtype(result->dtype);
+    const GsDtype wide = on_cuda ? gs_cuda_product_dtype(result->dtype) : gs_compute_dtype(result->dtype);
     GsTensor *product = gs_open_wide(result, wide);
     const bool copies_addend = addend && (on_cuda || product != result);
     a = product && (!copies_addend || gs_copy(product, addend)) ? widened(a, wide) : NULL;

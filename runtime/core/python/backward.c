@@ -1,6 +1,8 @@
 /* The door from Python to the engine. Everything that comes through it is checked here. */
 #include "python/binding.h"
 
+#include "driver/streams.h"
+
 static GsTensor *tensor_at(PyObject *tuple, Py_ssize_t index, const char *what) {
     PyObject *object = PyTuple_GetItem(tuple, index);
     if (!gs_is_tensor(object))
@@ -78,7 +80,8 @@ PyObject *gs_in_whole_pass(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unus
 PyObject *gs_run_backward(PyObject *Py_UNUSED(module), PyObject *const *arguments, Py_ssize_t count) {
     if (count != 6 || !PyTuple_Check(arguments[0]) || !PyTuple_Check(arguments[1]) || !PyTuple_Check(arguments[2]))
         return GS_FAIL_NULL(PyExc_TypeError, "run_backward takes three tuples and three flags");
-    if (!gs_check_stack())
+    /* The whole pass runs on the current stream, and the forward pass may have run on any. */
+    if (!gs_check_stack() || (gs_cuda.has_streams && !gs_cuda_follow_all_streams()))
         return NULL;
     const Py_ssize_t roots = PyTuple_Size(arguments[0]), inputs = PyTuple_Size(arguments[2]);
     if (PyTuple_Size(arguments[1]) != roots)

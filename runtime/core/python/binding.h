@@ -92,8 +92,9 @@ bool gs_set_requires_grad(GsTensor *tensor, bool requires_grad);
 
 /* Module-level functions */
 
-extern PyMethodDef gs_graph_functions[], gs_sharing_functions[], gs_cuda_functions[], gs_forward_functions[],
-    gs_profiler_functions[], gs_deferral_functions[], gs_capture_functions[], gs_transform_functions[];
+extern PyMethodDef gs_graph_functions[], gs_sharing_functions[], gs_cuda_functions[], gs_stream_functions[],
+    gs_forward_functions[], gs_profiler_functions[], gs_deferral_functions[], gs_capture_functions[],
+    gs_transform_functions[];
 PyObject *gs_call_into(PyObject *module, PyObject *arguments);
 /* (device or None) -> the one that this thread's factories used until now. (invoke.c) */
 PyObject *gs_swap_default_device(PyObject *module, PyObject *device);

@@ -3,14 +3,14 @@
 
 #include "driver/memory.h"
 
-/* (context, card, multiprocessors, find_kernel, find_cublas, OutOfMemoryError, the context's owner) */
+/* (context, card, multiprocessors, generation, find_kernel, find_cublas, OutOfMemoryError, the context's owner) */
 static PyObject *start(PyObject *Py_UNUSED(module), PyObject *arguments) {
     unsigned long long context;
     PyObject *owner;
     if (gs_cuda_started)
         return GS_FAIL_NULL(PyExc_RuntimeError, "CUDA has already been started");
-    if (!PyArg_ParseTuple(arguments, "KiiOOOO", &context, &gs_cuda.card, &gs_cuda.multiprocessors, &gs_cuda.find_kernel,
-                          &gs_cuda.find_cublas, &gs_cuda.out_of_memory_error, &owner))
+    if (!PyArg_ParseTuple(arguments, "KiiiOOOO", &context, &gs_cuda.card, &gs_cuda.multiprocessors, &gs_cuda.generation,
+                          &gs_cuda.find_kernel, &gs_cuda.find_cublas, &gs_cuda.out_of_memory_error, &owner))
         return NULL;
     Py_INCREF(arguments); /* for good: tensors can outlive every module, and the context must outlive them */
     if (!gs_cuda_start((void *)(uintptr_t)context))
@@ -39,7 +39,7 @@ static PyObject *find_function(PyObject *Py_UNUSED(module), PyObject *arguments)
 }
 
 static PyObject *synchronize(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
-    return is_started() && gs_cuda_wait(true) ? Py_NewRef(Py_None) : NULL;
+    return is_started() && gs_cuda_wait(true) && gs_end_flights() ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *empty_cache(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
@@ -48,6 +48,11 @@ static PyObject *empty_cache(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(un
 
 static PyObject *set_deterministic(PyObject *Py_UNUSED(module), PyObject *mode) {
     gs_cuda.deterministic = mode == Py_True;
+    Py_RETURN_NONE;
+}
+
+static PyObject *allow_tf32(PyObject *Py_UNUSED(module), PyObject *mode) {
+    gs_cuda.allows_tf32 = mode == Py_True;
     Py_RETURN_NONE;
 }
 
@@ -82,6 +87,28 @@ static PyObject *card_of(PyObject *Py_UNUSED(module), PyObject *given) {
     return PyLong_FromLong(type == GS_CUDA_CARD_MEMORY && !is_managed ? card : gs_cuda.card);
 }
 
+static PyObject *is_pinned(PyObject *Py_UNUSED(module), PyObject *given) {
+    const char *address = PyLong_AsVoidPtr(given);
+    int type = GS_CUDA_UNKNOWN_MEMORY;
+    if (PyErr_Occurred() || (gs_cuda_started && !GS_DRIVER(ask_of_address, 1, (int[]){GS_CUDA_ASK_MEMORY_TYPE},
+                                                           (void *[]){&type}, address)))
+        return NULL;
+    return PyBool_FromLong(type == GS_CUDA_PINNED_MEMORY);
+}
+
+static PyObject *allocate_pinned(PyObject *Py_UNUSED(module), PyObject *given) {
+    const size_t bytes = PyLong_AsSize_t(given);
+    char *address;
+    return !PyErr_Occurred() && is_started() && GS_DRIVER(allocate_pinned, &address, bytes, 0)
+               ? PyLong_FromVoidPtr(address)
+               : NULL;
+}
+
+static PyObject *free_pinned(PyObject *Py_UNUSED(module), PyObject *given) {
+    char *address = PyLong_AsVoidPtr(given);
+    return !PyErr_Occurred() && is_started() && GS_DRIVER(free_pinned, address) ? Py_NewRef(Py_None) : NULL;
+}
+
 /* (stream, allocate, callable, arguments). Calls it on another framework's stream and with its memory. That framework
  * knows nothing of our kernels' reports, so one that may have been made is looked for at once. */
 static PyObject *on_stream(PyObject *Py_UNUSED(module), PyObject *given) {
@@ -105,10 +132,14 @@ PyMethodDef gs_cuda_functions[] = {
     {"cuda_synchronize", synchronize, METH_NOARGS, NULL},
     {"cuda_empty_cache", empty_cache, METH_NOARGS, NULL},
     {"cuda_set_deterministic", set_deterministic, METH_O, NULL},
+    {"cuda_allow_tf32", allow_tf32, METH_O, NULL},
     {"cuda_usage", usage, METH_NOARGS, NULL},
     {"cuda_reset_peaks", reset_peaks, METH_NOARGS, NULL},
     {"cuda_memory_info", memory_info, METH_NOARGS, NULL},
     {"cuda_card_of", card_of, METH_O, NULL},
+    {"cuda_is_pinned", is_pinned, METH_O, NULL},
+    {"cuda_allocate_pinned", allocate_pinned, METH_O, NULL},
+    {"cuda_free_pinned", free_pinned, METH_O, NULL},
     {"cuda_on_stream", on_stream, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };

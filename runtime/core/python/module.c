@@ -181,7 +181,8 @@ static bool start(PyObject *module) {
            PyModule_AddFunctions(module, gs_deferral_functions) == 0 &&
            PyModule_AddFunctions(module, gs_capture_functions) == 0 &&
            PyModule_AddFunctions(module, gs_transform_functions) == 0 &&
-           PyModule_AddFunctions(module, gs_cuda_functions) == 0;
+           PyModule_AddFunctions(module, gs_cuda_functions) == 0 &&
+           PyModule_AddFunctions(module, gs_stream_functions) == 0;
 }
 
 /* Called through cffi, which has let go of the GIL and cannot pass an exception on. One is left in `failure`. */

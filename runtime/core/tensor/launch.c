@@ -1,5 +1,6 @@
 #include "tensor/launch.h"
 
+#include "driver/driver.h"
 #include "tensor/results.h"
 
 bool (*gs_launch_observer)(GsLaunch *launch);
@@ -25,6 +26,8 @@ bool gs_launch_now(GsLaunch *launch) {
     static _Thread_local bool inside;
     if (gs_is_rehearsing())
         gs_result_plan->launches++;
+    if (gs_cuda.has_streams)
+        GS_EACH_TENSOR(launch, tensor, if (!gs_storage_visit(tensor->storage, gs_cuda_host.stream)) return false)
     if (!gs_launch_observer || inside || gs_is_rehearsing())
         return gs_carry_out(launch);
     inside = true;

@@ -39,8 +39,10 @@ static GsStorage *new_on_cuda(int64_t bytes) {
     if (!storage)
         return NULL;
     *storage = (GsStorage){.references = 1, .bytes = bytes, .device = GS_CUDA};
-    if (!bytes || (storage->data = gs_cuda_allocate(bytes)))
+    if (!bytes || (storage->block = gs_cuda_allocate(bytes))) {
+        storage->data = bytes ? storage->block->address : NULL;
         return storage;
+    }
     gs_release(storage, HEADER_BYTES);
     return NULL;
 }
@@ -156,12 +158,18 @@ void gs_storage_free(GsStorage *storage) {
     else if (storage->device == GS_META)
         gs_detours--;
     else if (storage->device == GS_CUDA && storage->bytes)
-        gs_cuda_release(storage->data, storage->bytes);
+        gs_cuda_release(storage->block, storage->bytes);
     else if (storage->bytes > MOST_INLINE_BYTES)
         gs_release(storage->is_unbacked ? NULL : storage->data, storage->bytes);
     else
         extra = storage->bytes;
     gs_release(storage, HEADER_BYTES + extra);
+}
+
+bool gs_storage_visit(GsStorage *storage, void *stream) {
+    const GsStorage *root = gs_storage_root(storage);
+    return root->device != GS_CUDA || root->source != GS_ALLOCATED || !root->bytes ||
+           gs_cuda_visit(root->block, stream);
 }
 
 /* A paused op's kernel may still be reading it, and the process is then about to end. */

@@ -15,6 +15,7 @@ typedef struct GsStorage {
     union {
         struct GsStorage *parent;
         PyObject *owner;
+        struct GsCudaBlock *block; /* if it was allocated on CUDA, and has bytes */
     };
     struct GsTensor *tensors; /* in a root, the list of all the tensors on its memory */
     uint8_t source;
@@ -67,6 +68,9 @@ extern int64_t gs_orphaned_bytes;
 
 /* While it is set, it makes the storages on the CPU. */
 extern GsStorage *(*gs_storage_maker)(int64_t bytes);
+
+/* Keeps the card's memory from being used again until the stream has done what it holds when the storage is freed. */
+bool gs_storage_visit(GsStorage *storage, void *stream);
 
 /* Releases the storage that was taken from a tensor after gs_await_ops. */
 void gs_storage_retire(GsStorage *storage);

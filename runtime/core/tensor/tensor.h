@@ -202,6 +202,10 @@ int gs_run(GsIteration *iteration);
 bool gs_copy(GsTensor *target, const GsTensor *source);
 /* Its part between the host and the card. Only a copy to the host waits. (transfer.c) */
 bool gs_transfer(GsTensor *target, const GsTensor *source);
+/* While it is set, a transfer to or from pinned memory is only queued, and keeps that memory until it has happened. */
+extern _Thread_local bool gs_copies_without_waiting;
+/* Lets go of the memory of those that have happened. */
+bool gs_end_flights(void);
 GsTensor *gs_clone_to(GsDevice device, const GsTensor *tensor, GsDtype dtype);
 static inline GsTensor *gs_clone(const GsTensor *tensor, GsDtype dtype) {
     return gs_clone_to(gs_device_of(tensor), tensor, dtype);

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 import gradsmith
+from gradsmith._tree import map_leaves
 from gradsmith.utils.data._utils.collate import default_collate, default_convert
 from gradsmith.utils.data._utils.fetch import Exhausted, Fetcher
 from gradsmith.utils.data._utils.worker import get_worker_info
@@ -37,7 +38,7 @@ class DataLoader(Generic[_Sample_co]):
         batch_sampler: Whole lists of indices, in place of `batch_size`, `shuffle`, `sampler` and `drop_last`.
         num_workers: Processes that make batches ahead of time. Their exceptions and deaths are raised here.
         collate_fn: Turns a list of samples into a batch.
-        pin_memory: A hint that batches go to a GPU. Copies to it do not need pinned memory.
+        pin_memory: Puts batches in pinned memory, if there is a GPU, so that `non_blocking` copies to it do not wait.
         drop_last: Leave out a last batch that is short.
         timeout: Seconds to wait for a worker's batch, or 0 to wait for ever.
         worker_init_fn: Called with the worker's id in each worker, after it is seeded.
@@ -165,6 +166,10 @@ class DataLoader(Generic[_Sample_co]):
         return _MultiProcessingDataLoaderIter(self, requests, None, pool)
 
 
+def _pinned(part: Any) -> Any:
+    return part.pin_memory() if hasattr(part, "pin_memory") else part
+
+
 class _BaseDataLoaderIter:
     """One epoch. It is no generator, so that a loop can catch one batch's exception and go on."""
 
@@ -178,6 +183,10 @@ class _BaseDataLoaderIter:
         return len(self._loader)
 
     def __next__(self) -> Any:
+        batch = self._next_batch()
+        return map_leaves(_pinned, batch) if self._loader.pin_memory and gradsmith.cuda.is_available() else batch
+
+    def _next_batch(self) -> Any:
         try:
             if self._fetcher is not None:
                 return self._fetcher.fetch(next(self._requests))

@@ -1,7 +1,13 @@
 // A fiber runs one thread after another. Only when a thread has to wait does the next one get a fiber of its own, so a
-// kernel with no barriers costs no switches. Threads go last to first, so that whatever counts on the order of a CPU's
-// loop, which a card does not keep, fails here too.
+// kernel with no barriers costs no switches. Blocks and threads go in a shuffled order, which changes with each launch
+// and follows STAND_IN_SEED, so that whatever counts on an order that a card does not keep fails here too.
 #include "blocks.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <numeric>
+#include <random>
+#include <vector>
 
 StandInPosition stand_in_position;
 
@@ -38,6 +44,15 @@ void *scheduler;
 unsigned current, started, thread_count;
 const StandInKernel *kernel;
 void **arguments;
+std::vector<unsigned> order; // of a block's threads
+std::minstd_rand chance(getenv("STAND_IN_SEED") ? atoi(getenv("STAND_IN_SEED")) : 1);
+
+std::vector<unsigned> shuffled(size_t count) {
+    std::vector<unsigned> numbers(count);
+    std::iota(numbers.begin(), numbers.end(), 0);
+    std::shuffle(numbers.begin(), numbers.end(), chance);
+    return numbers;
+}
 
 void become(unsigned thread) {
     const dim3 size = stand_in_position.block_size;
@@ -57,7 +72,7 @@ void resume(unsigned thread) {
 
 void run_fiber() {
     while (started < thread_count) {
-        become(thread_count - ++started);
+        become(order[started++]);
         kernel->run(arguments);
         threads[current].state = State::FINISHED;
     }
@@ -105,17 +120,13 @@ const uint64_t *stand_in_exchange(unsigned mask, uint64_t offered) {
     return offers;
 }
 
-const char *run_block(const StandInKernel &given_kernel, void **given_arguments) {
-    const dim3 size = stand_in_position.block_size;
-    kernel = &given_kernel;
-    arguments = given_arguments;
-    thread_count = size.x * size.y * size.z;
+static const char *run_block() {
     started = 0;
     for (unsigned fiber = 0; started < thread_count; fiber++)
         start_fiber(stacks[fiber]);
     while (true) {
-        for (unsigned first = 0; first < thread_count; first += WARP)
-            while (try_exchange(first))
+        for (unsigned thread : order)
+            while (thread % WARP == 0 && try_exchange(thread))
                 ;
         if (count_in(State::EXCHANGING))
             return "the lanes of a warp did not all reach a shuffle";
@@ -124,7 +135,22 @@ const char *run_block(const StandInKernel &given_kernel, void **given_arguments)
             return nullptr;
         if (waiting != thread_count)
             return "the threads of a block did not all reach a barrier";
-        for (unsigned thread = thread_count; thread--;)
+        std::reverse(order.begin(), order.end());
+        for (unsigned thread : order)
             resume(thread);
     }
+}
+
+const char *run_grid(const StandInKernel &given_kernel, void **given_arguments, dim3 grid, dim3 block) {
+    kernel = &given_kernel;
+    arguments = given_arguments;
+    stand_in_position.grid_size = grid;
+    stand_in_position.block_size = block;
+    order = shuffled(thread_count = block.x * block.y * block.z);
+    for (unsigned number : shuffled(size_t{grid.x} * grid.y * grid.z)) {
+        stand_in_position.block = {number % grid.x, number / grid.x % grid.y, number / grid.x / grid.y};
+        if (const char *problem = run_block())
+            return problem;
+    }
+    return nullptr;
 }

@@ -1,7 +1,7 @@
-// Runs the threads of one block, as fibers.
+// Runs the threads of a launch, as fibers.
 #pragma once
 
 #include "kernel_abi.h"
 
-// The caller has set all of stand_in_position but the thread. Returns what went wrong, or null.
-const char *run_block(const StandInKernel &kernel, void **arguments);
+// Returns what went wrong, or null.
+const char *run_grid(const StandInKernel &kernel, void **arguments, dim3 grid, dim3 block);

@@ -1,4 +1,4 @@
-// A libcuda.so.1 for machines with no card. Every call finishes before it returns. cuda.h renames these functions to
+// A libcuda.so.1 for machines with no card. cuda.h renames these functions to
 // their versioned forms, and all the others are stubs that answer "not supported".
 #define CUDA_ENABLE_DEPRECATED
 #include <cuda.h>
@@ -10,16 +10,19 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <map>
+#include <memory>
 #include <mutex>
 #include <string>
 #include <vector>
 
 #include "blocks.h"
 #include "device_memory.h"
+#include "queues.h"
 
 // Tests read these through ctypes.
 extern "C" {
-uint64_t stand_in_launches, stand_in_waits, stand_in_allocations;
+uint64_t stand_in_launches, stand_in_waits, stand_in_allocations, stand_in_products;
 CUstream stand_in_last_stream;
 }
 
@@ -52,28 +55,52 @@ CUresult refuse(CUresult error, const char *why) {
         return CUDA_ERROR_INVALID_CONTEXT;                                                                             \
     const std::lock_guard<std::recursive_mutex> lock(turn)
 
-CUresult copy(CUdeviceptr to, bool to_device, CUdeviceptr from, bool from_device, size_t bytes) {
+auto &pinned = *new std::map<const char *, size_t>;
+
+bool is_pinned(const void *address) {
+    auto after = pinned.upper_bound(static_cast<const char *>(address));
+    return after != pinned.begin() && (--after, address < after->first + after->second);
+}
+
+struct Copy {
+    CUdeviceptr to, from;
+    bool to_device, from_device;
+    size_t bytes;
+
+    bool open(Access &access) const {
+        return !bytes || ((!to_device || access.open(to, bytes)) && (!from_device || access.open(from, bytes)));
+    }
+    CUresult operator()() const {
+        Access access;
+        if (!open(access))
+            return CUDA_ERROR_INVALID_VALUE;
+        memmove(reinterpret_cast<void *>(to), reinterpret_cast<void *>(from), bytes);
+        return CUDA_SUCCESS;
+    }
+};
+
+CUdeviceptr as_address(const void *pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
+
+CUresult copy_after(CUstream stream, Copy copy) {
     NEEDS_CONTEXT;
-    Access access;
-    if (bytes && ((to_device && !access.open(to, bytes)) || (from_device && !access.open(from, bytes))))
+    const CUresult earlier = is_running_work() ? CUDA_SUCCESS : finish(stream);
+    return earlier ? earlier : copy();
+}
+
+CUresult copy_later(CUstream stream, Copy copy, std::shared_ptr<void> kept = {}) {
+    NEEDS_CONTEXT;
+    if (Access access; !copy.open(access))
         return CUDA_ERROR_INVALID_VALUE;
-    memmove(reinterpret_cast<void *>(to), reinterpret_cast<void *>(from), bytes);
+    enqueue(stream, [copy, kept] { return copy(); });
     return CUDA_SUCCESS;
 }
 
-CUresult wait_for_the_card() {
-    NEEDS_CONTEXT;
-    stand_in_waits++;
-    return CUDA_SUCCESS;
-}
-
-// Only the allocations that the arguments point into can be touched.
-bool open_arguments(Access &access, const StandInKernel &kernel, void **arguments) {
-    for (int i = 0; i < kernel.argument_count; i++) {
-        for (size_t at = 0; at + sizeof(uint64_t) <= kernel.argument_sizes[i]; at += sizeof(uint64_t)) {
+template <typename Test> bool each_word(const std::vector<std::vector<char>> &arguments, Test holds) {
+    for (const auto &argument : arguments) {
+        for (size_t at = 0; at + sizeof(uint64_t) <= argument.size(); at += sizeof(uint64_t)) {
             uint64_t word;
-            memcpy(&word, static_cast<char *>(arguments[i]) + at, sizeof word);
-            if (!access.open(word, 0) && is_host_pointer(word))
+            memcpy(&word, &argument[at], sizeof word);
+            if (!holds(word))
                 return false;
         }
     }
@@ -173,18 +200,78 @@ CUresult cuCtxPopCurrent(CUcontext *context) {
 // pycuda calls this when it lets go of any context, even a primary one.
 CUresult cuCtxDetach(CUcontext) { return cuCtxPopCurrent(nullptr); }
 
-CUresult cuCtxSynchronize() { return wait_for_the_card(); }
-CUresult cuStreamSynchronize(CUstream) { return wait_for_the_card(); }
-
-CUresult cuStreamCreate(CUstream *stream, unsigned) {
+CUresult cuCtxSynchronize() {
     NEEDS_CONTEXT;
-    *stream = reinterpret_cast<CUstream>(new char);
+    stand_in_waits++;
+    return finish_all();
+}
+
+CUresult cuStreamSynchronize(CUstream stream) {
+    NEEDS_CONTEXT;
+    stand_in_waits++;
+    return finish(stream);
+}
+
+CUresult cuStreamCreateWithPriority(CUstream *stream, unsigned flags, int) {
+    NEEDS_CONTEXT;
+    *stream = new_stream(!(flags & CU_STREAM_NON_BLOCKING));
     return CUDA_SUCCESS;
 }
 
-CUresult cuStreamDestroy(CUstream stream) {
+CUresult cuStreamCreate(CUstream *stream, unsigned flags) { return cuStreamCreateWithPriority(stream, flags, 0); }
+CUresult cuStreamDestroy(CUstream) { return CUDA_SUCCESS; } // its work goes on
+
+CUresult cuStreamQuery(CUstream stream) {
     NEEDS_CONTEXT;
-    delete reinterpret_cast<char *>(stream);
+    return was_finished(stream) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+}
+
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
+    NEEDS_CONTEXT;
+    follow(stream, event);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuEventCreate(CUevent *event, unsigned) {
+    NEEDS_CONTEXT;
+    *event = new_event();
+    return CUDA_SUCCESS;
+}
+
+CUresult cuEventDestroy(CUevent event) {
+    NEEDS_CONTEXT;
+    free_event(event);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+    NEEDS_CONTEXT;
+    record(event, stream);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuEventQuery(CUevent event) {
+    NEEDS_CONTEXT;
+    return is_finished(event) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+}
+
+CUresult cuEventSynchronize(CUevent event) {
+    NEEDS_CONTEXT;
+    stand_in_waits++;
+    return finish(event);
+}
+
+#undef cuEventElapsedTime // the older form is the one that every driver has
+extern "C" CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
+    NEEDS_CONTEXT;
+    *milliseconds = time_of(end) - time_of(start);
+    return is_finished(start) && is_finished(end) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+}
+
+CUresult stand_in_enqueue(CUstream stream, std::function<CUresult()> work) {
+    NEEDS_CONTEXT;
+    stand_in_last_stream = stream;
+    enqueue(stream, std::move(work));
     return CUDA_SUCCESS;
 }
 
@@ -206,7 +293,11 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *attributes,
     for (unsigned i = 0; i < count; i++) {
         int &answer = *static_cast<int *>(answers[i]);
         switch (attributes[i]) {
-        case CU_POINTER_ATTRIBUTE_MEMORY_TYPE: answer = card < 0 ? 0 : CU_MEMORYTYPE_DEVICE; break;
+        case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
+            answer = card >= 0                                      ? CU_MEMORYTYPE_DEVICE
+                     : is_pinned(reinterpret_cast<void *>(address)) ? CU_MEMORYTYPE_HOST
+                                                                    : 0;
+            break;
         case CU_POINTER_ATTRIBUTE_IS_MANAGED: answer = 0; break;
         case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL: answer = card < 0 ? CU_DEVICE_INVALID : card; break;
         default: return CUDA_ERROR_NOT_SUPPORTED;
@@ -217,6 +308,7 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *attributes,
 
 CUresult cuMemFree(CUdeviceptr address) {
     NEEDS_CONTEXT;
+    finish_all();
     return release(address) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
@@ -227,27 +319,49 @@ CUresult cuMemGetInfo(size_t *free, size_t *total) {
     return CUDA_SUCCESS;
 }
 
+CUresult cuMemHostAlloc(void **address, size_t bytes, unsigned) {
+    NEEDS_CONTEXT;
+    if (!(*address = malloc(bytes)))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    pinned[static_cast<char *>(memset(*address, 0xff, bytes))] = bytes;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemFreeHost(void *address) {
+    NEEDS_CONTEXT;
+    finish_all();
+    if (!pinned.erase(static_cast<char *>(address)))
+        return CUDA_ERROR_INVALID_VALUE;
+    free(address);
+    return CUDA_SUCCESS;
+}
+
 CUresult cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t bytes) {
-    return copy(to, true, reinterpret_cast<CUdeviceptr>(from), false, bytes);
+    return copy_after(nullptr, {to, as_address(from), true, false, bytes});
 }
 
 CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t bytes) {
-    return copy(reinterpret_cast<CUdeviceptr>(to), false, from, true, bytes);
+    return copy_after(nullptr, {as_address(to), from, false, true, bytes});
 }
 
-CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes, CUstream) {
-    return cuMemcpyHtoD(to, from, bytes);
+// Of pageable memory, the real call takes a copy before it returns.
+CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes, CUstream stream) {
+    NEEDS_CONTEXT;
+    const std::shared_ptr<void> staged(is_pinned(from) ? nullptr : memcpy(malloc(bytes), from, bytes), free);
+    return copy_later(stream, {to, as_address(staged ? staged.get() : from), true, false, bytes}, staged);
 }
 
 // Into pageable memory, the real call returns only when the copy is done.
-CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t bytes, CUstream) {
-    stand_in_waits++;
-    return cuMemcpyDtoH(to, from, bytes);
+CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t bytes, CUstream stream) {
+    NEEDS_CONTEXT;
+    const Copy copy = {as_address(to), from, false, true, bytes};
+    stand_in_waits += !is_pinned(to);
+    return is_pinned(to) ? copy_later(stream, copy) : copy_after(stream, copy);
 }
 
 CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
     stand_in_last_stream = stream;
-    return copy(to, true, from, true, bytes);
+    return copy_later(stream, {to, from, true, true, bytes});
 }
 
 // Kernels
@@ -289,19 +403,20 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
     if (shared_bytes || extra)
         return CUDA_ERROR_NOT_SUPPORTED;
     const auto &kernel = *reinterpret_cast<const StandInKernel *>(function);
-    Access access;
-    if (!open_arguments(access, kernel, arguments))
+    std::vector<std::vector<char>> kept; // the driver copies the arguments
+    for (int i = 0; i < kernel.argument_count; i++)
+        kept.emplace_back(static_cast<char *>(arguments[i]),
+                          static_cast<char *>(arguments[i]) + kernel.argument_sizes[i]);
+    if (!each_word(kept, [](uint64_t word) { return !is_host_pointer(word); }))
         return refuse(CUDA_ERROR_ILLEGAL_ADDRESS, "a kernel was given a host pointer");
     stand_in_launches++;
-    stand_in_last_stream = stream;
-    stand_in_position.grid_size = {grid_x, grid_y, grid_z};
-    stand_in_position.block_size = {block_x, block_y, block_z};
-    // Blocks go last to first, as their threads do.
-    for (uint64_t block = uint64_t{grid_x} * grid_y * grid_z; block--;) {
-        stand_in_position.block = {unsigned(block % grid_x), unsigned(block / grid_x % grid_y),
-                                   unsigned(block / grid_x / grid_y)};
-        if (const char *problem = run_block(kernel, arguments))
-            return refuse(CUDA_ERROR_LAUNCH_FAILED, problem);
-    }
-    return CUDA_SUCCESS;
+    return stand_in_enqueue(stream, [=, &kernel]() mutable {
+        Access access;
+        each_word(kept, [&](uint64_t word) { return access.open(word, 0), true; }); // nothing else can be touched
+        std::vector<void *> copies;
+        for (auto &argument : kept)
+            copies.push_back(argument.data());
+        const char *problem = run_grid(kernel, copies.data(), {grid_x, grid_y, grid_z}, {block_x, block_y, block_z});
+        return problem ? refuse(CUDA_ERROR_LAUNCH_FAILED, problem) : CUDA_SUCCESS;
+    });
 }
