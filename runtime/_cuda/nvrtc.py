@@ -67,7 +67,12 @@ class Compiler:
         ):
             raise RuntimeError(f"NVRTC could not start on '{unit}': its status is {status}")
         try:
-            flags = [f"--gpu-architecture={architecture}", "--device-as-default-execution-space", *options]
+            flags = [
+                f"--gpu-architecture={architecture}",
+                "--device-as-default-execution-space",
+                "--device-int128",
+                *options,
+            ]
             status = library.nvrtcCompileProgram(program, len(flags), _strings(flags))
             log = self._read(program, "ProgramLog").rstrip(b"\0").decode(errors="replace")
             if status:

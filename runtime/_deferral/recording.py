@@ -204,7 +204,8 @@ class Recording:
             for slot, address in enumerate(self._addresses)
         )
         bindings = (*self._bindings, *(each for each in self._older if _slot(each[2]) not in inputs))
-        plan = plan_of(self._structure._replace(live=[int(role != "t") for role in roles]))
+        structure = self._structure._replace(live=[int(role != "t") for role in roles])
+        plan = None if _C.recording_uses_card(self.core) else plan_of(structure)
         rebuild = None if self._outline is _RESULT else functools.partial(_filled, self._outline)
         _C.prepare_replay(self.core, plan, roles.encode(), bindings, tuple(self._guards), rebuild)
         self._older = []

@@ -43,7 +43,7 @@ static void await_other_thread(void) {
 }
 
 static bool keep_launch(GsLaunch *launch);
-static GsStorage *make_storage(int64_t bytes);
+static GsStorage *make_storage(GsDevice device, int64_t bytes);
 static const GsKeeper keeper = {keep_launch, make_storage};
 
 static void leave_if_done(void) {
@@ -127,7 +127,9 @@ static bool may_defer(void) {
     return gs_is_deferring && !suspensions && !is_begun && !gs_launch_observer && !gs_is_rehearsing();
 }
 
-static GsStorage *make_storage(int64_t bytes) {
+static GsStorage *make_storage(GsDevice device, int64_t bytes) {
+    if (device == GS_CUDA)
+        return gs_storage_on_card(bytes);
     GsStorage *storage = gs_storage_on_host(bytes, bytes < 4 * gs_least_deferred || !may_defer());
     if (!storage || !storage->is_unbacked)
         return storage;

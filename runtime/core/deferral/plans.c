@@ -1,5 +1,6 @@
 #include "deferral/plans.h"
 
+#include "driver/driver.h"
 #include "machine/allocator.h"
 #include "machine/threads.h"
 #include "step_kernels.h"
@@ -8,16 +9,20 @@ static bool run_step(GsSteps *list, GsProgress *progress, int64_t index) {
     GsStep *step = list->steps.items[progress->step = index];
     for (GsPlace *place = step->places; place < step->places + step->place_count; place++) {
         const GsSlot *slot = &list->slots.items[place->slot];
-        if (!gs_storage_back(slot->storage))
+        if (!gs_storage_back(slot->storage) ||
+            (gs_cuda.has_streams && !gs_storage_visit(slot->storage, gs_cuda_host.stream)))
             return false;
         place->tensor.storage = slot->storage;
         place->tensor.data = slot->storage->data + slot->base + place->offset;
     }
-    return step->launch.run(&step->launch);
+    const GsDevice outer = gs_swap_device(step->launch.device);
+    const bool ok = step->launch.run(&step->launch);
+    gs_swap_device(outer);
+    return ok;
 }
 
-static bool run_one_by_one(GsSteps *list, GsProgress *progress) {
-    for (; progress->position < list->steps.count; progress->position++) {
+bool gs_run_one_by_one(GsSteps *list, GsProgress *progress, int64_t end) {
+    for (; progress->position < end; progress->position++) {
         const GsStep *step = list->steps.items[progress->position];
         if (!run_step(list, progress, progress->position))
             return false;
@@ -78,7 +83,7 @@ static bool run_kernel(GsSteps *list, const Instruction *instruction) {
 
 bool gs_run_steps(GsSteps *list, GsProgress *progress) {
     if (!progress->plan)
-        return run_one_by_one(list, progress);
+        return gs_run_one_by_one(list, progress, list->steps.count);
     const int64_t *words = (const int64_t *)PyBytes_AsString(progress->plan);
     for (const int64_t count = PyBytes_Size(progress->plan) / sizeof *words; progress->position < count;) {
         const Instruction *instruction = (const Instruction *)(words + progress->position);

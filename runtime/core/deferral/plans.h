@@ -15,5 +15,7 @@ typedef struct {
 
 /* Returns false with an exception set. */
 bool gs_run_steps(GsSteps *list, GsProgress *progress);
+/* With no plan, and up to the step before `end`. */
+bool gs_run_one_by_one(GsSteps *list, GsProgress *progress, int64_t end);
 
 #endif

@@ -60,10 +60,7 @@ static bool record_data(GsLaunch *launch) {
 static bool record_launch(GsLaunch *launch) {
     if (!is_recording())
         return gs_launch_now(launch);
-    GS_EACH_TENSOR(launch, tensor, {
-        if (gs_device_of(tensor) != GS_CPU)
-            return tell_witness("uses a tensor that is not on the CPU");
-    })
+    GS_EACH_TENSOR(launch, tensor, if (gs_device_of(tensor) == GS_META) return tell_witness("uses a tensor on meta"))
     if (launch->kind == GS_LAUNCH_READ)
         return tell_witness(launch->op ? "makes a tensor whose size depends on values" : "reads a tensor's value");
     if (launch->kind == GS_LAUNCH_DATA)
@@ -77,8 +74,8 @@ static bool record_launch(GsLaunch *launch) {
     return ok;
 }
 
-static GsStorage *make_storage(int64_t bytes) {
-    GsStorage *storage = gs_storage_on_host(bytes, true);
+static GsStorage *make_storage(GsDevice device, int64_t bytes) {
+    GsStorage *storage = device == GS_CPU ? gs_storage_on_host(bytes, true) : gs_storage_on_card(bytes);
     if (!storage || !is_recording())
         return storage;
     const int slot = gs_slot_for(&gs_recording->list, storage, 0);
@@ -119,5 +116,6 @@ void gs_free_recording(GsRecording *recording) {
                            recording->bindings, recording->guards,  recording->rebuild};
     for (size_t i = 0; i < sizeof objects / sizeof *objects; i++)
         gs_let_go(objects[i]);
-    free(recording->sizes);
+    free(recording->forms);
+    gs_free_stretches(recording->stretches);
 }

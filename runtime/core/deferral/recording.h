@@ -2,7 +2,7 @@
 #ifndef GS_RECORDING_H
 #define GS_RECORDING_H
 
-#include "deferral/steps.h"
+#include "deferral/graphs.h"
 
 /* Where a slot's memory comes from in a replay. `_deferral/recording.py` chooses. */
 typedef enum { GS_SLOT_FIXED = 'f', GS_SLOT_INPUT = 'i', GS_SLOT_TEMPORARY = 't', GS_SLOT_HANDED_OUT = 'h' } GsSlotRole;
@@ -15,7 +15,11 @@ typedef struct {
     PyObject *objects; /* a list of what the steps borrow */
     /* The rest is set for replaying. */
     PyObject *plan, *roles, *bindings, *guards, *rebuild;
-    int64_t *sizes; /* of each slot's storage */
+    struct {
+        int64_t bytes;
+        GsDevice device;
+    } *forms;             /* of each slot's storage */
+    GsStretch *stretches; /* NULL unless it uses the card */
     GsDtype default_dtype;
     bool no_grad, is_busy;
 } GsRecording;

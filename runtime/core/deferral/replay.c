@@ -9,11 +9,11 @@ typedef struct {
 
 static int64_t flags_of(const GsTensor *tensor) {
     return tensor->wants_grad | (tensor->grad_fn != NULL) << 1 | tensor->storage->read_only << 2 |
-           (tensor->tangents != NULL) << 3;
+           (tensor->tangents != NULL) << 3 | gs_device_of(tensor) << 4;
 }
 
 PyObject *gs_place_in_recording(GsTensor *tensor) {
-    if (gs_device_of(tensor) != GS_CPU && !gs_check_not_recording("uses a tensor that is not on the CPU"))
+    if (gs_device_of(tensor) == GS_META && !gs_check_not_recording("uses a tensor on meta"))
         return NULL;
     GsSteps *list = &gs_recording->list;
     GsStorage *root = gs_storage_root(tensor->storage);
@@ -81,21 +81,29 @@ static bool are_apart(const GsSteps *list, const char *roles, GsSlotRole role) {
     return true;
 }
 
+static GsStorage *new_storage(const GsRecording *recording, int64_t slot) {
+    return gs_storage_unbacked(recording->forms[slot].device, recording->forms[slot].bytes);
+}
+
 bool gs_prepare_replay(GsRecording *recording) {
     const char *roles = PyBytes_AsString(recording->roles);
     if (!are_apart(&recording->list, roles, GS_SLOT_FIXED))
         GS_REPLACE(recording->plan, Py_NewRef(Py_None));
-    if (!(recording->sizes = calloc(recording->list.slots.count + 1, sizeof *recording->sizes)))
+    if (!(recording->forms = calloc(recording->list.slots.count + 1, sizeof *recording->forms)))
         return PyErr_NoMemory();
+    for (int64_t i = 0; i < recording->list.slots.count; i++)
+        recording->list.slots.items[i].is_live = roles[i] != GS_SLOT_TEMPORARY;
+    if (gs_uses_card(&recording->list) && !(recording->stretches = gs_find_stretches(&recording->list)))
+        return false;
     for (int64_t i = 0; i < recording->list.slots.count; i++) {
         GsSlot *slot = &recording->list.slots.items[i];
-        slot->is_live = roles[i] != GS_SLOT_TEMPORARY;
-        recording->sizes[i] = slot->storage->bytes;
+        recording->forms[i].bytes = slot->storage->bytes;
+        recording->forms[i].device = slot->storage->device;
         if (roles[i] == GS_SLOT_FIXED)
             continue;
         gs_storage_release(slot->storage);
         slot->storage = NULL;
-        if (!slot->is_live && slot->last_step >= 0 && !(slot->storage = gs_storage_on_host(recording->sizes[i], false)))
+        if (!slot->is_live && slot->last_step >= 0 && !(slot->storage = new_storage(recording, i)))
             return false;
     }
     return true;
@@ -115,7 +123,7 @@ static bool bind(GsRecording *recording, PyObject *binding, PyObject *arguments)
         return !tensor && bytes == Py_None;
     const Place *place = (const Place *)PyBytes_AsString(bytes);
     if (tensor->dtype != place->dtype || flags_of(tensor) != place->flags || tensor->ndim != place->ndim ||
-        gs_device_of(tensor) != GS_CPU || memcmp(tensor->sizes, place->shape, 2 * tensor->ndim * sizeof(int64_t)))
+        memcmp(tensor->sizes, place->shape, 2 * tensor->ndim * sizeof(int64_t)))
         return false;
     GsSlot *slot = &recording->list.slots.items[place->slot];
     GsStorage *root = gs_storage_root(tensor->storage);
@@ -159,8 +167,7 @@ static void mark_changed(GsRecording *recording, PyObject *arguments) {
 static PyObject *run(GsRecording *recording, PyObject *arguments, const char *roles, int64_t *step) {
     GsSteps *list = &recording->list;
     for (int64_t i = 0; i < list->slots.count; i++)
-        if (roles[i] == GS_SLOT_HANDED_OUT &&
-            !(list->slots.items[i].storage = gs_storage_on_host(recording->sizes[i], false)))
+        if (roles[i] == GS_SLOT_HANDED_OUT && !(list->slots.items[i].storage = new_storage(recording, i)))
             return NULL;
     struct Replay replay = {arguments, PyList_New(0)}, *outer = current;
     if (!replay.results)
@@ -169,7 +176,8 @@ static PyObject *run(GsRecording *recording, PyObject *arguments, const char *ro
     GsProgress progress = {recording->plan == Py_None ? NULL : recording->plan, 0, -1};
     current = &replay;
     gs_suspend_deferral();
-    const bool ok = gs_run_steps(list, &progress);
+    const bool ok =
+        recording->stretches ? gs_run_stretches(list, recording->stretches, &progress) : gs_run_steps(list, &progress);
     gs_resume_deferral();
     current = outer;
     *step = ok ? -1 : progress.step;

@@ -69,13 +69,13 @@ static bool run_by_detour(const GsLaunch *launch, Detour way) {
     return ok;
 }
 
-static bool needs_host(const GsOp *op) {
+bool gs_needs_host(const GsOp *op) {
     return op->cuda_form == GS_CUDA_HOST || (op->cuda_form == GS_CUDA_ATOMIC && gs_cuda.deterministic);
 }
 
 static bool run(GsLaunch *launch) {
     const GsDtype dtype = subject_of(launch->inputs, launch->outputs)->dtype;
-    if (launch->device == GS_CUDA && needs_host(launch->op))
+    if (launch->device == GS_CUDA && gs_needs_host(launch->op))
         return run_by_detour(launch, ON_HOST);
     if (has_code_for(launch->op, launch->inputs, dtype))
         return launch->op->native->run(launch->inputs, launch->outputs);

@@ -31,6 +31,8 @@ struct GsNative {
     bool (*computes)(const GsValue *arguments);
 };
 
+/* Whether the op, on CUDA, runs on copies on the host. */
+bool gs_needs_host(const GsOp *op);
 /* Set while a CUDA op runs on copies on the host. */
 extern _Thread_local bool gs_on_behalf_of_cuda;
 

@@ -113,8 +113,12 @@ bool gs_cuda_settle(void) {
     return !fault.code || (clear_fault() && raise_fault(fault));
 }
 
+bool gs_cuda_check_not_drafting(void) {
+    return !gs_cuda_host.is_drafting || GS_REFUSE(PyExc_RuntimeError, "this work cannot be part of a CUDA graph");
+}
+
 static bool finish(void *to, const char *from, int64_t bytes, bool whole_card) {
-    if (!gs_cuda_enter())
+    if (!gs_cuda_check_not_drafting() || !gs_cuda_enter())
         return false;
     PyThreadState *state = gs_unlock(INT64_MAX);
     int result = bytes ? gs_cuda.download(to, from, bytes, gs_cuda_host.stream) : 0;

@@ -32,6 +32,7 @@ typedef struct {
     void *stream;
     PyObject *allocate; /* a guest's memory is its host's: (bytes) -> (owner, address) */
     bool may_have_reported;
+    bool is_drafting; /* its work is going into a graph, and not being done */
 } GsCudaHost;
 extern _Thread_local GsCudaHost gs_cuda_host;
 
@@ -45,6 +46,9 @@ int gs_cuda_leave(int result);
 bool gs_cuda_check(int result, const char *doing);
 #define GS_DRIVER(function, ...)                                                                                       \
     (gs_cuda_enter() && gs_cuda_check(gs_cuda_leave(gs_cuda.function(__VA_ARGS__)), #function))
+
+/* Raises while a graph is being drafted, which can neither wait nor touch the host's memory. */
+bool gs_cuda_check_not_drafting(void);
 
 /* These two wait without the GIL, for our stream or for the whole card, and raise what any kernel has reported. */
 bool gs_cuda_wait(bool whole_card);

@@ -44,7 +44,7 @@ bool gs_cuda_visit(GsCudaBlock *block, void *stream) {
     Visit **visit = &block->visits;
     while (*visit && (*visit)->stream != stream)
         visit = &(*visit)->next;
-    if (*visit || stream == block->stream)
+    if (*visit || stream == block->stream || gs_cuda_host.is_drafting)
         return true;
     if (!(*visit = malloc(sizeof **visit)))
         return PyErr_NoMemory();
@@ -79,6 +79,9 @@ static bool collect_visited(void) {
 }
 
 bool gs_cuda_empty_cache(void) {
+    if (!gs_cuda_check_not_drafting())
+        return false;
+    gs_cuda_usage.emptyings++;
     /* Queued kernels may still be using the blocks. The first pass makes the marks, and the second finds them passed.
      */
     if (!collect_visited() || !GS_DRIVER(wait_for_context, ) || !collect_visited())
@@ -124,7 +127,7 @@ static bool reserve(char **block, int64_t bytes) {
 GsCudaBlock *gs_cuda_allocate(int64_t bytes) {
     int64_t rounded;
     GsCudaBlock **spare = &spares[size_class(bytes, &rounded)], *block;
-    if (!gs_cuda_check_process() || !collect_visited())
+    if (!gs_cuda_check_process() || (!gs_cuda_host.is_drafting && !collect_visited()))
         return NULL;
     while (*spare && (*spare)->stream != gs_cuda_host.stream)
         spare = &(*spare)->next;

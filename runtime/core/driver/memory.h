@@ -8,6 +8,7 @@
 /* In bytes. A tensor counts as its size rounded up to 512, as in PyTorch, and a reserved block as its whole size. */
 typedef struct {
     int64_t allocated, most_allocated, reserved, most_reserved;
+    int64_t emptyings; /* of the cache, each of which frees the blocks that graphs work in */
 } GsCudaUsage;
 extern GsCudaUsage gs_cuda_usage;
 

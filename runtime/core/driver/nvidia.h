@@ -33,6 +33,12 @@
     X(ask_of_event, cuEventQuery, (void *event))                                                                       \
     X(wait_for_event, cuEventSynchronize, (void *event))                                                               \
     X(time_between, cuEventElapsedTime, (float *milliseconds, void *start, void *end))                                 \
+    X(begin_graph, cuStreamBeginCapture_v2, (void *stream, int mode))                                                  \
+    X(end_graph, cuStreamEndCapture, (void *stream, void **draft))                                                     \
+    X(finish_graph, cuGraphInstantiateWithFlags, (void **graph, void *draft, unsigned long long flags))                \
+    X(launch_graph, cuGraphLaunch, (void *graph, void *stream))                                                        \
+    X(free_draft, cuGraphDestroy, (void *draft))                                                                       \
+    X(free_graph, cuGraphExecDestroy, (void *graph))                                                                   \
     X(load_module, cuModuleLoadData, (void **module, const void *image))                                               \
     X(find_function, cuModuleGetFunction, (void **function, void *module, const char *name))                           \
     X(launch, cuLaunchKernel,                                                                                          \
@@ -60,6 +66,7 @@
     X(GS_CUDA_INDEPENDENT_STREAM, CU_STREAM_NON_BLOCKING, 1)                                                           \
     X(GS_CUDA_SLEEPING_EVENT, CU_EVENT_BLOCKING_SYNC, 1)                                                               \
     X(GS_CUDA_UNTIMED_EVENT, CU_EVENT_DISABLE_TIMING, 2)                                                               \
+    X(GS_CUDA_RELAXED_CAPTURE, CU_STREAM_CAPTURE_MODE_RELAXED, 2)                                                      \
     X(GS_CUBLAS_NO_MEMORY, CUBLAS_STATUS_ALLOC_FAILED, 3)                                                              \
     X(GS_CUBLAS_TURNED, CUBLAS_OP_T, 1)                                                                                \
     X(GS_CUBLAS_WIDE_SUMS, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION, 16)                                       \

@@ -117,7 +117,7 @@ static PyObject *on_stream(PyObject *Py_UNUSED(module), PyObject *given) {
     if (!PyArg_ParseTuple(given, "KOOO!", &stream, &allocate, &callable, &PyTuple_Type, &arguments) || !is_started())
         return NULL;
     const GsCudaHost outer = gs_cuda_host;
-    gs_cuda_host = (GsCudaHost){(void *)(uintptr_t)stream, allocate, false};
+    gs_cuda_host = (GsCudaHost){(void *)(uintptr_t)stream, allocate, false, false};
     PyObject *result = PyObject_CallObject(callable, arguments);
     if (result && gs_cuda_host.may_have_reported && !gs_cuda_wait(false))
         Py_CLEAR(result);

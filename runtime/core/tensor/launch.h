@@ -55,7 +55,7 @@ static inline bool gs_carry_out(GsLaunch *launch) { return launch->device == GS_
 /* What keeps launches for later, or records them. It is given every launch and new storage, on every thread. */
 typedef struct {
     bool (*launch)(GsLaunch *launch);
-    GsStorage *(*make_storage)(int64_t bytes);
+    GsStorage *(*make_storage)(GsDevice device, int64_t bytes);
 } GsKeeper;
 
 extern const GsKeeper *gs_keeper;

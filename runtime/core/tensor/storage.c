@@ -32,7 +32,7 @@ static GsStorage *borrow_on_cuda(int64_t bytes) {
     return storage;
 }
 
-static GsStorage *new_on_cuda(int64_t bytes) {
+GsStorage *gs_storage_on_card(int64_t bytes) {
     if (gs_cuda_host.allocate)
         return borrow_on_cuda(bytes);
     GsStorage *storage = new_header(0);
@@ -66,9 +66,12 @@ static GsStorage *new_on_meta(int64_t bytes) {
 
 int64_t gs_orphaned_bytes, gs_batching;
 _Thread_local int gs_fresh_regions;
-GsStorage *(*gs_storage_maker)(int64_t bytes);
+GsStorage *(*gs_storage_maker)(GsDevice device, int64_t bytes);
 
-char *gs_storage_allocate(int64_t bytes) {
+char *gs_storage_allocate(GsStorage *root) {
+    const int64_t bytes = root->bytes;
+    if (root->device == GS_CUDA)
+        return (root->block = gs_cuda_allocate(bytes)) ? root->block->address : NULL;
     char *data = gs_allocate(bytes);
     return data ? data
                 : GS_FAIL_NULL(PyExc_RuntimeError, "can't allocate memory: the tensor needs %lld bytes",
@@ -83,16 +86,27 @@ GsStorage *gs_storage_on_host(int64_t bytes, bool backed) {
     if (bytes <= MOST_INLINE_BYTES)
         return storage;
     storage->is_unbacked = !backed && gs_could_allocate(bytes);
-    if ((storage->data = storage->is_unbacked ? empty_address(bytes) : gs_storage_allocate(bytes)))
+    if ((storage->data = storage->is_unbacked ? empty_address(bytes) : gs_storage_allocate(storage)))
         return storage;
     gs_release(storage, HEADER_BYTES);
     return NULL;
 }
 
+GsStorage *gs_storage_unbacked(GsDevice device, int64_t bytes) {
+    if (device == GS_CPU || !bytes)
+        return device == GS_CPU ? gs_storage_on_host(bytes, false) : gs_storage_on_card(0);
+    GsStorage *storage = new_header(0);
+    if (storage)
+        *storage = (GsStorage){
+            .references = 1, .data = empty_address(bytes), .bytes = bytes, .is_unbacked = true, .device = device};
+    return storage;
+}
+
 GsStorage *gs_storage_new(GsDevice device, int64_t bytes) {
-    GsStorage *storage = device != GS_CPU   ? (device == GS_CUDA ? new_on_cuda(bytes) : new_on_meta(bytes))
-                         : gs_storage_maker ? gs_storage_maker(bytes)
-                                            : gs_storage_on_host(bytes, true);
+    GsStorage *storage = device == GS_META  ? new_on_meta(bytes)
+                         : gs_storage_maker ? gs_storage_maker(device, bytes)
+                         : device == GS_CPU ? gs_storage_on_host(bytes, true)
+                                            : gs_storage_on_card(bytes);
     if (gs_batching && storage)
         storage->is_fresh = gs_fresh_regions > 0;
     return storage;
@@ -108,9 +122,13 @@ GsStorage *gs_storage_batched(GsDevice device, int64_t bytes, PyObject *owner) {
 }
 
 void gs_storage_unback(GsStorage *root) {
-    if (root->is_unbacked || root->source != GS_ALLOCATED || root->bytes <= MOST_INLINE_BYTES)
+    if (root->is_unbacked || root->source != GS_ALLOCATED ||
+        root->bytes <= (root->device == GS_CPU ? MOST_INLINE_BYTES : 0))
         return;
-    gs_release(root->data, root->bytes);
+    if (root->device == GS_CPU)
+        gs_release(root->data, root->bytes);
+    else
+        gs_cuda_release(root->block, root->bytes);
     root->data = empty_address(root->bytes);
     root->is_unbacked = true;
 }
@@ -143,7 +161,7 @@ GsStorage *gs_storage_share(GsStorage *original) {
 
 void gs_storage_free(GsStorage *storage) {
     int64_t extra = 0;
-    if (storage->slot && storage->device == GS_CPU) {
+    if (storage->slot && storage->device != GS_META) {
         if (!storage->is_listed)
             gs_storage_unback(storage);
         gs_orphaned_bytes += storage->is_unbacked ? 0 : storage->bytes;
@@ -157,8 +175,8 @@ void gs_storage_free(GsStorage *storage) {
         Py_DECREF(storage->owner);
     else if (storage->device == GS_META)
         gs_detours--;
-    else if (storage->device == GS_CUDA && storage->bytes)
-        gs_cuda_release(storage->block, storage->bytes);
+    else if (storage->device == GS_CUDA)
+        gs_storage_unback(storage);
     else if (storage->bytes > MOST_INLINE_BYTES)
         gs_release(storage->is_unbacked ? NULL : storage->data, storage->bytes);
     else
@@ -168,7 +186,7 @@ void gs_storage_free(GsStorage *storage) {
 
 bool gs_storage_visit(GsStorage *storage, void *stream) {
     const GsStorage *root = gs_storage_root(storage);
-    return root->device != GS_CUDA || root->source != GS_ALLOCATED || !root->bytes ||
+    return root->device != GS_CUDA || root->source != GS_ALLOCATED || !root->bytes || root->is_unbacked ||
            gs_cuda_visit(root->block, stream);
 }
 

@@ -29,7 +29,7 @@ typedef struct GsStorage {
     uint8_t device;
     union {
         int32_t serial; /* on meta: which of a rehearsal's results it was made for, or 0 */
-        int32_t slot;   /* on the CPU: its place, from 1, in the open list of launches, which then frees it; or 0 */
+        int32_t slot;   /* elsewhere: its place, from 1, in the open list of launches, which then frees it; or 0 */
     };
 } GsStorage;
 
@@ -42,6 +42,7 @@ static inline GsStorage *gs_storage_root(GsStorage *storage) {
 GsStorage *gs_storage_new(GsDevice device, int64_t bytes);
 /* Unless it is `backed`, a large one gets no memory yet. */
 GsStorage *gs_storage_on_host(int64_t bytes, bool backed);
+GsStorage *gs_storage_on_card(int64_t bytes);
 /* Memory that `owner` keeps alive. */
 GsStorage *gs_storage_foreign(GsDevice device, char *data, int64_t bytes, PyObject *owner);
 /* It has no memory. tensor/batch.h says what its `owner` is. */
@@ -49,8 +50,11 @@ GsStorage *gs_storage_batched(GsDevice device, int64_t bytes, PyObject *owner);
 /* The same memory under a version counter of its own. */
 GsStorage *gs_storage_share(GsStorage *storage);
 
-/* A large storage's memory, or NULL with an exception. */
-char *gs_storage_allocate(int64_t bytes);
+/* With no memory yet, unless it is so small that that would save nothing. */
+GsStorage *gs_storage_unbacked(GsDevice device, int64_t bytes);
+
+/* Memory for a root that has none, or NULL with an exception. */
+char *gs_storage_allocate(GsStorage *root);
 /* Takes the memory from a root that no tensor is on. */
 void gs_storage_unback(GsStorage *root);
 
@@ -66,8 +70,8 @@ extern _Thread_local int gs_fresh_regions;
 /* The memory of the storages that only the open list keeps. */
 extern int64_t gs_orphaned_bytes;
 
-/* While it is set, it makes the storages on the CPU. */
-extern GsStorage *(*gs_storage_maker)(int64_t bytes);
+/* While it is set, it makes the storages on the CPU and on the card. */
+extern GsStorage *(*gs_storage_maker)(GsDevice device, int64_t bytes);
 
 /* Keeps the card's memory from being used again until the stream has done what it holds when the storage is freed. */
 bool gs_storage_visit(GsStorage *storage, void *stream);

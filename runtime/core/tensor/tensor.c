@@ -119,7 +119,7 @@ GsTensor *gs_part_of(const GsTensor *tensor, bool imaginary) {
 }
 
 bool gs_move_into_memory(GsStorage *root) {
-    char *const old = root->data, *const data = gs_storage_allocate(root->bytes);
+    char *const old = root->data, *const data = gs_storage_allocate(root);
     if (!data)
         return false;
     for (GsTensor *tensor = root->tensors; tensor; tensor = tensor->next_alias) {

@@ -64,6 +64,8 @@ static bool move_bytes(GsTensor *target, const GsTensor *source) {
 bool gs_transfer(GsTensor *target, const GsTensor *source) {
     if (!target->numel)
         return true;
+    if (!gs_cuda_check_not_drafting())
+        return false;
     const bool dense = gs_is_dense(source);
     if (dense && target->dtype == source->dtype && gs_same_shape(target, source) && gs_same_layout(target, source))
         return move_bytes(target, source);

@@ -22,7 +22,7 @@
 
 // Tests read these through ctypes.
 extern "C" {
-uint64_t stand_in_launches, stand_in_waits, stand_in_allocations, stand_in_products;
+uint64_t stand_in_launches, stand_in_waits, stand_in_allocations, stand_in_products, stand_in_graph_launches;
 CUstream stand_in_last_stream;
 }
 
@@ -275,6 +275,42 @@ CUresult stand_in_enqueue(CUstream stream, std::function<CUresult()> work) {
     return CUDA_SUCCESS;
 }
 
+// Graphs
+
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode) {
+    NEEDS_CONTEXT;
+    if (!stream || stream == CU_STREAM_LEGACY || is_drafting(stream))
+        return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+    begin_graph(stream);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
+    NEEDS_CONTEXT;
+    return is_drafting(stream) && (*graph = end_graph(stream)) ? CUDA_SUCCESS : CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
+}
+
+CUresult cuGraphInstantiateWithFlags(CUgraphExec *ready, CUgraph graph, unsigned long long) {
+    NEEDS_CONTEXT;
+    *ready = reinterpret_cast<CUgraphExec>(copy_graph(graph));
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGraphLaunch(CUgraphExec graph, CUstream stream) {
+    NEEDS_CONTEXT;
+    stand_in_graph_launches++;
+    launch_graph(reinterpret_cast<CUgraph>(graph), stream);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGraphDestroy(CUgraph graph) {
+    NEEDS_CONTEXT;
+    free_graph(graph);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGraphExecDestroy(CUgraphExec graph) { return cuGraphDestroy(reinterpret_cast<CUgraph>(graph)); }
+
 // Memory
 
 CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
@@ -347,6 +383,10 @@ CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t bytes) {
 // Of pageable memory, the real call takes a copy before it returns.
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes, CUstream stream) {
     NEEDS_CONTEXT;
+    if (is_drafting(stream) && !is_pinned(from)) {
+        refuse(CUDA_ERROR_INVALID_VALUE, "a graph would read pageable memory that is gone by then");
+        abort();
+    }
     const std::shared_ptr<void> staged(is_pinned(from) ? nullptr : memcpy(malloc(bytes), from, bytes), free);
     return copy_later(stream, {to, as_address(staged ? staged.get() : from), true, false, bytes}, staged);
 }

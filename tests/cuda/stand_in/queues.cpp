@@ -6,10 +6,16 @@
 #include <utility>
 #include <vector>
 
+struct CUgraph_st {
+    std::vector<std::function<CUresult()>> work;
+    bool is_spoilt;
+};
+
 struct CUstream_st {
     bool follows_default; // and the default stream follows it
     std::deque<std::function<CUresult()>> work = {};
     uint64_t done = 0;
+    CUgraph draft = nullptr;
 };
 
 // The point after so many pieces of a stream's work.
@@ -76,10 +82,19 @@ bool had_passed(CUevent_st point) {
 CUstream new_stream(bool follows_default) { return streams.emplace_back(new CUstream_st{follows_default}); }
 
 void enqueue(CUstream stream, std::function<CUresult()> work) {
-    after_implied_waits(stream)->work.push_back(std::move(work));
+    if (is_drafting(stream))
+        stream->draft->work.push_back(std::move(work));
+    else
+        after_implied_waits(stream)->work.push_back(std::move(work));
 }
 
-CUresult finish(CUstream stream) { return finish_at(end_of(after_implied_waits(stream))); }
+CUresult finish(CUstream stream) {
+    if (!is_drafting(stream))
+        return finish_at(end_of(after_implied_waits(stream)));
+    stream->draft->is_spoilt = true;
+    return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+}
+
 bool was_finished(CUstream stream) { return had_passed(end_of(queue_of(stream))); }
 
 // The newest stream goes first, so that one which should have waited for the default stream does not seem to.
@@ -87,6 +102,22 @@ CUresult finish_all() {
     for (size_t at = streams.size(); at--;)
         run_until(end_of(streams[at]));
     return finish_at({});
+}
+
+void begin_graph(CUstream stream) { stream->draft = new CUgraph_st{}; }
+bool is_drafting(CUstream stream) { return queue_of(stream)->draft; }
+
+CUgraph end_graph(CUstream stream) {
+    const std::unique_ptr<CUgraph_st> draft(std::exchange(stream->draft, nullptr));
+    return draft->is_spoilt ? nullptr : copy_graph(draft.get());
+}
+
+CUgraph copy_graph(CUgraph graph) { return new CUgraph_st(*graph); }
+void free_graph(CUgraph graph) { delete graph; }
+
+void launch_graph(CUgraph graph, CUstream stream) {
+    for (const auto &work : graph->work)
+        enqueue(stream, work);
 }
 
 CUevent new_event() { return new CUevent_st; }

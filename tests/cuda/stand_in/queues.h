@@ -14,6 +14,14 @@ CUresult finish_all();
 // Whether there was none left. It is then done, as it would be on a card by the time of a later question.
 bool was_finished(CUstream stream);
 
+// Between these two, the stream's work goes into a graph. The second gives null if anything waited for it meanwhile.
+void begin_graph(CUstream stream);
+CUgraph end_graph(CUstream stream);
+bool is_drafting(CUstream stream);
+CUgraph copy_graph(CUgraph graph);
+void launch_graph(CUgraph graph, CUstream stream);
+void free_graph(CUgraph graph);
+
 CUevent new_event();
 void free_event(CUevent event);
 void record(CUevent event, CUstream stream);
