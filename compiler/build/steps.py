@@ -26,9 +26,8 @@ def build_plan(steps: Sequence[Any], live: Sequence[int], instruction_set: str) 
     """The plan as plain data, and a shared library, which is empty if it has no kernels."""
     width = INSTRUCTION_SETS.index(instruction_set)
     plan = plan_steps(*read_launches(steps, live, _find_op), vector_bytes=16 << width)
-    sources, instructions = render_plan(plan, len(os.sched_getaffinity(0)))
-    data = {"instructions": instructions, "sources": sources}
-    if not sources:
+    data = render_plan(plan, len(os.sched_getaffinity(0)))
+    if not (sources := data["sources"]):
         return data, b""
     toolchain = Toolchain.find()
     with scratch_folder() as scratch:

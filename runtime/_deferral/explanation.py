@@ -100,7 +100,13 @@ def _flush(structure: bytes, plan: Any, reason: str) -> Flush:
         )
         for each in plan.data["instructions"]
     )
-    return Flush(reason, len(steps), tuple(kernels), is_small, "\n".join(plan.data["sources"]))
+    return Flush(
+        reason,
+        len(steps),
+        tuple(kernels),
+        is_small,
+        "\n".join([*plan.data["sources"], *(text for text, _ in plan.data["card_sources"])]),
+    )
 
 
 def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:

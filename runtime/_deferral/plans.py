@@ -5,6 +5,7 @@ import array
 import contextlib
 import ctypes
 import json
+import math
 import os
 import warnings
 import weakref
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from gradsmith import _C
+from gradsmith._cuda import card
 from gradsmith._deferral.words import Structure
 from gradsmith._disk import disk_cache
 from gradsmith._disk.folders import cache_folder
@@ -67,10 +69,15 @@ def _load(stored: bytes, folder: Path) -> Plan:
     if image:
         library = ctypes.CDLL(None, handle=op_cache.load_copy(image, folder, _open))
         weakref.finalize(library, _ctypes.dlclose, library._handle).atexit = False
-    words = array.array("q")
+    words, on_card = array.array("q"), {}
+    for source, names in data["card_sources"]:
+        on_card.update(zip(names, card.start(None).kernels.find_in(source, "a fused step", names), strict=True))
     for each in data["instructions"]:
         name, arrays, numbers, done = each["kernel"], each["arrays"], each["numbers"], each["done"]
-        what = (-1, _ctypes.dlsym(library._handle, name)) if library and name else (each["steps"][0], 0)
+        if name in on_card:
+            what = -1 - math.prod(each["extents"]), on_card[name]
+        else:
+            what = (-1, _ctypes.dlsym(library._handle, name)) if library and name else (each["steps"][0], 0)
         words.extend(
             [*what, len(arrays), len(numbers), len(done), *(n for pair in arrays for n in pair), *numbers, *done]
         )

@@ -9,7 +9,7 @@ from typing import Any
 from gradsmith import _C, _tree
 from gradsmith._deferral.plans import plan_of
 from gradsmith._deferral.witness import Witness
-from gradsmith._deferral.words import read_structure
+from gradsmith._deferral.words import ON_CARD, read_structure
 from gradsmith._tensor import Tensor
 from gradsmith.nn.modules.module import Module, register_module_forward_pre_hook
 
@@ -205,7 +205,7 @@ class Recording:
         )
         bindings = (*self._bindings, *(each for each in self._older if _slot(each[2]) not in inputs))
         structure = self._structure._replace(live=[int(role != "t") for role in roles])
-        plan = None if _C.recording_uses_card(self.core) else plan_of(structure)
+        plan = None if any(each & ON_CARD for each in self._structure.live) else plan_of(structure)
         rebuild = None if self._outline is _RESULT else functools.partial(_filled, self._outline)
         _C.prepare_replay(self.core, plan, roles.encode(), bindings, tuple(self._guards), rebuild)
         self._older = []

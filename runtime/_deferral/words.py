@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from gradsmith import _C
 from gradsmith._dtypes import BY_NAME
 
+ON_CARD = 2
 _LAUNCH_KINDS = ("read", "data", "loop", "reduction", "native", "copy", "fill", "program", "host")
 _DTYPES = tuple(BY_NAME)
 _OPEN, _NONE, _TENSOR, _FLAG, _INT, _FLOAT, _INTS, _TENSORS, _TEXT, _DTYPE, _OBJECT = range(-1, 10)
@@ -40,7 +41,7 @@ class Step(NamedTuple):
 class Structure(NamedTuple):
     steps: list[Step]
     live: list[int]
-    """For each slot, whether anything can read it afterwards."""
+    """For each slot, 1 if anything can read it afterwards, plus ON_CARD."""
 
 
 @functools.cache

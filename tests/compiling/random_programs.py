@@ -168,7 +168,7 @@ class Program:
 
     def seen(self, results):
         grads = [leaf.grad for leaf in self.leaves if leaf.grad is not None]
-        return [each.detach().numpy() for each in (*results, *self.state, *grads)]
+        return [each.numpy(force=True) for each in (*results, *self.state, *grads)]
 
 
 def check(seed):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ...semantics.op import Op
@@ -49,6 +49,7 @@ class Launch:
     facts: tuple[Any, ...]
     inputs: tuple[Any, ...]
     outputs: tuple[Tensor | None, ...]
+    is_on_card: bool = False
 
     def tensors(self, with_outputs: bool = True) -> Iterator[Tensor]:
         for value in (*self.inputs, *self.outputs * with_outputs):
@@ -58,6 +59,7 @@ class Launch:
 @dataclass
 class Slot:
     is_live: bool
+    is_on_card: bool
     dtype: str = ""
     first: int = _MOST_ELEMENTS
     last: int = -_MOST_ELEMENTS
@@ -88,7 +90,8 @@ def read_launches(
         Launch(kind, find_op(op), is_sure, facts, tuple(map(_value, inputs)), tuple(map(_value, outputs)))
         for kind, op, _, is_sure, facts, inputs, outputs in steps
     ]
-    slots = [Slot(bool(is_live)) for is_live in live]
+    slots = [Slot(bool(flags & 1), bool(flags & 2)) for flags in live]
+    launches = [replace(each, is_on_card=any(slots[t.slot].is_on_card for t in each.tensors())) for each in launches]
     for tensor in (tensor for launch in launches for tensor in launch.tensors()):
         slot = slots[tensor.slot]
         slot.dtype = slot.dtype or tensor.dtype

@@ -40,9 +40,15 @@ def nests_of(launch: Launch) -> list[Nest] | None:
     if builder is None or not launch.is_sure or (op is None and launch.kind not in ("copy", "fill")):
         return None
     try:
-        return [_settled(nest) for nest in builder(launch)]
+        nests = [_settled(nest) for nest in builder(launch)]
     except _NoForm:
         return None
+    # On the card a thread makes one element, so a fold or a gather keeps its own kernel.
+    return None if launch.is_on_card and any(_folds_or_gathers(nest.store) for nest in nests) else nests
+
+
+def _folds_or_gathers(store: Store) -> bool:
+    return bool(store.fold) or any(read.place.picked for read in values.reads_in(store.roots))
 
 
 def _require(condition: object) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ..nest_code.frame import Statement
+from .card_code import CardCode
 from .code import Names, PhaseCode
 from .formulas import Function
 from .groups import Group, group_writes
@@ -21,6 +22,8 @@ class Kernel:
     scratch_bytes: int
     functions: list[Function]
     declarations: list[Statement]
+    argument: tuple[int, int] | None = None
+    """On the card, its numbers of arrays and of numbers."""
 
 
 @dataclass
@@ -51,6 +54,12 @@ def _is_one_launch(group: Group, history: History) -> bool:
 
 def _compiled(group: Group, slots: Sequence[Slot], functions: dict[Function, str], vector_bytes: int) -> Instruction:
     scheduler, names = Scheduler(group.bits, vector_bytes), Names(slots, functions)
+    extents = [index.extent for index in group.indices]
+    if slots[group.stores[0].place.slot].is_on_card:
+        body = CardCode(group.indices, group.stores, names).body()
+        argument = len(names.arrays), len(names.numbers)
+        kernel = Kernel(group.bits, [(1, body)], 0, list(names.called), names.declarations(), argument)
+        return Instruction(sorted(group.steps), kernel, names.pointers(), names.numbers, extents)
     phases = [
         (phase.tasks, PhaseCode(phase, names, scheduler.lanes, scheduler.dtype).body())
         for phase in scheduler.phases(group.indices, group.stores)
@@ -58,7 +67,7 @@ def _compiled(group: Group, slots: Sequence[Slot], functions: dict[Function, str
     kernel = Kernel(
         group.bits, phases, scheduler.scratch * scheduler.item_bytes, list(names.called), names.declarations()
     )
-    return Instruction(sorted(group.steps), kernel, names.pointers(), names.numbers, [i.extent for i in group.indices])
+    return Instruction(sorted(group.steps), kernel, names.pointers(), names.numbers, extents)
 
 
 def plan_steps(launches: Sequence[Launch], slots: Sequence[Slot], vector_bytes: int) -> Plan:

@@ -5,6 +5,7 @@
 
 #include "dispatch/loop.h"
 #include "dispatch/native.h"
+#include "driver/driver.h"
 
 /* The second bounds the memory that the list keeps from being freed, while launches that run at once take more. */
 enum { MOST_STEPS = 8192, MOST_HELD_BYTES = 64 << 20 };
@@ -77,10 +78,13 @@ static bool find_plan(const char *reason) {
 static bool run_list(void) {
     is_begun = is_running = runs_the_list = true;
     const GsDevice outer = gs_swap_device(GS_CPU);
+    const GsCudaHost host = gs_cuda_host;
+    gs_cuda_host = (GsCudaHost){0};
     bool ok = gs_run_steps(&list, &progress);
     gs_swap_device(outer);
     for (int64_t i = 0; ok && i < list.slots.count; i++)
         ok = !list.slots.items[i].storage->references || gs_storage_back(list.slots.items[i].storage);
+    gs_cuda_host = host;
     is_running = runs_the_list = false;
     if (!ok)
         return false;
@@ -127,10 +131,13 @@ static bool may_defer(void) {
     return gs_is_deferring && !suspensions && !is_begun && !gs_launch_observer && !gs_is_rehearsing();
 }
 
+/* The list runs on the default stream, with our own memory. */
+static bool may_defer_on_card(void) { return !gs_cuda_host.stream && !gs_cuda_host.allocate; }
+
 static GsStorage *make_storage(GsDevice device, int64_t bytes) {
-    if (device == GS_CUDA)
-        return gs_storage_on_card(bytes);
-    GsStorage *storage = gs_storage_on_host(bytes, bytes < 4 * gs_least_deferred || !may_defer());
+    GsStorage *storage = device == GS_CPU ? gs_storage_on_host(bytes, bytes < 4 * gs_least_deferred || !may_defer())
+                         : may_defer() && may_defer_on_card() ? gs_storage_unbacked(device, bytes)
+                                                              : gs_storage_on_card(bytes);
     if (!storage || !storage->is_unbacked)
         return storage;
     if (gs_slot_for(&list, storage, 0) >= 0 || gs_storage_back(storage)) {
@@ -143,8 +150,8 @@ static GsStorage *make_storage(GsDevice device, int64_t bytes) {
 
 static bool is_sure(const GsLaunch *launch) {
     const GsOp *op = launch->op;
-    if (launch->kind == GS_LAUNCH_NATIVE)
-        return op->native->is_pure;
+    if (launch->kind == GS_LAUNCH_NATIVE) /* the card's indices cannot be checked beforehand */
+        return op->native->is_pure && (launch->device == GS_CPU || !(op->native->passes || gs_needs_host(op)));
     if (launch->kind != GS_LAUNCH_LOOP)
         return launch->kind == GS_LAUNCH_REDUCTION || launch->kind == GS_LAUNCH_COPY || launch->kind == GS_LAUNCH_FILL;
     return !gs_checks_elements(launch);
@@ -178,10 +185,12 @@ static bool is_worth_deferring(const GsLaunch *launch) {
     int64_t elements = 0;
     GS_EACH_TENSOR(launch, tensor, {
         const GsStorage *root = gs_storage_root(tensor->storage);
-        if (root->device != GS_CPU || root->source == GS_FOREIGN || root->is_exposed)
+        if (root->device != launch->device || root->source == GS_FOREIGN || root->is_exposed)
             return false;
         elements = gs_max(elements, tensor->numel);
     })
+    if (launch->device == GS_CUDA) /* where the launch itself is the cost of a small op */
+        return may_defer_on_card();
     return elements >= gs_least_deferred || (list.steps.count && conflicts(launch));
 }
 

@@ -1,16 +1,20 @@
 #include "deferral/plans.h"
 
-#include "driver/driver.h"
+#include "driver/launch.h"
 #include "machine/allocator.h"
 #include "machine/threads.h"
 #include "step_kernels.h"
+
+static bool make_ready(const GsSlot *slot) {
+    return gs_storage_back(slot->storage) &&
+           (!gs_cuda.has_streams || gs_storage_visit(slot->storage, gs_cuda_host.stream));
+}
 
 static bool run_step(GsSteps *list, GsProgress *progress, int64_t index) {
     GsStep *step = list->steps.items[progress->step = index];
     for (GsPlace *place = step->places; place < step->places + step->place_count; place++) {
         const GsSlot *slot = &list->slots.items[place->slot];
-        if (!gs_storage_back(slot->storage) ||
-            (gs_cuda.has_streams && !gs_storage_visit(slot->storage, gs_cuda_host.stream)))
+        if (!make_ready(slot))
             return false;
         place->tensor.storage = slot->storage;
         place->tensor.data = slot->storage->data + slot->base + place->offset;
@@ -38,7 +42,7 @@ bool gs_run_one_by_one(GsSteps *list, GsProgress *progress, int64_t end) {
 /* A plan is a series of these. Each is followed by a slot and an offset for each array, the positions of its numbers,
  * and the slots that it uses last. */
 typedef struct {
-    int64_t step; /* -1 for a kernel */
+    int64_t step; /* for a kernel, -1 less the number of its threads on the card */
     int64_t kernel, array_count, number_count, done_count;
 } Instruction;
 
@@ -55,16 +59,27 @@ static void run_task(void *context, int64_t number) {
 static bool run_kernel(GsSteps *list, const Instruction *instruction) {
     const GsStepKernel *kernel = (const GsStepKernel *)(intptr_t)instruction->kernel;
     const int64_t *words = (const int64_t *)(instruction + 1);
+    const int64_t threads = -1 - instruction->step;
     char *arrays[instruction->array_count + 1];
     double numbers[instruction->number_count + 1];
     for (int i = 0; i < instruction->array_count; i++, words += 2) {
         const GsSlot *slot = &list->slots.items[words[0]];
-        if (!gs_storage_back(slot->storage))
+        if (!make_ready(slot))
             return false;
         arrays[i] = slot->storage->data + slot->base + words[1];
     }
     for (int i = 0; i < instruction->number_count; i++)
         numbers[i] = list->numbers.items[words[i]];
+    if (threads) { /* its argument is those two, end to end */
+        char argument[sizeof arrays + sizeof numbers];
+        memset(argument, 0, sizeof argument);
+        memcpy(argument, arrays, instruction->array_count * sizeof *arrays);
+        memcpy(argument + instruction->array_count * sizeof *arrays, numbers,
+               instruction->number_count * sizeof *numbers);
+        GsCudaKernel loaded = {.functions[0][0] = (void *)kernel};
+        return gs_cuda_launch(&loaded, -1, false, gs_cuda_grid(gs_blocks(threads, GS_CUDA_BLOCK)),
+                              (GsCudaExtent){GS_CUDA_BLOCK, 1}, argument);
+    }
     Job job = {kernel->phases, {arrays, numbers, NULL}};
     if (kernel->scratch_bytes && !(job.task.scratch = gs_allocate(kernel->scratch_bytes)))
         return !gs_failed(gs_out_of_memory());

@@ -192,7 +192,7 @@ PyObject *gs_structure_of(const GsSteps *list) {
         memcpy(words, list->words.items, list->words.count * sizeof *words);
     words += list->words.count;
     for (int64_t i = 0; i < list->slots.count; i++)
-        *words++ = list->slots.items[i].is_live;
+        *words++ = list->slots.items[i].is_live + 2 * (list->slots.items[i].storage->device == GS_CUDA);
     *words = list->slots.count;
     return bytes;
 }

@@ -51,7 +51,8 @@ int gs_slot_for(GsSteps *list, GsStorage *root, int64_t base);
  * generator among the inputs. */
 bool gs_add_step(GsSteps *list, const GsLaunch *launch, bool is_sure);
 
-/* The words, and after them each slot's `is_live` and the number of slots, as bytes. NULL with an exception. */
+/* The words, and after them each slot's `is_live` plus 2 if it is on the card, and the number of slots, as
+ * bytes. NULL with an exception. */
 PyObject *gs_structure_of(const GsSteps *list);
 /* Several times faster than Python's. Two structures may have the same. */
 uint64_t gs_hash_structure(PyObject *structure);
@@ -65,7 +66,7 @@ void gs_free_steps(GsSteps *list);
 /* The slot that a tensor's memory has in the open list, or NULL. */
 static inline GsSlot *gs_slot_of(const GsSteps *list, const GsTensor *tensor) {
     const GsStorage *root = gs_storage_root(tensor->storage);
-    return root->device == GS_CPU && root->slot ? &list->slots.items[root->slot - 1] : NULL;
+    return root->device != GS_META && root->slot ? &list->slots.items[root->slot - 1] : NULL;
 }
 
 #endif

@@ -131,11 +131,6 @@ static PyObject *describe(PyObject *Py_UNUSED(module), PyObject *object) {
 }
 
 /* (recording, plan or None, roles, bindings, guards, rebuild or None for one tensor) */
-static PyObject *recording_uses_card(PyObject *Py_UNUSED(module), PyObject *object) {
-    const GsRecording *recording = recording_in(object);
-    return recording ? PyBool_FromLong(gs_uses_card(&recording->list)) : NULL;
-}
-
 static PyObject *prepare_replay(PyObject *Py_UNUSED(module), PyObject *given) {
     PyObject *object, *plan, *roles, *bindings, *guards, *rebuild;
     if (!PyArg_ParseTuple(given, "OOSO!O!O", &object, &plan, &roles, &PyTuple_Type, &bindings, &PyTuple_Type, &guards,
@@ -192,7 +187,6 @@ PyMethodDef gs_capture_functions[] = {
     {"record_hand_out", record_hand_out, METH_VARARGS, NULL},
     {"older_tensors", older_tensors, METH_NOARGS, NULL},
     {"describe_recording", describe, METH_O, NULL},
-    {"recording_uses_card", recording_uses_card, METH_O, NULL},
     {"prepare_replay", prepare_replay, METH_VARARGS, NULL},
     {"replay", GS_CFUNCTION(replay), METH_FASTCALL, NULL},
     {NULL, NULL, 0, NULL},

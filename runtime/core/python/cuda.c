@@ -1,6 +1,7 @@
 /* The calls through which the front end starts CUDA, loads kernels, and asks about the card. */
 #include "python/binding.h"
 
+#include "deferral/deferral.h"
 #include "driver/memory.h"
 
 /* (context, card, multiprocessors, generation, find_kernel, find_cublas, OutOfMemoryError, the context's owner) */
@@ -39,7 +40,9 @@ static PyObject *find_function(PyObject *Py_UNUSED(module), PyObject *arguments)
 }
 
 static PyObject *synchronize(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
-    return is_started() && gs_cuda_wait(true) && gs_end_flights() ? Py_NewRef(Py_None) : NULL;
+    return is_started() && gs_flush("the card was waited for") && gs_cuda_wait(true) && gs_end_flights()
+               ? Py_NewRef(Py_None)
+               : NULL;
 }
 
 static PyObject *empty_cache(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
@@ -52,6 +55,8 @@ static PyObject *set_deterministic(PyObject *Py_UNUSED(module), PyObject *mode) 
 }
 
 static PyObject *allow_tf32(PyObject *Py_UNUSED(module), PyObject *mode) {
+    if (!gs_flush("TF32 was switched"))
+        return NULL;
     gs_cuda.allows_tf32 = mode == Py_True;
     Py_RETURN_NONE;
 }

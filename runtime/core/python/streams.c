@@ -1,11 +1,14 @@
 /* The calls under `cuda.Stream` and `cuda.Event`. Python holds each handle as a number, and has started CUDA. */
 #include "python/binding.h"
 
+#include "deferral/deferral.h"
 #include "driver/streams.h"
 
+/* Whatever names a stream or an event counts on the default stream's holding all that it has been given. */
 static int to_handle(PyObject *number, void **handle) {
     *handle = PyLong_AsVoidPtr(number);
-    return !PyErr_Occurred() && (gs_cuda_started || GS_REFUSE(PyExc_RuntimeError, "CUDA has not been started"));
+    return gs_flush("a stream or an event was used") &&
+           (gs_cuda_started || GS_REFUSE(PyExc_RuntimeError, "CUDA has not been started"));
 }
 
 static PyObject *none_if(bool ok) { return ok ? Py_NewRef(Py_None) : NULL; }
