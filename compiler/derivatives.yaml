@@ -5390,11 +5390,18 @@
 
 # Fourier transforms, with no scaling, along a `dim` that counts from the end
 
-# A routine of pocketfft's or LAPACK's. `reals` has a bit for each result that is real.
+# A routine of LAPACK's. `reals` has a bit for each result that is real.
 - name: >
     _library(Tensor self, str routine, int option, int reals, int[] first, int[] second, int[] third) -> (Tensor, Tensor, Tensor)
   kind: kernel
-  choices: {routine: [fft, ifft, rfft, irfft, qr, eigh, svd, slogdet]}
+  choices: {routine: [qr, eigh, svd, slogdet]}
+  self: non_differentiable
+
+# pocketfft's transform, or cuFFT's. `length` is the signal's.
+- name: _spectrum(Tensor self, str routine, int dim, int length) -> Tensor
+  kind: kernel
+  cuda: kernel
+  choices: {routine: [fft, ifft, rfft, irfft]}
   self: non_differentiable
 
 - name: _resized(int[] size, int dim, int length) -> int[]
@@ -5407,8 +5414,7 @@
   kind: composite
   node: FftC2CBackward0
   forward: >
-    _library(self, "ifft", dim, 0, self.shape, [0], [0])[0] if inverse else _library(self, "fft", dim, 0, self.shape,
-    [0], [0])[0]
+    _spectrum(self, "ifft", dim, self.size(dim)) if inverse else _spectrum(self, "fft", dim, self.size(dim))
   self: _complex_transform(grad, dim, not inverse)
 
 # How many bins of the whole spectrum each one of its first half stands for.
@@ -5425,7 +5431,7 @@
   node: FftR2CBackward0
   let:
     length: self.size(dim)
-  forward: _library(self, "rfft", dim, 0, _resized(self.shape, dim, length // 2 + 1), [0], [0])[0]
+  forward: _spectrum(self, "rfft", dim, length)
   self: _complex_signal(grad / _bin_counts(_real(grad), dim, length), dim, length)
 
 - name: _complex_signal(Tensor self, int dim, int length) -> Tensor
@@ -5434,7 +5440,7 @@
   require:
     - that: self.size(dim) == length // 2 + 1
       else: the spectrum does not fit the length
-  forward: _library(self, "irfft", dim, 1, _resized(self.shape, dim, length), [0], [0])[0]
+  forward: _spectrum(self, "irfft", dim, length)
   self: _complex_half_spectrum(grad, dim) * _bin_counts(grad, dim, length)
 
 # From [batch, frame, sample].

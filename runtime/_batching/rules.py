@@ -183,7 +183,7 @@ _ALONG_A_DIM = "_carry _cumprod _cumsum _gather _order _records _reverse _scatte
 _RULES: dict[str, _Op] = {
     **dict.fromkeys(_ALONG_A_DIM.split(), _along_a_dim),
     **dict.fromkeys(("_cholesky", "_eigh", "_lu", "_qr", "_search", "_solve", "_solve_triangular", "_svd"), _as_it_is),
-    **dict.fromkeys(("_lapack", "_ldl_solve", "_pivot_order"), _as_it_is),
+    **dict.fromkeys(("_lapack", "_ldl_solve", "_pivot_order", "_spectrum"), _as_it_is),
     "_add_product": _product_and_sum,
     "_attention": functools.partial(_attention, 0),
     "_attention_gradients": functools.partial(_attention, 1),

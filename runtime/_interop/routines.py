@@ -1,6 +1,6 @@
 """The routines on complex tensors that come from libraries: pocketfft and LAPACK, as NumPy carries them.
 
-The kernel `_library` calls `run` with its operands' memory. Gradients are in `derivatives.yaml`.
+The kernels `_library` and `_spectrum` call `run` with their operands' memory. Gradients are in `derivatives.yaml`.
 """
 
 from collections.abc import Callable, Sequence
@@ -34,7 +34,7 @@ _ROUTINES: dict[str, Callable[[Any, int, Sequence[int]], Sequence[Any]]] = {
 }
 
 
-def run(routine: str, option: int, given: _Described, *described: _Described) -> None:
+def run(routine: str, option: int, given: _Described, described: Sequence[_Described]) -> None:
     """A factorisation that does not converge gives NaN, which its caller reports."""
     results = [_array(*each) for each in described]
     if not any(result.size for result in results):

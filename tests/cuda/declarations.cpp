@@ -1,4 +1,4 @@
-// Compiles only if what the core declares of the driver and of cuBLAS is what NVIDIA's headers say.
+// Compiles only if what the core declares of the driver, cuBLAS and cuFFT is what NVIDIA's headers say.
 #include <cuda.h>
 
 #include <type_traits>
@@ -13,6 +13,8 @@ extern "C" {
 #include <cublas_v2.h>
 }
 #pragma pop_macro("__cplusplus")
+
+#include <cufftXt.h>
 
 #include "driver/nvidia.h"
 
@@ -47,6 +49,7 @@ constexpr bool same_function(int (*)(Ours...), Status (*)(Theirs...)) {
 
 GS_EACH_DRIVER_FUNCTION(CHECK_FUNCTION)
 GS_EACH_CUBLAS_FUNCTION(CHECK_FUNCTION)
+GS_EACH_CUFFT_FUNCTION(CHECK_FUNCTION)
 GS_EACH_NVIDIA_CONSTANT(CHECK_CONSTANT)
 
 // The check can fail.

@@ -73,6 +73,7 @@ def build_driver(toolkit):
     run(*library, *driver, lib / "stubs.o", "-Wl,-soname,libcuda.so.1", "-o", lib / "libcuda.so.1")
     (lib / "libcuda.so").symlink_to("libcuda.so.1")
     run(*library, SOURCE / "cublas.cpp", f"-L{lib}", "-lcuda", "-o", lib / "libcublas.so.12")
+    run(*library, SOURCE / "cufft.cpp", f"-L{lib}", "-lcuda", "-o", lib / "libcufft.so.11")
     run(*library, SOURCE / "nvrtc.cpp", "-o", lib / "libnvrtc.so.12")
     for name in ("language.h", "kernel_abi.h"):
         shutil.copy(SOURCE / name, BUILD / "include")
@@ -129,7 +130,7 @@ def prepend(variable, folder):
 
 
 def use_stand_in(toolkit):
-    """The processes that this one starts then find the stand-in's driver, cuBLAS and NVRTC."""
+    """The processes that this one starts then find the stand-in's driver and libraries."""
     build_driver(toolkit)
     os.environ["TEST_CACHE_DIR"] = str(BUILD / "lib" / "cache")  # it goes when the stand-in is rebuilt
     prepend("PATH", BUILD / "bin")

@@ -11,6 +11,9 @@ bool gs_cuda_multiply(GsTensor *result, GsTensor *a, GsTensor *b, bool accumulat
 /* The dtype that it takes for operands of this one. */
 GsDtype gs_cuda_product_dtype(GsDtype dtype);
 
+/* With no scaling, into a contiguous result that has elements. Either tensor may be real. (fourier.c) */
+bool gs_cuda_transform(GsTensor *result, const GsTensor *given, int dim, bool inverse);
+
 /* Reduces into a contiguous output. (reduce.c) */
 bool gs_cuda_reduce(GsCudaKernel *kernel, const GsReduction *reduction, int number_count);
 

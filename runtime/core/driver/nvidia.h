@@ -1,4 +1,4 @@
-/* What we call of the driver and of cuBLAS, so that the core builds without their headers.
+/* What we call of the driver, cuBLAS and cuFFT, so that the core builds without their headers.
  * tests/cuda/declarations.cpp holds all of it to those headers.
  *
  * X(member, its symbol, its parameters). A handle is a pointer, an enumerator an int, and the result a status. A device
@@ -54,6 +54,18 @@
        int lda, long long a_stride, const void *b, int b_type, int ldb, long long b_stride, const void *beta, void *c, \
        int c_type, int ldc, long long c_stride, int batch, int compute_type, int algorithm))
 
+#define GS_EACH_CUFFT_FUNCTION(X)                                                                                      \
+    X(create, cufftCreate, (int *plan))                                                                                \
+    X(destroy, cufftDestroy, (int plan))                                                                               \
+    X(set_allocation, cufftSetAutoAllocation, (int plan, int is_automatic))                                            \
+    X(plan, cufftMakePlanMany64,                                                                                       \
+      (int plan, int rank, long long *lengths, long long *in_layout, long long in_stride, long long in_distance,       \
+       long long *out_layout, long long out_stride, long long out_distance, int type, long long batch,                 \
+       size_t *workspace))                                                                                             \
+    X(set_stream, cufftSetStream, (int plan, void *stream))                                                            \
+    X(set_workspace, cufftSetWorkArea, (int plan, void *workspace))                                                    \
+    X(execute, cufftXtExec, (int plan, void *from, void *to, int direction))
+
 /* X(our name, theirs, the value) */
 #define GS_EACH_NVIDIA_CONSTANT(X)                                                                                     \
     X(GS_CUDA_OUT_OF_MEMORY, CUDA_ERROR_OUT_OF_MEMORY, 2)                                                              \
@@ -77,7 +89,16 @@
     X(GS_CUBLAS_FLOAT32, CUDA_R_32F, 0)                                                                                \
     X(GS_CUBLAS_FLOAT64, CUDA_R_64F, 1)                                                                                \
     X(GS_CUBLAS_FLOAT16, CUDA_R_16F, 2)                                                                                \
-    X(GS_CUBLAS_BFLOAT16, CUDA_R_16BF, 14)
+    X(GS_CUBLAS_BFLOAT16, CUDA_R_16BF, 14)                                                                             \
+    X(GS_CUFFT_NO_MEMORY, CUFFT_ALLOC_FAILED, 2)                                                                       \
+    X(GS_CUFFT_FORWARD, CUFFT_FORWARD, -1)                                                                             \
+    X(GS_CUFFT_INVERSE, CUFFT_INVERSE, 1)                                                                              \
+    X(GS_CUFFT_C2C, CUFFT_C2C, 0x29)                                                                                   \
+    X(GS_CUFFT_R2C, CUFFT_R2C, 0x2a)                                                                                   \
+    X(GS_CUFFT_C2R, CUFFT_C2R, 0x2c)                                                                                   \
+    X(GS_CUFFT_Z2Z, CUFFT_Z2Z, 0x69)                                                                                   \
+    X(GS_CUFFT_D2Z, CUFFT_D2Z, 0x6a)                                                                                   \
+    X(GS_CUFFT_Z2D, CUFFT_Z2D, 0x6c)
 
 #define GS_ENUMERATOR(ours, theirs, value) ours = value,
 enum { GS_CUDA_UNKNOWN_MEMORY = 0, GS_EACH_NVIDIA_CONSTANT(GS_ENUMERATOR) };

@@ -1,6 +1,7 @@
 /* Views between complex numbers and pairs of reals, and the routines on complex tensors that come from a library. */
 #include "kernels/kernels.h"
 
+#include "cuda/tensors.h"
 #include "interpreter/front_end.h"
 #include "tensor/batch.h"
 
@@ -73,17 +74,52 @@ static PyObject *described(const GsTensor *tensor) {
                          gs_ints_to_python(tensor->strides, tensor->ndim));
 }
 
-GS_RUN(library) {
+static bool run_routine(const GsValue *arguments, GsTensor *const *results, int count) {
     gs_pause_op();
     PyObject *module = PyImport_ImportModule("gradsmith._interop.routines");
+    PyObject *places = module ? PyTuple_New(count) : NULL;
+    for (int i = 0; places && i < count; i++) {
+        PyObject *place = described(results[i]);
+        if (!place || PyTuple_SetItem(places, i, place))
+            Py_CLEAR(places);
+    }
     PyObject *answer =
-        module ? PyObject_CallMethod(module, "run", "sLNNNN", arguments[ROUTINE].text,
-                                     (long long)arguments[OPTION].integer, described(arguments[INPUT].tensor),
-                                     described(results[0]), described(results[1]), described(results[2]))
+        places ? PyObject_CallMethod(module, "run", "sLNN", arguments[ROUTINE].text,
+                                     (long long)arguments[OPTION].integer, described(arguments[INPUT].tensor), places)
                : NULL;
     gs_resume_op();
     gs_let_go(module);
     gs_let_go(answer);
     return answer != NULL;
 }
+
+GS_RUN(library) { return run_routine(arguments, results, RESULT_COUNT); }
 GS_KERNEL(library, library_shape, library, GS_C_REALS | GS_COMPLEX_DTYPES);
+
+/* A transform's option is its dimension, from the end. */
+enum { LENGTH = OPTION + 1 };
+
+GS_SHAPE(spectrum_shape) {
+    const GsTensor *self = arguments[INPUT].tensor;
+    const bool from_reals = !strcmp(arguments[ROUTINE].text, "rfft"),
+               to_reals = !strcmp(arguments[ROUTINE].text, "irfft");
+    const int64_t length = arguments[LENGTH].integer, bins = length / 2 + 1;
+    int64_t dim = arguments[OPTION].integer, sizes[GS_MAX_DIMS];
+    if (!gs_check_dtype(self->dtype, from_reals ? GS_C_REALS : GS_COMPLEX_DTYPES) || !gs_wrap_dim(&dim, self->ndim))
+        return false;
+    if (!self->ndim || length < 1 || self->sizes[dim] != (to_reals ? bins : length))
+        return GS_REFUSE(PyExc_RuntimeError, "a transform of length %lld does not fit the tensor", (long long)length);
+    gs_copy_sizes(sizes, self->sizes, self->ndim);
+    sizes[dim] = from_reals ? bins : length;
+    const GsDtype real = gs_compute_dtype(self->dtype);
+    return gs_declare(results, to_reals ? real : gs_complex_dtype(real), self->ndim, sizes);
+}
+
+GS_RUN(spectrum) {
+    const GsTensor *self = arguments[INPUT].tensor;
+    const int dim = (arguments[OPTION].integer + self->ndim) % self->ndim;
+    return !results[0]->numel ||
+           (gs_on_cuda(self) ? gs_cuda_transform(results[0], self, dim, *arguments[ROUTINE].text == 'i')
+                             : run_routine(arguments, results, 1));
+}
+GS_KERNEL(spectrum, spectrum_shape, spectrum, GS_C_REALS | GS_COMPLEX_DTYPES);
