@@ -77,7 +77,8 @@ def _as_tensor(value: Any) -> Tensor:
 
 def _unlike_form(actual: Tensor, expected: Tensor, attributes: list[str], check_stride: bool) -> str | None:
     forms = [(name, getattr(actual, name), getattr(expected, name)) for name in attributes]
-    forms += [("stride()", actual.stride(), expected.stride())] * check_stride
+    if check_stride:
+        forms.append(("stride()", actual.stride(), expected.stride()))
     return next(
         (f"The values for attribute {name!r} do not match: {a} != {b}." for name, a, b in forms if a != b), None
     )
@@ -88,7 +89,7 @@ def _unlike_values(
 ) -> str | None:
     if rtol is None or atol is None:
         rtol, atol = max(_TOLERANCES.get(side.dtype, (0.0, 0.0)) for side in (actual, expected))
-    left, right = actual.cpu().flatten(), expected.cpu().flatten()
+    left, right = actual.cpu().to_dense().flatten(), expected.cpu().to_dense().flatten()
     wrong = left != right
     if equal_nan:
         wrong &= ~(left.isnan() & right.isnan())

@@ -57,14 +57,18 @@ class Delegates:
         return self.copy_(self.new_tensor(list(map(callable, self.flatten().tolist()))).view(self.shape))
 
     def to_sparse(
-        self: Any, sparse_dim: int | None = None, *, layout: layout | None = None, dense_dim: int | None = None
+        self: Any,
+        sparse_dim: int | None = None,
+        *,
+        layout: layout | None = None,
+        blocksize: None = None,
+        dense_dim: int | None = None,
     ) -> Tensor:
         """The nonzero elements, as a sparse tensor. Its layout is COO by default."""
         from gradsmith.sparse._tensor import from_dense
 
-        return from_dense(
-            self, layout or sparse_coo, self.ndim - (dense_dim or 0) if sparse_dim is None else sparse_dim
-        )
+        count = self.ndim - (dense_dim or 0) if sparse_dim is None else sparse_dim
+        return from_dense(self, count).to_sparse(layout=layout, blocksize=blocksize)
 
     def to_sparse_coo(self: Any) -> Any:
         return self.to_sparse(layout=sparse_coo)
@@ -75,7 +79,7 @@ class Delegates:
     def to_sparse_csc(self: Any, dense_dim: int | None = None) -> Any:
         return self.to_sparse(layout=sparse_csc, dense_dim=dense_dim)
 
-    def to_dense(self: Any, dtype: _dtypes.dtype | None = None) -> Any:
+    def to_dense(self: Any, dtype: _dtypes.dtype | None = None, *, masked_grad: bool | None = None) -> Any:
         return self.to(dtype)
 
     def sparse_dim(self) -> int:

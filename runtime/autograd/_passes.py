@@ -6,6 +6,7 @@ from typing import Any
 
 from .. import _C, _ops
 from .._batching.levels import for_each_row
+from .._memory import strided
 from .._tensor import Tensor
 from ._saved import tensor_on_edge
 from .grad_mode import set_grad_enabled
@@ -42,9 +43,32 @@ def _run(
 ) -> tuple[Tensor | None, ...]:
     roots = _as_tuple(outputs)
     seeds = (None,) * len(roots) if grads is None else _as_tuple(grads)
-    return _C.run_backward(
-        roots, seeds, inputs, bool(create_graph if retain_graph is None else retain_graph), bool(create_graph), capture
-    )
+    options = bool(create_graph if retain_graph is None else retain_graph), bool(create_graph), capture
+    for each in roots + inputs:
+        if type(each) is not Tensor and _is_sparse(each):
+            return _run_on_values(roots, seeds, inputs, *options)
+    return _C.run_backward(roots, seeds, inputs, *options)
+
+
+def _is_sparse(value: object) -> bool:
+    return isinstance(value, Tensor) and value.layout is not strided
+
+
+def _run_on_values(
+    roots: Any, seeds: Any, inputs: Any, retain: bool, create: bool, capture: bool
+) -> tuple[Tensor | None, ...]:
+    """The graph holds a sparse tensor's values, and not the tensor itself."""
+
+    def values(tensors: Any) -> tuple[Tensor, ...]:
+        return tuple(each._numbers if _is_sparse(each) else each for each in tensors)
+
+    if len(seeds) != len(roots):
+        raise RuntimeError(f"got {len(roots)} tensors and {len(seeds)} gradients")
+    with set_grad_enabled(create):
+        pairs = zip(roots, seeds, strict=True)
+        seeds = tuple(root._read(seed) if _is_sparse(root) and seed is not None else seed for root, seed in pairs)
+        found = _C.run_backward(values(roots), seeds, values(inputs), retain, create, capture) or ()
+        return tuple(x._as_gradient(grad) if _is_sparse(x) else grad for x, grad in zip(inputs, found, strict=False))
 
 
 def _inputs(inputs: Tensors, function: str) -> tuple[Tensor, ...]:

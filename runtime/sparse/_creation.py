@@ -13,6 +13,8 @@ from gradsmith.sparse._tensor import SparseTensor, make
 
 def _parts(indices: Sequence[Any], values: Any, dtype: Any, device: Any, requires_grad: bool) -> list[Tensor]:
     values = as_tensor(values, dtype, device)
+    if values.requires_grad:
+        values = values.view_as(values)  # the sparse tensor is no leaf, and `no_grad` applies to it
     if requires_grad and not values.requires_grad:
         values = values.detach().requires_grad_()
     return [*(as_tensor(each, device=values.device) for each in indices), values if values.ndim else values[None]]

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from gradsmith import _dtypes, _ops
+from gradsmith._functions._ordering import searchsorted
 from gradsmith._tensor import Tensor
 
 
@@ -40,6 +41,13 @@ def add_up(values: Tensor, groups: Tensor, count: int) -> Tensor:
     """The sum of the values in each group."""
     wide = values.long() if values.dtype is _dtypes.boolean else values
     return wide.new_zeros((count, *values.shape[1:])).index_add(0, groups, wide).to(values.dtype)
+
+
+def look_up(values: Tensor, sorted_keys: Tensor, wanted: Tensor) -> Tensor:
+    """The value under each wanted key, or zero where there is none."""
+    at = searchsorted(sorted_keys, wanted)
+    is_found = _ops.cat([sorted_keys, sorted_keys.new_full((1,), -1)])[at] == wanted
+    return _ops.cat([values, values.new_zeros((1, *values.shape[1:]))])[_ops.where(is_found, at, len(values))]
 
 
 def matches(wanted: Tensor, sorted_rows: Tensor, count: int) -> tuple[Tensor, Tensor]:

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from gradsmith import _ops
+from gradsmith import _dtypes, _ops
+from gradsmith._autocast import get_autocast_dtype, is_autocast_enabled
 from gradsmith._memory import sparse_csr
 from gradsmith._tensor import Tensor
 from gradsmith.sparse import _entries
@@ -15,6 +16,12 @@ def _check(left: Tensor, right: Tensor) -> None:
         raise RuntimeError(f"matrices of shapes {list(left.shape)} and {list(right.shape)} cannot be multiplied")
     if left.dtype is not right.dtype:
         raise RuntimeError(f"a product needs operands of one dtype, but got {left.dtype} and {right.dtype}")
+
+
+def _autocast(operand: Tensor) -> Tensor:
+    kind = operand.device.type
+    is_eligible = operand.is_floating_point() and operand.dtype is not _dtypes.float64
+    return operand.to(get_autocast_dtype(kind)) if is_eligible and is_autocast_enabled(kind) else operand
 
 
 def _by_dense(sparse: SparseTensor, dense: Tensor, reduce: str) -> Tensor:
@@ -53,6 +60,7 @@ def mm(sparse: Tensor, dense: Tensor, reduce: str | None = None) -> Tensor:
 
     For a CSR matrix times a dense one, `reduce` may be "sum", "mean", "amax" or "amin", over each row's stored entries.
     """
+    sparse, dense = _autocast(sparse), _autocast(dense)
     _check(sparse, dense)
     mode = {None: "sum", "max": "amax", "min": "amin"}.get(reduce, reduce)
     if mode not in ("sum", "mean", "amax", "amin"):

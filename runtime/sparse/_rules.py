@@ -10,12 +10,12 @@ from gradsmith.sparse import _entries, _products
 from gradsmith.sparse._tensor import RULES, SparseTensor, make
 
 # These are zero at zero, so they need only the stored values. The first kind is linear, so it can take a place twice.
-_LINEAR = "clone conj detach neg negative"
+_LINEAR = "conj detach neg negative"
 _ZERO_AT_ZERO = """
     abs asin asinh atan atanh ceil deg2rad erf erfinv expm1 floor frac isinf isnan log1p nan_to_num rad2deg relu round
     sgn sign sin sinh sqrt square tan tanh trunc
 """
-_CONVERSIONS = "bfloat16 bool byte char cpu cuda double float half int long short to type type_as"
+_CONVERSIONS = "bfloat16 bool byte cdouble cfloat char cpu cuda double float half int long short to type type_as"
 
 
 def _once_each(input: SparseTensor) -> SparseTensor:
@@ -47,10 +47,11 @@ def _converter(name: str) -> Callable[..., Any]:
     return rule
 
 
-def _dim(input: Tensor, dim: int) -> int:
-    if not -input.ndim <= dim < input.ndim:
-        raise IndexError(f"Dimension out of range for a tensor of {input.ndim} dimensions: {dim}")
-    return dim % input.ndim
+def _dim(input: Tensor, dim: int, added: int = 0) -> int:
+    count = input.ndim + added
+    if not -count <= dim < count:
+        raise IndexError(f"Dimension out of range for a tensor of {count} dimensions: {dim}")
+    return dim % count
 
 
 def _check_same_shape(name: str, input: Tensor, other: Tensor) -> None:
@@ -81,7 +82,7 @@ def _mul(input: Any, other: Any) -> SparseTensor:
         values = left._numbers[first] * right._numbers[second]
         return make(left._places[:, first], values, input.shape, is_coalesced=True).to_sparse(layout=input.layout)
     if isinstance(other, Tensor) and other.ndim:
-        other = other.expand(input.shape)[tuple(input._places)]
+        other = input._read(other.expand(input.shape))
     return input._with(input._numbers * other)  # type: ignore[no-any-return]
 
 
@@ -97,17 +98,38 @@ def _pow(input: Any, exponent: Any) -> Any:
     return _on_values("pow", False)(input, exponent)
 
 
-def _in_place(compute: Callable[..., Any]) -> Callable[..., Tensor]:
+def _in_place(name: str, compute: Callable[..., Any]) -> Callable[..., Tensor]:
     def rule(input: Tensor, *args: Any, **keywords: Any) -> Tensor:
         result = compute(input, *args, **keywords)
         if not isinstance(input, SparseTensor):
             return input.copy_(result.to_dense())
-        if result.requires_grad or input.requires_grad or (result.layout, result.dtype) != (input.layout, input.dtype):
+        needs_gradient = gradsmith.is_grad_enabled() and (result.requires_grad or input.requires_grad)
+        if needs_gradient or (result.layout, result.dtype) != (input.layout, input.dtype):
             raise NotImplementedError("in place, a sparse tensor must keep its layout and dtype, and need no gradient")
-        vars(input).update(vars(result))
+        # Which of these a view of the values sees is as in PyTorch.
+        if result._places is input._places and (name in ("div", "neg") or not input.is_sparse):
+            input._values().copy_(result._values())
+        else:
+            input.data = result
+        if input._gradient_of is not None:
+            input._gradient_of.grad = input
         return input
 
     return rule
+
+
+def _clone(input: SparseTensor, *, memory_format: Any = None) -> SparseTensor:
+    if memory_format not in (None, gradsmith.preserve_format):
+        raise RuntimeError(f"a sparse tensor cannot have the memory format {memory_format}")
+    cloned = input._with(input._numbers.clone())
+    cloned._places = input._places.clone()
+    return cloned
+
+
+def _backward(
+    input: Tensor, gradient: Any = None, retain_graph: Any = None, create_graph: bool = False, inputs: Any = None
+) -> None:
+    gradsmith.autograd.backward(input, (gradient,), retain_graph, create_graph, inputs=inputs)
 
 
 def _copy(input: Tensor, src: Any, non_blocking: bool = False) -> Any:
@@ -155,7 +177,7 @@ def _sum(input: SparseTensor, dim: Any = None, keepdim: bool = False, *, dtype: 
 
 
 def _unsqueeze(input: SparseTensor, dim: int) -> SparseTensor:
-    at, places, values = dim % (input.ndim + 1), input._places, input._numbers
+    at, places, values = _dim(input, dim, 1), input._places, input._numbers
     if at <= input.sparse_dim():
         places = _ops.cat([places[:at], places.new_zeros((1, len(values))), places[at:]])
     else:
@@ -207,14 +229,14 @@ def _cat(tensors: Sequence[Any], dim: int = 0) -> SparseTensor:
 
 def _mask(input: Tensor, mask: SparseTensor) -> SparseTensor:
     _check_same_shape("sparse_mask", input, mask)
-    mask = _once_each(mask)
     if isinstance(input, SparseTensor):
+        mask = _once_each(mask)
         return _mul(input, mask._with(_ops.ones_like(mask._values(), dtype=input.dtype)))
-    return mask._with(input[tuple(mask._places)])
+    return mask._with(mask._read(input))
 
 
-def _zeros_like(input: SparseTensor) -> SparseTensor:
-    return make(input._places[:, :0], input._values()[:0], input.shape, input.layout)
+def _zeros_like(input: SparseTensor, *, dtype: _dtypes.dtype | None = None) -> SparseTensor:
+    return make(input._places[:, :0], input._values()[:0].to(dtype), input.shape, input.layout)
 
 
 RULES.update({name: _on_values(name, True) for name in _LINEAR.split()})
@@ -224,9 +246,12 @@ RULES.update(
     __getitem__=_item,
     add=_add,
     addmm=_products.addmm,
+    backward=_backward,
     bmm=_products.bmm,
     cat=_cat,
+    clone=_clone,
     div=_div,
+    empty_like=_zeros_like,
     index_select=_index_select,
     linear=lambda input, weight, bias=None: _products.matmul(input, weight.t()) + (0 if bias is None else bias),
     matmul=_products.matmul,
@@ -245,5 +270,5 @@ RULES.update(
     unsqueeze=_unsqueeze,
     zeros_like=_zeros_like,
 )
-RULES.update({f"{name}_": _in_place(RULES[name]) for name in ("add", "div", "mul", "neg", "sub")})
-RULES.update(copy_=_in_place(_copy), zero_=_in_place(_zeros_like))
+RULES.update({f"{name}_": _in_place(name, RULES[name]) for name in ("add", "div", "mul", "neg", "sub")})
+RULES.update(copy_=_in_place("copy", _copy), zero_=_in_place("zero", _zeros_like))

@@ -10,7 +10,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
-from gradsmith import _memory, _ops
+from gradsmith import _C, _dtypes, _memory, _ops
+from gradsmith._functions._ordering import isin
 from gradsmith._memory import sparse_coo, sparse_csc, sparse_csr
 from gradsmith._tensor import Tensor, overriding
 from gradsmith._tensor.printing import format_sparse
@@ -23,6 +24,10 @@ _OF_THE_FORM = ("element_size", "get_device", "is_complex", "is_floating_point",
 
 def _refuse_gradient(grad: object) -> NoReturn:
     raise NotImplementedError("a Function cannot give a sparse tensor a gradient; pass it the tensor's values()")
+
+
+def _form(shape: Sequence[int], dtype: _dtypes.dtype) -> Tensor:
+    return _ops.empty((), dtype=dtype, device="meta").expand(tuple(shape))
 
 
 def _of_the_values(name: str) -> Any:
@@ -46,6 +51,8 @@ class SparseTensor(Tensor):
     _layout: _memory.layout
     _is_coalesced: bool
     _index_dtype: Any
+    _gradient_of: SparseTensor | None = None
+    """A `grad` is made each time it is asked for, so a change to it is handed back to this tensor."""
 
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
@@ -73,22 +80,58 @@ class SparseTensor(Tensor):
     layout = property(lambda self: self._layout)
     is_sparse = property(lambda self: self._layout is sparse_coo)
     is_sparse_csr = property(lambda self: self._layout is sparse_csr)
-    data = property(lambda self: self.detach())
+
+    @property
+    def data(self) -> Tensor:
+        return self.detach()
+
+    @data.setter
+    def data(self, value: Tensor) -> None:
+        if not isinstance(value, SparseTensor) or (value.layout, value.shape) != (self.layout, self.shape):
+            raise RuntimeError("a sparse tensor's data can only be set to a tensor of its layout and shape")
+        grad = self.grad
+        with overriding.DisableTorchFunctionSubclass():
+            _C.TensorBase.data.__set__(self, _form(self.shape, value.dtype))  # type: ignore[attr-defined]
+        self._places, self._stored = value._places, value._values()
+        self._is_coalesced, self._index_dtype = value._is_coalesced, value._index_dtype
+        self.grad = None if grad is None else grad.to(value.device, value.dtype)
+
+    # Gradients
+
+    def _read(self, other: Tensor) -> Tensor:
+        """Another tensor's elements at this one's places."""
+        if other.shape != self.shape:
+            raise RuntimeError(f"a tensor of shape {list(other.shape)} does not fit one of {list(self.shape)}")
+        if not isinstance(other, SparseTensor):
+            return other[tuple(self._places)]
+        other = other._summed()
+        return _entries.look_up(other._numbers, *(_entries.ranks(each._places, self.shape) for each in (other, self)))
+
+    def _covers(self, other: SparseTensor) -> bool:
+        return bool(isin(*(_entries.ranks(each._places, self.shape) for each in (other, self))).all())
+
+    def _as_gradient(self, of_values: Tensor | None) -> SparseTensor | None:
+        """The gradient of this tensor, from that of its values. It has this tensor's places, once each."""
+        if of_values is None or self._is_coalesced:
+            return None if of_values is None else self._with(of_values)
+        places, groups = _entries.group(self._places, self.shape)
+        each = of_values.new_empty((places.shape[1], *of_values.shape[1:])).index_copy(0, groups, of_values)
+        return make(places, each, self.shape, is_coalesced=True).to_sparse(layout=self._layout)
 
     @property
     def grad(self) -> Tensor | None:
-        """It has this tensor's places, once each."""
-        if (found := self._numbers.grad) is None or self._is_coalesced:
-            return None if found is None else self._with(found)
-        places, groups = _entries.group(self._places, self.shape)
-        each = found.new_empty((places.shape[1], *found.shape[1:])).index_copy(0, groups, found)
-        return make(places, each, self.shape, is_coalesced=True)
+        if (made := self._as_gradient(self._numbers.grad)) is not None:
+            made._gradient_of = self
+        return made
 
     @grad.setter
     def grad(self, value: Tensor | None) -> None:
-        if value is not None:
-            raise NotImplementedError("a sparse tensor's grad can only be set to None")
-        self._numbers.grad = None
+        if value is None:
+            self._numbers.grad = None
+        elif isinstance(value, SparseTensor) and self._covers(value):
+            self._numbers.grad = self._read(value)
+        else:
+            raise NotImplementedError("a sparse tensor's grad must be sparse, with no places but the tensor's own")
 
     def requires_grad_(self, requires_grad: bool = True) -> Any:
         self.requires_grad = requires_grad
@@ -96,6 +139,9 @@ class SparseTensor(Tensor):
 
     def retain_grad(self) -> None:
         self._numbers.retain_grad()
+
+    def data_ptr(self) -> NoReturn:
+        raise RuntimeError("a sparse tensor has no memory of its own; ask its values()")
 
     def stride(self, dim: Any = None) -> NoReturn:
         raise RuntimeError("a sparse tensor has no strides")
@@ -159,8 +205,15 @@ class SparseTensor(Tensor):
         return make(self._places.flip(0), self._numbers, shape, layout, is_coalesced, self._index_dtype)
 
     def to_sparse(
-        self, sparse_dim: int | None = None, *, layout: _memory.layout | None = None, dense_dim: int | None = None
+        self,
+        sparse_dim: int | None = None,
+        *,
+        layout: _memory.layout | None = None,
+        blocksize: None = None,
+        dense_dim: int | None = None,
     ) -> SparseTensor:
+        if blocksize is not None:
+            raise NotImplementedError("gradsmith lacks sparse tensors of blocks")
         if sparse_dim not in (None, self.sparse_dim()) or dense_dim not in (None, self.dense_dim()):
             raise RuntimeError("a sparse tensor cannot change its number of sparse dimensions")
         if (layout := layout or sparse_coo) is self._layout:
@@ -181,7 +234,9 @@ class SparseTensor(Tensor):
     def to_sparse_csc(self, dense_dim: int | None = None) -> SparseTensor:
         return self.to_sparse(layout=sparse_csc, dense_dim=dense_dim)
 
-    def to_dense(self, dtype: Any = None) -> Tensor:
+    def to_dense(self, dtype: Any = None, *, masked_grad: bool | None = None) -> Tensor:
+        if masked_grad is False and self.requires_grad:
+            raise NotImplementedError("a sparse tensor has a gradient only at its own places; leave out masked_grad")
         count = math.prod(self.shape[: self.sparse_dim()])
         return (
             _entries.add_up(self._numbers, _entries.ranks(self._places, self.shape), count).view(self.shape).to(dtype)
@@ -205,7 +260,8 @@ class SparseTensor(Tensor):
 
     def __deepcopy__(self, memo: dict[Any, Any]) -> Any:
         copied = self._with(self._values().clone().requires_grad_(self.requires_grad))
-        vars(copied).update(copy.deepcopy({k: v for k, v in vars(self).items() if k != "_stored"}, memo))
+        others = {name: value for name, value in vars(self).items() if name not in ("_stored", "_gradient_of")}
+        vars(copied).update(copy.deepcopy(others, memo))
         return copied
 
 
@@ -218,8 +274,7 @@ def make(
     index_dtype: Any = None,
 ) -> SparseTensor:
     """The places are known to be in bounds. Pickles name this function, so it can only gain arguments."""
-    form = _ops.empty((), dtype=values.dtype, device="meta").expand(tuple(shape))
-    made = Tensor._make_subclass(SparseTensor, form, values.requires_grad)
+    made = Tensor._make_subclass(SparseTensor, _form(shape, values.dtype), values.requires_grad)
     made._places, made._stored, made._layout = places, values, layout
     made._is_coalesced, made._index_dtype = is_coalesced or len(values) < 2, index_dtype or places.dtype
     if values.requires_grad:
@@ -227,10 +282,10 @@ def make(
     return made
 
 
-def from_dense(dense: Tensor, layout: _memory.layout, sparse_dim: int) -> SparseTensor:
+def from_dense(dense: Tensor, sparse_dim: int) -> SparseTensor:
     if not min(1, dense.ndim) <= sparse_dim <= dense.ndim:
         raise RuntimeError(f"a tensor of {dense.ndim} dimensions cannot have {sparse_dim} sparse ones")
     rows = dense.reshape(math.prod(dense.shape[:sparse_dim]), *dense.shape[sparse_dim:])
     is_stored = dense != 0 if sparse_dim == dense.ndim else (dense != 0).flatten(sparse_dim).any(-1)
     places = is_stored.nonzero().t().contiguous()
-    return make(places, rows[is_stored.flatten()], dense.shape, is_coalesced=True).to_sparse(layout=layout)
+    return make(places, rows[is_stored.flatten()], dense.shape, is_coalesced=True)

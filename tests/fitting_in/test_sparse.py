@@ -119,6 +119,9 @@ def test_a_product_has_pytorchs_gradients_for_both_leaves(reduce):
         lambda t: t.sparse.sampled_addmm(repeated(t).to_sparse_csr(), t.ones(4, 2), t.ones(2, 5), beta=2).to_dense(),
         lambda t: t.sparse_coo_tensor(size=(2, 3)) @ t.ones(3, 2),
         lambda t: repeated(t).long() @ t.ones(5, 2).long(),
+        lambda t: t.eye(2).to_sparse(layout=t.sparse_csr, blocksize=None).to_dense(masked_grad=True),
+        lambda t: repeated(t).unsqueeze(7),
+        lambda t: repeated(t).data_ptr(),
         lambda t: repeated(t).indices(),
         lambda t: repeated(t).crow_indices(),
         lambda t: repeated(t) @ t.ones(4, 2),
@@ -171,3 +174,66 @@ def test_no_gradient_is_dropped_in_silence():
     assert weight.grad.values().tolist() == [1, 1, 1]
     with pytest.raises(NotImplementedError, match="sparse"):
         gradsmith.optim.Adam([weight]).step()
+
+
+@pytest.mark.parametrize("is_coalesced", [True, False])
+def test_autograd_takes_sparse_inputs_and_outputs(is_coalesced):
+    def program(t):
+        leaf = (repeated(t).coalesce() if is_coalesced else repeated(t)).requires_grad_()
+        dense, weights = t.randn(5, 2, requires_grad=True), t.randn(4, requires_grad=True)
+        found = t.autograd.grad(t.sparse.mm(leaf, dense).square().sum(), [dense, leaf], allow_unused=True)
+        t.sparse.mm(leaf, dense).sum().backward(inputs=[leaf])
+        built = t.sparse_coo_tensor(repeated(t)._indices(), weights, (4, 5))
+        built.backward(matrix(t, "sparse_coo") + repeated(t))
+        with t.no_grad():
+            unrecorded = t.sparse_coo_tensor(repeated(t)._indices(), weights)
+        flags = [dense.grad is None, built.is_leaf, unrecorded.requires_grad]
+        return [found[0], found[1].to_dense(), leaf.grad.to_dense(), weights.grad, flags]
+
+    assert_same_results(program)
+
+
+@pytest.mark.parametrize("change", [lambda grad: grad.zero_(), lambda grad: grad.mul_(3), lambda grad: grad.div_(4)])
+def test_a_change_to_a_sparse_gradient_lasts(change):
+    def program(t):
+        leaf, dense = repeated(t).requires_grad_(), t.randn(5, 2)
+        t.sparse.mm(leaf, dense).sum().backward()
+        change(leaf.grad)
+        t.sparse.mm(leaf, dense).sum().backward()
+        return leaf.grad.to_dense()
+
+    assert_same_results(program)
+
+
+def test_views_see_changes_in_place_and_clones_do_not():
+    def program(t):
+        listed, rows = repeated(t).coalesce(), repeated(t).to_sparse_csr()
+        values, columns, twin = listed.values(), rows.t(), listed.clone()
+        listed.div_(2).neg_()
+        rows.mul_(3)
+        twin._indices()[1] = 4
+        return values, columns.to_dense(), listed.to_dense(), t.randn(4, 5).sparse_mask(repeated(t)).to_dense()
+
+    assert_same_results(program)
+
+
+def test_a_sparse_parameter_converts_loads_and_takes_a_step_by_hand():
+    def program(t):
+        module = t.nn.Module()
+        module.weight = t.nn.Parameter(repeated(t).coalesce())
+        module.load_state_dict({"weight": repeated(t).coalesce() * 2})
+        t.sparse.mm(module.weight, t.randn(5, 2)).sum().backward()
+        module.weight.data -= module.weight.grad
+        module.float()
+        t.testing.assert_close(module.weight, module.weight.clone())
+        return module.weight.to_dense(), module.weight.grad.to_dense(), str(module.weight.dtype)
+
+    assert_same_results(program)
+
+
+def test_a_product_under_autocast_takes_both_precisions():
+    def program(t):
+        with t.autocast("cpu"):
+            return repeated(t) @ t.ones(5, 2, dtype=t.bfloat16)
+
+    assert_agree(program)
