@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import warnings
 from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, ClassVar, Self
 
 import gradsmith
@@ -24,9 +26,10 @@ class Distribution:
 
     has_rsample: Any = False
     has_enumerate_support: Any = False
+    arg_constraints: Mapping[str, Constraint] = MappingProxyType({})
     _validate_args = __debug__
 
-    _batched: ClassVar[tuple[str, ...]]
+    _batched: ClassVar[tuple[str, ...]] = ()
     """For `expand`: the tensors and distributions whose first dimensions are the batch's."""
     _unbatched: ClassVar[tuple[str, ...]] = ()
     """The attributes that `expand` passes on as they are."""
@@ -38,11 +41,18 @@ class Distribution:
         if validate_args is not None:
             self._validate_args = validate_args
         if self._validate_args:
-            for name, constraint in (self._declared("arg_constraints") or {}).items():
-                is_derived = name not in vars(self) and isinstance(getattr(type(self), name), lazy_property)
-                if not is_derived and not isinstance(constraint, constraints._Dependent):
+            for name, constraint in self._given_parameters().items():
+                if not isinstance(constraint, constraints._Dependent):
                     self._require(f"parameter {name}", getattr(self, name), constraint)
         super().__init__()  # a library's class may also be a Module
+
+    def _given_parameters(self) -> dict[str, Constraint]:
+        """Without those that would have to be computed from the others."""
+        return {
+            name: constraint
+            for name, constraint in self.arg_constraints.items()
+            if name in vars(self) or not isinstance(getattr(type(self), name, None), lazy_property)
+        }
 
     @staticmethod
     def set_default_validate_args(value: bool) -> None:
@@ -60,10 +70,6 @@ class Distribution:
 
     def _lacks(self, name: str) -> NotImplementedError:
         return NotImplementedError(f"{type(self).__name__} defines no {name}")
-
-    @property
-    def arg_constraints(self) -> Mapping[str, Constraint]:
-        raise self._lacks("arg_constraints")
 
     @property
     def support(self) -> Constraint:
@@ -120,12 +126,12 @@ class Distribution:
 
     def expand(self, batch_shape: Sequence[int], _instance: Any = None) -> Self:
         """The same distributions, broadcast to a larger batch. A subclass hands in the `_instance` to be filled."""
-        owner = next((kind for kind in type(self).__mro__ if "_batched" in vars(kind)), None)
-        if owner is None:
-            raise self._lacks("expand")
-        result: Self = self._get_checked_instance(owner, _instance)
+        owner = self._family()
+        is_known = owner is not Distribution and (_instance is not None or type(self).__init__ == owner.__init__)
+        result: Self = self._get_checked_instance(owner, _instance) if is_known else copy.copy(self)
         own, new, old = vars(self), vars(result), len(self._batch_shape)
-        for name in filter(own.__contains__, self._batched):
+        # Of a program's own class, all that is known is what `arg_constraints` names.
+        for name in filter(own.__contains__, self._batched if is_known else {*self._batched, *self.arg_constraints}):
             shape = own[name].batch_shape if isinstance(own[name], Distribution) else own[name].shape
             new[name] = own[name].expand(gradsmith.Size((*batch_shape, *shape[old:])))
         new.update({name: own[name] for name in self._unbatched if name in own})
@@ -133,6 +139,10 @@ class Distribution:
             _batch_shape=gradsmith.Size(batch_shape), _event_shape=self._event_shape, _validate_args=self._validate_args
         )
         return result
+
+    def _family(self) -> type[Distribution]:
+        """The nearest class that says what its batched attributes are."""
+        return next(kind for kind in type(self).__mro__ if "_batched" in vars(kind))
 
     def _get_checked_instance(self, cls: type[Any], _instance: Any = None) -> Any:
         if _instance is None and type(self).__init__ != cls.__init__:
@@ -147,16 +157,6 @@ class Distribution:
         values = values.view(len(values), *[1] * len(self._batch_shape), *self._event_shape)
         return values.expand(self._extended_shape((-1,))) if expand else values
 
-    def _declared(self, name: str) -> Any:
-        try:
-            return getattr(self, name)
-        except NotImplementedError:
-            warnings.warn(
-                f"{type(self).__name__} defines no {name} to validate with; define it, or pass validate_args=False",
-                stacklevel=3,
-            )
-            return None
-
     def _require(self, what: str, value: Tensor, constraint: Constraint) -> None:
         if any_is_found(~constraint.check(value)):
             raise ValueError(f"the {what} of {type(self).__name__} must be in {constraint}, but it is\n{value}")
@@ -166,6 +166,8 @@ class Distribution:
             self._validate_sample(value)
 
     def _validate_sample(self, value: Any) -> None:
+        if not self._validate_args:
+            return
         if not isinstance(value, Tensor):
             raise ValueError(f"the value must be a Tensor, not {type(value).__name__}")
         pairs = zip(reversed(value.shape), reversed((*self._batch_shape, *self._event_shape)), strict=False)
@@ -175,7 +177,13 @@ class Distribution:
                 f"a value of shape {list(value.shape)} does not fit a batch of {list(self._batch_shape)} "
                 f"events of {list(self._event_shape)}"
             )
-        if (support := self._declared("support")) is not None:
+        try:
+            support = self.support
+        except NotImplementedError:
+            advice = "define it, or pass validate_args=False"
+            warnings.warn(f"{type(self).__name__} defines no support to validate with; {advice}", stacklevel=2)
+            return
+        if support is not None:
             self._require("value", value, support)
 
     def __repr__(self) -> str:

@@ -47,7 +47,7 @@ class TransformedDistribution(Distribution):
         super().__init__(shape[:cut], shape[cut:], validate_args)
 
     def expand(self, batch_shape: Sequence[int], _instance: Any = None) -> Self:
-        result = super().expand(batch_shape, _instance)
+        result = super().expand(batch_shape, self._get_checked_instance(self._family(), _instance))
         shape = ComposeTransform(self.transforms).inverse_shape(result._extended_shape())
         result.base_dist = self.base_dist.expand(shape[: len(shape) - len(self.base_dist.event_shape)])
         return result

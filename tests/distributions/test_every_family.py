@@ -225,8 +225,8 @@ def test_the_continuous_bernoulli_is_smooth_across_one_half():
     gradsmith.testing.assert_close(*([p.mean, p.variance, p.entropy(), p.cdf(x), p.icdf(x)] for p in (series, exact)))
 
 
-def test_a_subclass_with_its_own_constructor_needs_its_own_expand():
-    class Shifted(gradsmith.distributions.Normal):
+def test_a_transformed_subclass_with_its_own_constructor_needs_its_own_expand():
+    class Shifted(gradsmith.distributions.LogNormal):
         def __init__(self, shift):
             super().__init__(shift, 1.0)
 

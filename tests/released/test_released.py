@@ -121,3 +121,29 @@ def test_every_function_and_class_that_a_released_pickle_can_name_is_found():
         for name in names.split():
             assert callable(pickle.loads(f"\x80\x04c{module}\n{name}\n.".encode("latin-1")))
     assert "from_numpy" in paths["gradsmith._numpy"]
+
+
+def test_a_programs_own_distributions_expand_print_and_skip_validation():
+    families = torch.distributions
+
+    class Shifted(families.Distribution):
+        arg_constraints = {"loc": families.constraints.real}  # noqa: RUF012
+
+        def __init__(self, loc):
+            self.loc, self.note = loc, "kept"
+            super().__init__(loc.shape)
+
+    class Unit(families.Normal):
+        def __init__(self, loc):
+            self.note = "kept"
+            super().__init__(loc, 1.0, validate_args=False)
+
+    class Bare(families.Distribution):
+        pass
+
+    for kind in (Shifted, Unit):
+        wide = kind(torch.zeros(2)).expand((3, 2))
+        assert (type(wide), wide.batch_shape, wide.loc.shape, wide.note) == (kind, (3, 2), (3, 2), "kept")
+    assert wide.sample().shape == (3, 2)
+    wide._validate_sample(torch.tensor(torch.nan))
+    assert repr(Bare()) == "Bare()"
