@@ -2,7 +2,6 @@
 
 import functools
 import math
-import string
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -11,7 +10,7 @@ from gradsmith._tensor import Tensor
 # A label is a letter, or the position from the end of a dimension that an ellipsis stands for.
 _Labels: TypeAlias = tuple[str | int, ...]
 _Term: TypeAlias = tuple[Tensor, _Labels]
-_LETTERS = string.ascii_uppercase + string.ascii_lowercase
+_LETTERS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 
 
 def _labels_of(term: str, hidden: int) -> _Labels:

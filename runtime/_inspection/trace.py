@@ -1,7 +1,5 @@
 """`gradsmith.trace`."""
 
-from __future__ import annotations
-
 import os
 from _thread import get_ident
 from collections.abc import Iterable, Iterator, Mapping

@@ -23,7 +23,7 @@ from gradsmith._tensor.raw_bytes import bytes_of, from_bytes
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-_Subclass = TypeVar("_Subclass", bound="Tensor")
+_Subclass = TypeVar("_Subclass", bound=_C.TensorBase)
 
 
 def _converter(name: str, dtype: _dtype) -> Callable[..., Tensor]:

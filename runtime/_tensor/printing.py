@@ -1,7 +1,5 @@
 """A tensor's `repr`, character for character as PyTorch lays it out."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -59,7 +57,7 @@ def set_printoptions(
     )
 
 
-def format_tensor(tensor: Tensor, prefix: str = "tensor(") -> str:
+def format_tensor(tensor: "Tensor", prefix: str = "tensor(") -> str:
     """The text of `repr(tensor)`."""
     with overriding.with_flag(overriding.NOTHING):
         if levels := batch_levels(tensor):
@@ -67,11 +65,11 @@ def format_tensor(tensor: Tensor, prefix: str = "tensor(") -> str:
         return _format(tensor, prefix)
 
 
-def _format(tensor: Tensor, prefix: str) -> str:
+def _format(tensor: "Tensor", prefix: str) -> str:
     return add_notes(prefix + format_elements(tensor, len(prefix)), _notes(tensor), len(prefix))
 
 
-def format_elements(tensor: Tensor, indent: int) -> str:
+def format_elements(tensor: "Tensor", indent: int) -> str:
     """The nested brackets, for text that starts in column `indent`."""
     if tensor.is_meta or not tensor.numel():
         return "..." if tensor.is_meta else "[]"
@@ -82,7 +80,7 @@ def format_elements(tensor: Tensor, indent: int) -> str:
     return _lay_out(shown, data.ndim, indent, style, options.linewidth)
 
 
-def format_sparse(tensor: Tensor, parts: dict[str, Tensor]) -> str:
+def format_sparse(tensor: "Tensor", parts: dict[str, "Tensor"]) -> str:
     indent, lines = len("tensor("), []
     for name, part in parts.items():
         size = "" if part.numel() else f", size={tuple(part.shape)}"
@@ -133,7 +131,7 @@ def _float_spec(numbers: list[float], options: _Options) -> str:
     return whole if all(number.is_integer() for number in numbers) else f".{options.precision}f"
 
 
-def _edges(tensor: Tensor, keep: int) -> Any:
+def _edges(tensor: "Tensor", keep: int) -> Any:
     """Like `tolist`, with an Ellipsis for the middle of each long dimension. Only what is kept is read."""
     if not tensor.shape:
         return tensor.tolist()
@@ -168,7 +166,7 @@ def _lay_out(shown: Any, rank: int, indent: int, style: _NumberStyle, linewidth:
     return f"[{separator.join(parts)}]"
 
 
-def _notes(tensor: Tensor) -> Iterator[str]:
+def _notes(tensor: "Tensor") -> Iterator[str]:
     """What a reader could not tell from the numbers."""
     shape = tuple(tensor.shape)
     empty = 0 in shape

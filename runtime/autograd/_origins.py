@@ -1,7 +1,5 @@
 """In anomaly mode, follows where each tensor's values came from, even where the graph does not."""
 
-from __future__ import annotations
-
 import os
 import sys
 from types import FrameType
@@ -50,7 +48,7 @@ class Origin:
 
     __slots__ = ("sources",)
 
-    def __init__(self, sources: tuple[tuple[Origin, Cut | None], ...] = ()) -> None:
+    def __init__(self, sources: "tuple[tuple[Origin, Cut | None], ...]" = ()) -> None:
         self.sources = sources
 
 

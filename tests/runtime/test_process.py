@@ -21,6 +21,12 @@ def test_importing_and_training_load_neither_the_compiler_nor_any_dependency():
     assert unwanted.isdisjoint(run_python(program).split())
 
 
+def test_importing_compiles_no_annotation():
+    """A NamedTuple or TypeVar with a type in quotes starts Python's syntax trees, which takes a millisecond."""
+    program = "import typing; typing.ForwardRef.__init__ = None; import gradsmith; print(gradsmith.ones(()).item())"
+    assert float(run_python(program)) == 1
+
+
 @pytest.mark.parametrize(("setting", "expected"), [("3", 3), ("5,2", 5), ("", 1), ("0", 1), ("many", 1)])
 def test_the_thread_count_comes_from_the_environment_or_else_the_usable_cpus(setting, expected):
     program = "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); import gradsmith; "
