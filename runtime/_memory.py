@@ -78,6 +78,18 @@ class Storage:
         mapped = numpy.memmap(filename, "uint8", "r+" if shared else "c", shape=nbytes)
         return cls(_C.wrap_memory(mapped, mapped.ctypes.data, _dtypes.uint8, (nbytes,), (1,), False))
 
+    @classmethod
+    def from_buffer(cls, buffer: Any, byte_order: str | None = None, *, dtype: _dtypes.dtype | None = None) -> Self:
+        """A copy of some bytes. Elements of several bytes need a `byte_order`: "native", "little" or "big"."""
+        raw, width = _C.tensor_from_data(list(bytes(buffer)), _dtypes.uint8), (dtype or cls.dtype).itemsize
+        if len(raw) % width or (width > 1 and byte_order not in ("native", "little", "big")):
+            raise ValueError(f"{len(raw)} bytes in the order {byte_order!r} are no elements of {width} bytes")
+        return cls(raw.view(-1, width).flip(1).flatten() if byte_order == "big" else raw)
+
+    @classmethod
+    def _new_shared(cls, size: int, *, device: DeviceName = "cpu") -> Self:
+        return cls(size, device=device).share_memory_()
+
     @property
     def device(self) -> device:
         return self._memory.device
@@ -154,5 +166,13 @@ class TypedStorage(Storage):
     def __init__(self, source: Any = 0, /, *, dtype: _dtypes.dtype | None = None, device: DeviceName = None) -> None:
         self.dtype = dtype or (_C.get_default_dtype() if type(self) is TypedStorage else self.dtype)
         super().__init__(source, device=device)
+
+    @classmethod
+    def from_file(cls, filename: str | os.PathLike[str], shared: bool = False, size: int = 0) -> Self:
+        """`size` counts elements."""
+        return super().from_file(filename, shared, size * cls.dtype.itemsize)
+
+    def _new_shared(self, size: int, *, device: DeviceName = None) -> Self:  # type: ignore[override]
+        return self._on(self._values.new_empty(size, device=device)).share_memory_()
 
     _untyped_storage = property(Storage.untyped)

@@ -119,7 +119,7 @@ mark_absences(Tensor, "torch.Tensor")
 restore_paths()
 for _name in _LOADED_MODULES:
     explain_absences(f"gradsmith.{_name}")
-explain_absences("gradsmith.autograd", {"profiler": "profiler"})
+explain_absences("gradsmith.autograd", {"profiler": "profiler", "_profiler_enabled": "gradsmith.profiler._session"})
 explain_absences(
     "gradsmith.cuda",
     {"amp": "amp", "random": "random"}

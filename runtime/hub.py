@@ -117,15 +117,12 @@ def load_state_dict_from_url(
         sys.stdout.write(f'Downloading: "{url}" to {path}\n')
         named_hash = HASH_REGEX.search(path.name) if check_hash else None
         download_url_to_file(url, str(path), named_hash[1] if named_hash else None, progress)
-    with contextlib.ExitStack() as stack:
-        source: Any = path
-        # Before checkpoints were zip files themselves, some were published as the one member of a zip file.
-        if (
-            zipfile.is_zipfile(path)
-            and len(members := (archive := stack.enter_context(zipfile.ZipFile(path))).namelist()) == 1
-        ):
-            source = archive.extract(members[0], stack.enter_context(tempfile.TemporaryDirectory()))
-        return serialization.load(source, map_location, weights_only=weights_only)
+    # Before checkpoints were zip files themselves, some were published as the one member of a zip file.
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive, tempfile.TemporaryDirectory() as scratch:
+            if len(members := archive.namelist()) == 1:
+                return serialization.load(archive.extract(members[0], scratch), map_location, weights_only=weights_only)
+    return serialization.load(path, map_location, weights_only=weights_only)
 
 
 def _check_trust(owner: str, name: str, trust_repo: bool | str) -> None:

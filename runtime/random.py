@@ -108,9 +108,15 @@ def set_rng_state(new_state: "Tensor") -> None:
 
 
 @contextlib.contextmanager
-def fork_rng(devices: Iterable[object] | None = None, enabled: bool = True) -> Iterator[None]:
+def fork_rng(
+    devices: Iterable[object] | None = None, enabled: bool = True, *, device_type: str | None = None
+) -> Iterator[None]:
     """Puts the default generators back on leaving. The card's is left out if `devices` is empty."""
-    generators = [default_generator, _cuda_generator] if devices is None or list(devices) else [default_generator]
+    if device_type not in (None, "cpu", "cuda", "meta"):
+        raise RuntimeError(f"gradsmith has no generators for the device {device_type!r}")
+    has_card = device_type in (None, "cuda") and (devices is None or list(devices))
+    generators = [default_generator, _cuda_generator] if has_card else [default_generator]
+    enabled = enabled and device_type != "meta"
     states = [(generator, generator.get_state()) for generator in generators if enabled]
     try:
         yield

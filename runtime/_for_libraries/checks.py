@@ -9,7 +9,14 @@ from gradsmith._tensor import Tensor
 _Value = TypeVar("_Value")
 _Message = Callable[[], object] | None
 
-sym_float, sym_int, sym_max, sym_min, sym_sqrt, sym_sum = float, int, max, min, math.sqrt, sum
+sym_float, sym_int, sym_sqrt, sym_sum = float, int, math.sqrt, sum
+
+
+def _promoting(choose: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    return lambda a, b: float(choose(a, b)) if isinstance(a, float) or isinstance(b, float) else choose(a, b)
+
+
+sym_max, sym_min = _promoting(max), _promoting(min)
 
 
 def sym_not(a: object) -> bool:

@@ -11,6 +11,8 @@ _OPS = """
     frac lerp lgamma log log10 log1p log2 max maximum minimum mul neg norm pow reciprocal round rsqrt sigmoid sign sin
     sinh sqrt sub tan tanh trunc zero
 """
+# Every name that an overload gives to an argument, in an order that suits them all.
+_ARGUMENTS = "self other src tensor1 tensors1 tensor2 exponent ord weight weights value scalar scalars non_blocking"
 _METHODS = {"maximum": "clamp_min", "minimum": "clamp_max"}  # these take a number too
 
 
@@ -40,9 +42,10 @@ def __getattr__(name: str) -> Callable[..., Any]:
     call = _one_call(op, "_" * in_place)
 
     def each(*args: Any, **keywords: Any) -> Any:
-        # What the list forms call their arguments varies with the overload, and their order does not.
         named = {key: keywords.pop(key) for key in ("alpha", "dtype") if key in keywords}
-        values = [*args, *keywords.values()]
+        values = [*args, *(keywords.pop(key) for key in _ARGUMENTS.split() if key in keywords)]
+        if keywords:
+            raise TypeError(f"{name}() got an unexpected keyword argument {min(keywords)!r}")
         if op.startswith("addc") and isinstance(values[-1], Tensor):
             values[-1] = values[-1].expand(len(values[0])).tolist()
         lengths = {len(value) for value in values if isinstance(value, list | tuple)}

@@ -8,6 +8,7 @@ from gradsmith import _C, _dtypes, _ops
 from gradsmith._device import device, open_device
 from gradsmith._dtypes import dtype
 from gradsmith._interop.numpy_arrays import copy_of_array
+from gradsmith._memory import Storage, TypedStorage, read_as
 from gradsmith._size import Size
 
 if TYPE_CHECKING:
@@ -42,6 +43,10 @@ def from_legacy_arguments(args: tuple[Any, ...], dtype: dtype) -> Tensor:
         or (hasattr(args[0], "__index__") and not hasattr(args[0], "__len__"))
     ):
         return _ops.empty(*(args or (0,)), dtype=dtype, device="cpu")
+    if isinstance(args[0], Storage):
+        if isinstance(args[0], TypedStorage) and args[0].dtype is not dtype:
+            raise RuntimeError(f"expected a storage of dtype {dtype}, but got {args[0].dtype}")
+        return read_as(args[0]._memory, dtype).detach()
     if isinstance(args[0], _C.TensorBase):
         if args[0].dtype is not dtype:
             raise TypeError(f"expected a tensor of dtype {dtype}, but got {args[0].dtype}; convert it with to()")

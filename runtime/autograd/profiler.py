@@ -1,5 +1,7 @@
 """The older way into the profiler."""
 
+from typing import Any
+
 from gradsmith import profiler
 from gradsmith._compat.absences import explain_absences
 from gradsmith.profiler import record_function
@@ -15,6 +17,7 @@ class profile(profiler.profile):
         self,
         enabled: bool = True,
         *,
+        use_cuda: bool = False,
         use_device: str | None = None,
         record_shapes: bool = False,
         with_flops: bool = False,
@@ -23,7 +26,7 @@ class profile(profiler.profile):
     ) -> None:
         kinds = profiler.ProfilerActivity
         super().__init__(
-            activities=[kinds.CPU, kinds[(use_device or "cpu").upper()]],
+            activities=[kinds.CPU, kinds["CUDA" if use_cuda else (use_device or "cpu").upper()]],
             schedule=None if enabled else lambda step: profiler.ProfilerAction.NONE,
             record_shapes=record_shapes,
             profile_memory=profile_memory,
@@ -33,8 +36,8 @@ class profile(profiler.profile):
 
     function_events = property(profiler.profile.events)
 
-    def table(self, sort_by: str | None = None, row_limit: int = 100) -> str:
-        return self.events().table(sort_by, row_limit)
+    def table(self, sort_by: str | None = None, row_limit: int = 100, *more: Any, **named: Any) -> str:
+        return self.events().table(sort_by, row_limit, *more, **named)
 
 
 explain_absences(__name__)

@@ -57,9 +57,14 @@ class _Staged:
             self._tensor.copy_(self.host)
 
 
-def _check_rank(world: World, name: str, rank: object) -> None:
+def _root(world: World, name: str, rank: int | None, in_group: int | None, default: int | None = None) -> int:
+    """The only group is the world, so a rank has the same number in both."""
+    if rank is not None and in_group is not None:
+        raise ValueError(f"give {name} or group_{name}, not both")
+    rank = next((each for each in (rank, in_group) if each is not None), default)
     if not isinstance(rank, numbers.Integral) or not 0 <= int(rank) < world.size:
         raise ValueError(f"{name} must be a rank from 0 to {world.size - 1}, not {rank!r}")
+    return int(rank)
 
 
 def _operation(world: World, op: ReduceOp, dtype: gradsmith.dtype) -> Any:
@@ -115,17 +120,28 @@ def all_reduce(
 
 
 def reduce(
-    tensor: Tensor, dst: int, op: ReduceOp = ReduceOp.SUM, group: World | None = None, async_op: bool = False
+    tensor: Tensor,
+    dst: int | None = None,
+    op: ReduceOp = ReduceOp.SUM,
+    group: World | None = None,
+    async_op: bool = False,
+    group_dst: int | None = None,
 ) -> Work | None:
     """`all_reduce`, with the result on rank `dst` alone."""
-    _check_rank(world := world_of(group), "dst", dst)
+    dst = _root(world := world_of(group), "dst", dst, group_dst)
     work = _reduce(tensor, dst, op, world, async_op)
     return work if async_op else None
 
 
-def broadcast(tensor: Tensor, src: int, group: World | None = None, async_op: bool = False) -> Work | None:
+def broadcast(
+    tensor: Tensor,
+    src: int | None = None,
+    group: World | None = None,
+    async_op: bool = False,
+    group_src: int | None = None,
+) -> Work | None:
     """Replace the tensor, on every rank, with that of rank `src`."""
-    _check_rank(world := world_of(group), "src", src)
+    src = _root(world := world_of(group), "src", src, group_src)
     staged = _Staged(tensor, world.rank != src)
     finish = staged.store if world.rank != src else lambda: None
     work = world.start(
@@ -185,16 +201,26 @@ def all_gather_object(object_list: list[Any], obj: object, group: World | None =
 
 
 def gather_object(
-    obj: object, object_gather_list: list[Any] | None = None, dst: int = 0, group: World | None = None
+    obj: object,
+    object_gather_list: list[Any] | None = None,
+    dst: int | None = None,
+    group: World | None = None,
+    group_dst: int | None = None,
 ) -> None:
     """`all_gather_object`, with the list on rank `dst` alone."""
-    _check_rank(world := world_of(group), "dst", dst)
+    dst = _root(world := world_of(group), "dst", dst, group_dst, 0)
     all_gather_object((object_gather_list or []) if world.rank == dst else [None] * world.size, obj, group)
 
 
-def broadcast_object_list(object_list: list[Any], src: int = 0, group: World | None = None) -> None:
-    """`broadcast`, for a list of anything that can be pickled."""
-    _check_rank(world := world_of(group), "src", src)
+def broadcast_object_list(
+    object_list: list[Any],
+    src: int | None = None,
+    group: World | None = None,
+    device: object = None,
+    group_src: int | None = None,
+) -> None:
+    """`broadcast`, for a list of anything that can be pickled. The bytes go through the host, for any `device`."""
+    src = _root(world := world_of(group), "src", src, group_src, 0)
     all_gather_object(lists := [None] * world.size, object_list if world.rank == src else None, group)
     if world.rank != src:
         object_list[:] = lists[src] or []

@@ -7,7 +7,10 @@ import inspect
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from gradsmith import _dtypes, _tree
 from gradsmith._compat.absences import explain_absences
+from gradsmith._tensor import Tensor
+from gradsmith.amp import autocast
 from gradsmith.library import _keys, _registry
 from gradsmith.library._operator import Kernel, Operator, read_schema
 
@@ -18,6 +21,7 @@ __all__ = [
     "define",
     "impl",
     "impl_abstract",
+    "register_autocast",
     "register_autograd",
     "register_fake",
     "register_kernel",
@@ -89,6 +93,23 @@ def register_autograd(op: Any, backward: Kernel, /, *, setup_context: Kernel | N
     if (operator := _operator(op)).written:
         raise RuntimeError(f"{operator.name()} writes to its arguments, so it cannot be given a gradient")
     operator.gradient = backward, setup_context
+
+
+def register_autocast(op: Any, device_type: str, cast_inputs: _dtypes.dtype, /, *, lib: object = None) -> None:
+    """Under `autocast`, the operator's floats of up to 32 bits are cast to a dtype, and it runs with autocast off."""
+    if device_type not in ("cpu", "cuda"):
+        raise ValueError(f'device_type must be "cpu" or "cuda", not {device_type!r}')
+    operator = _operator(op)
+
+    def cast(value: Any) -> Any:
+        is_float = isinstance(value, Tensor) and value.is_floating_point() and value.itemsize <= 4
+        return value.to(cast_inputs) if is_float and value.device.type == device_type else value
+
+    def kernel(*args: Any, **keywords: Any) -> Any:
+        with autocast(device_type, enabled=False):
+            return operator(*_tree.map_leaves(cast, args), **keywords)
+
+    operator.kernels[f"Autocast{device_type.upper()}"] = kernel
 
 
 def register_vmap(op: Any, func: Kernel | None = None, /, *, lib: object = None) -> Any:

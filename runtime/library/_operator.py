@@ -96,17 +96,13 @@ class Operator:
             return tuple(_tree.with_leaves(each, remaining) if _tensors(each) else next(remaining) for each in args)
 
         def flattened(values: Any) -> list[Any]:
-            return [
-                leaf
-                for each, value in zip(args, values, strict=True)
-                for leaf in (
-                    [value]
-                    if not _tensors(each)
-                    else _tree.leaves(value)
-                    if value is not None
-                    else [None] * len(_tree.leaves(each))
-                )
-            ]
+            flat = []
+            for each, value in zip(args, values, strict=True):
+                if not _tensors(each):
+                    flat.append(value)
+                else:  # one None stands for the gradients of a whole list
+                    flat += [None] * len(_tree.leaves(each)) if value is None else _tree.leaves(value)
+            return flat
 
         def flat_results(result: Any) -> tuple[Any, ...]:
             result_form[:] = [_tree.map_leaves(lambda _: None, result)]

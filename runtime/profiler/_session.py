@@ -38,6 +38,10 @@ class ProfilerAction(enum.Enum):
 _RECORDING = (ProfilerAction.RECORD, ProfilerAction.RECORD_AND_SAVE)
 
 
+def _profiler_enabled() -> bool:
+    return _labels is not None
+
+
 def supported_activities() -> set[ProfilerActivity]:
     return set(ProfilerActivity) if cuda.is_available() else {ProfilerActivity.CPU}
 

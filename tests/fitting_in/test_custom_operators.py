@@ -174,3 +174,15 @@ def test_image_files_hold_what_pillow_reads(tmp_path):
     for wrong in (data[:60], jpeg):
         with pytest.raises(RuntimeError, match="not a whole PNG"):
             image.decode_png(wrong, 0)
+
+
+def test_an_operator_casts_its_arguments_under_autocast():
+    def program(t):
+        schema = "(Tensor x, Tensor y) -> (Tensor, Tensor)"
+        pair = t.library.custom_op("casting::pair", lambda x, y: (x * 2, y * 2), mutates_args=(), schema=schema)
+        t.library.register_autocast(pair, "cpu", t.float16)
+        with t.autocast("cpu"):
+            inside = pair(t.ones(2).float(), t.ones(2).double())
+        return [str(each.dtype) for each in (*inside, *pair(t.ones(2).float(), t.ones(2).long()))]
+
+    assert_same_results(program)

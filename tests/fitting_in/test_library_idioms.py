@@ -192,3 +192,38 @@ def test_attention_and_recurrences_count_their_products():
         gradsmith.nn.LSTM(7, 3)(gradsmith.ones(16, 2, 7))
     assert counter.get_total_flops() == 2 * 6 * 40 * 50 * (4 * 8 + 3 * 4) + 2 * 16 * 2 * 12 * (7 + 3)
     assert "LSTM" in counter.get_table()
+
+
+def test_a_batch_is_collated_into_a_new_shared_storage():
+    def program(t):
+        rows = [t.randn(2, 3), t.randn(1, 3)]
+        found = []
+        for storage in (rows[0].untyped_storage()._new_shared(9 * 8), rows[0].storage()._new_shared(9)):
+            batch = t.cat(rows, out=rows[0].new(storage).resize_(3, 3))
+            found += [batch, batch.is_shared(), batch.data_ptr() == storage.data_ptr()]
+        return found
+
+    assert_same_results(program)
+
+
+def test_a_storage_from_a_buffer_and_a_typed_one_from_a_file(tmp_path):
+    (path := tmp_path / "numbers").write_bytes(raw := bytes(range(8)))
+    assert_same_results(
+        lambda t: [
+            t.ByteTensor(t.ByteStorage.from_buffer(raw)),
+            *(t.ShortStorage.from_buffer(raw, order).tolist() for order in ("little", "big")),
+            t.ShortStorage.from_file(str(path), False, size=3).tolist(),
+        ]
+    )
+
+
+def test_keywords_that_libraries_pass():
+    def program(t):
+        with t.random.fork_rng([], device_type="cpu"):
+            first = t.randn(2)
+        with t.autograd.profiler.profile(use_cuda=False):
+            is_recording = t.autograd._profiler_enabled()
+        difference = t._foreach_sub(other=[first], self=[t.randn(2) * 3])
+        return list(difference), is_recording, t.autograd._profiler_enabled(), repr(t.sym_max(3, 2.0))
+
+    assert_same_results(program)

@@ -40,7 +40,7 @@ def collectives(rank):
     dist.all_gather(gathered := list(torch.zeros(2, 2).t()), torch.tensor([rank, 7.0]))
     assert [part.tolist() for part in gathered] == [[0, 7], [1, 7]]
     dist.all_gather_object(words := [None, None], "ab" * (rank + 1))
-    dist.broadcast_object_list(notes := [{"from": rank}], 1)
+    dist.broadcast_object_list(notes := [{"from": rank}], group_src=1, device="cpu")
     assert (words, notes) == (["ab", "abab"], [{"from": 1}])
     dist.all_reduce(torch.empty(0))
     dist.all_reduce(grid[:, 1], dist.ReduceOp.SUM, async_op=True)

@@ -2,11 +2,12 @@
 
 import io
 import wave
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy
 from tensorboard.compat.proto.summary_pb2 import HistogramProto, Summary, SummaryMetadata
+from tensorboard.plugins.custom_scalar import layout_pb2
 from tensorboard.plugins.hparams import api_pb2, metadata, plugin_data_pb2
 from tensorboard.plugins.pr_curve.plugin_data_pb2 import PrCurvePluginData
 from tensorboard.util.tensor_util import make_tensor_proto
@@ -15,6 +16,8 @@ from gradsmith._tensor import Tensor
 from gradsmith.utils.tensorboard._pictures import as_array, as_pixels, as_png
 
 __all__ = ["audio", "histogram", "histogram_raw", "hparams", "image", "pr_curve", "scalar", "text"]
+
+_MOST_THRESHOLDS = 127
 
 
 def _one(tag: str, **fields: Any) -> Any:
@@ -78,18 +81,42 @@ def text(tag: str, text: str) -> Any:
     return _for_plugin(f"{tag}/text_summary", "text", [text.encode()])
 
 
+def tensor_proto(tag: str, tensor: Tensor) -> Any:
+    return _for_plugin(tag, "tensor", as_array(tensor))
+
+
+def pr_curve_raw(tag: str, rows: Sequence[Any], num_thresholds: int) -> Any:
+    """`rows` are the true and false positives, the true and false negatives, the precision and the recall."""
+    table = numpy.stack([as_array(row) for row in rows]).astype("float32")
+    settings = PrCurvePluginData(num_thresholds=min(num_thresholds, _MOST_THRESHOLDS))
+    return _for_plugin(tag, "pr_curves", table, settings.SerializeToString())
+
+
 def pr_curve(tag: str, labels: Any, predictions: Any, num_thresholds: int = 127, weights: Any = None) -> Any:
-    count, is_true = min(num_thresholds, 127), as_array(labels).astype(float)
-    levels = numpy.floor(as_array(predictions) * (count - 1))
-    true, false = (
-        numpy.histogram(levels, count, (0, count - 1), weights=each * (1 if weights is None else as_array(weights)))[0][
-            ::-1
-        ].cumsum()[::-1]
-        for each in (is_true, 1 - is_true)
-    )
-    shares = [true / numpy.maximum(1e-7, total) for total in (true + false, true[0])]
-    table = numpy.stack([true, false, false[0] - false, true[0] - true, *shares]).astype("float32")
-    return _for_plugin(tag, "pr_curves", table, PrCurvePluginData(num_thresholds=count).SerializeToString())
+    count, is_true = min(num_thresholds, _MOST_THRESHOLDS), as_array(labels).astype(float)
+    levels, scale = numpy.floor(as_array(predictions) * (count - 1)), 1 if weights is None else as_array(weights)
+
+    def at_or_above(chosen: Any) -> Any:
+        at_each_level = numpy.histogram(levels, count, (0, count - 1), weights=chosen * scale)[0]
+        return at_each_level[::-1].cumsum()[::-1]
+
+    true, false = at_or_above(is_true), at_or_above(1 - is_true)
+    precision, recall = (true / numpy.maximum(1e-7, total) for total in (true + false, true[0]))
+    return pr_curve_raw(tag, [true, false, false[0] - false, true[0] - true, precision, recall], count)
+
+
+def custom_scalars(layout: Mapping[str, Mapping[str, Sequence[Any]]]) -> Any:
+    """By category and title, each chart is ["Multiline", tags] or ["Margin", [value, lower, upper]]."""
+    page = layout_pb2.Layout()
+    for heading, charts in layout.items():
+        category = page.category.add(title=heading)
+        for title, (kind, tags) in charts.items():
+            chart = category.chart.add(title=title)
+            if kind == "Margin":
+                chart.margin.series.add(**dict(zip(("value", "lower", "upper"), tags, strict=True)))
+            else:
+                chart.multiline.tag.extend(tags)
+    return _for_plugin("custom_scalars__config__", "custom_scalars", page.SerializeToString())
 
 
 def hparams(

@@ -183,6 +183,30 @@ class SummaryWriter:
     ) -> None:
         self._add(summary.pr_curve(tag, labels, predictions, num_thresholds, weights), global_step, walltime)
 
+    def add_pr_curve_raw(
+        self,
+        tag: str,
+        true_positive_counts: Any,
+        false_positive_counts: Any,
+        true_negative_counts: Any,
+        false_negative_counts: Any,
+        precision: Any,
+        recall: Any,
+        global_step: _Step = None,
+        num_thresholds: int = 127,
+        *,
+        walltime: _Time = None,
+    ) -> None:
+        counts = (true_positive_counts, false_positive_counts, true_negative_counts, false_negative_counts)
+        self._add(summary.pr_curve_raw(tag, [*counts, precision, recall], num_thresholds), global_step, walltime)
+
+    def add_tensor(self, tag: str, tensor: Any, global_step: _Step = None, walltime: _Time = None) -> None:
+        self._add(summary.tensor_proto(tag, tensor), global_step, walltime)
+
+    def add_custom_scalars(self, layout: Any) -> None:
+        """Lays out a page of charts, each of several scalars. A run has one such page."""
+        self._add(summary.custom_scalars(layout), None, None)
+
     def add_hparams(
         self,
         hparam_dict: dict[str, Any],
@@ -207,7 +231,7 @@ class SummaryWriter:
         metadata_header: Any = None,
     ) -> None:
         """Points for the projector, one in each row, with a label or a row of labels and a picture for each."""
-        points, step = _pictures.as_array(mat), f"{global_step or 0:05}"
+        points, step = _pictures.as_array(mat), f"{int(global_step or 0):05}"
         if points.ndim != 2 or any(each is not None and len(each) != len(points) for each in (metadata, label_img)):
             raise AssertionError("an embedding is a matrix, with one label and one picture for each row")
         inside = Path(step, tag.replace("%", "%25").replace("/", "%2f").replace("\\", "%5c"))

@@ -21,6 +21,10 @@ def with_gradients(layer, result):
     return result, torch.autograd.grad(result.square().sum(), list(layer.parameters()), allow_unused=True)
 
 
+def use_workers():
+    return [(batch.x, batch.edge_index, batch.ptr) for batch in DataLoader(list(graphs()), 2, num_workers=1)]
+
+
 def use_layers():
     batch = one_batch()
     for layer in (

@@ -120,6 +120,9 @@ def use_tensorboard():
         writer.add_text("note", "één\ntwee", 4)
         writer.add_audio("sound", torch.rand(1, 50) - 0.5, 0, 8000)
         writer.add_pr_curve("curve", torch.rand(40) > 0.5, torch.rand(40), 0, 11)
+        writer.add_pr_curve_raw("counted", *torch.rand(6, 5), num_thresholds=5)
+        writer.add_tensor("values", torch.rand(2, 3))
+        writer.add_custom_scalars({"page": {"lines": ["Multiline", ["loss"]], "band": ["Margin", list("abc")]}})
         writer.add_hparams({"rate": 0.1, "kind": "a", "flag": True}, {"score": 0.5}, run_name="settings")
         writer.add_embedding(torch.rand(5, 2), list("abcde"), torch.rand(5, 3, 2, 2), 7)
     log, both, settings = (EventAccumulator(f"log/{run}").Reload() for run in ("", "both_b", "settings"))
@@ -131,6 +134,8 @@ def use_tensorboard():
     yield log.Tensors("note/text_summary")[0].tensor_proto.string_val[0], log.Audio("sound")[0].encoded_audio_string
     yield np.array([log.PluginTagToContent("pr_curves")["curve"]]), sorted(settings.PluginTagToContent("hparams"))
     yield make_ndarray(log.Tensors("curve")[0].tensor_proto), np.loadtxt("log/00007/default/tensors.tsv")
+    yield [make_ndarray(log.Tensors(tag)[0].tensor_proto) for tag in ("counted", "values")]
+    yield log.Tensors("custom_scalars__config__")[0].tensor_proto.string_val[0]
     yield np.array(Image.open("log/00007/default/sprite.png"))
 
 
