@@ -173,6 +173,6 @@ class TypedStorage(Storage):
         return super().from_file(filename, shared, size * cls.dtype.itemsize)
 
     def _new_shared(self, size: int, *, device: DeviceName = None) -> Self:  # type: ignore[override]
-        return self._on(self._values.new_empty(size, device=device)).share_memory_()
+        return self._on(self._values.new_empty(size).to(device)).share_memory_()
 
     _untyped_storage = property(Storage.untyped)

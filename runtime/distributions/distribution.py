@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from types import MappingProxyType
 from typing import Any, ClassVar, Self
 
@@ -26,7 +26,7 @@ class Distribution:
 
     has_rsample: Any = False
     has_enumerate_support: Any = False
-    arg_constraints: Mapping[str, Constraint] = MappingProxyType({})
+    arg_constraints: Any = MappingProxyType({})
     _validate_args = __debug__
 
     _batched: ClassVar[tuple[str, ...]] = ()

@@ -108,13 +108,13 @@ class EventList(list[Any]):
     def self_cpu_time_total(self) -> float:
         return float(sum(row.self_cpu_time_total for row in self))
 
-    def key_averages(self, group_by_input_shape: bool = False, group_by_stack_n: int = 0) -> EventList:
+    def key_averages(self, group_by_input_shapes: bool = False, group_by_stack_n: int = 0) -> EventList:
         """One row for each name, or for each name and list of shapes."""
         if group_by_stack_n:
             raise NotImplementedError("gradsmith's profiler records no stacks, so it cannot group by them")
         rows: dict[object, Totals] = {}
         for event in self:
-            shapes = event.input_shapes if group_by_input_shape else []
+            shapes = event.input_shapes if group_by_input_shapes else []
             first = Totals(event.key, input_shapes=shapes, op=event.op, file=event.file, line=event.line)
             rows.setdefault((event.key, repr(shapes)), first)._add(event, _SUMMED)
         return EventList(rows.values(), self._with_memory)

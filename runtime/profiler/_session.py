@@ -19,6 +19,7 @@ from gradsmith.profiler._flops import flops_of
 
 _KINDS = ("launch", "call", "node")
 _labels: list[Event] | None = None  # None while nothing is being recorded
+_earlier: list[tuple[Any, ...]] = []  # what the running trace had recorded when `recorded` last restarted it
 
 
 class ProfilerActivity(enum.Enum):
@@ -129,6 +130,30 @@ def _events(records: list[tuple[Any, ...]], with_shapes: bool) -> Iterator[Event
         yield event
 
 
+def _stop_trace() -> list[tuple[Any, ...]]:
+    records, _earlier[:] = [*_earlier, *_C.stop_trace()], []
+    return records
+
+
+@contextlib.contextmanager
+def recorded() -> Iterator[list[Event]]:
+    """Fills the list with the block's events as it ends. A recording that is under way gets them too."""
+    global _labels
+    outer_labels, before = _labels, [] if _labels is None else _stop_trace()
+    events: list[Event] = []
+    labels = _labels = []
+    _C.start_trace()
+    try:
+        yield events
+    finally:
+        records, _labels = _stop_trace(), outer_labels
+        if outer_labels is not None:
+            outer_labels += [_timed(each.key, each.kind, each.thread, each.start_ns, each.end_ns) for each in labels]
+            _earlier[:] = before + records
+            _C.start_trace()
+        events += nested([*_events(records, False), *labels])
+
+
 class profile:
     """Records every thread's launches between `start` and `stop`, or inside a `with` block.
 
@@ -205,7 +230,7 @@ class profile:
         if not self._is_recording:
             return
         self._is_recording, labels, _labels = False, _labels or [], None
-        events = nested([*_events(_C.stop_trace(), self.record_shapes), *labels])
+        events = nested([*_events(_stop_trace(), self.record_shapes), *labels])
         self._recorded = [*(self._recorded or ()), *events] if self.acc_events else events
         if self.on_trace_ready:
             self.on_trace_ready(self)

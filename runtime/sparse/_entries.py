@@ -3,8 +3,8 @@
 import math
 from collections.abc import Sequence
 
+import gradsmith
 from gradsmith import _dtypes, _ops
-from gradsmith._functions._ordering import searchsorted
 from gradsmith._tensor import Tensor
 
 
@@ -45,7 +45,7 @@ def add_up(values: Tensor, groups: Tensor, count: int) -> Tensor:
 
 def look_up(values: Tensor, sorted_keys: Tensor, wanted: Tensor) -> Tensor:
     """The value under each wanted key, or zero where there is none."""
-    at = searchsorted(sorted_keys, wanted)
+    at = gradsmith.searchsorted(sorted_keys, wanted)
     is_found = _ops.cat([sorted_keys, sorted_keys.new_full((1,), -1)])[at] == wanted
     return _ops.cat([values, values.new_zeros((1, *values.shape[1:]))])[_ops.where(is_found, at, len(values))]
 

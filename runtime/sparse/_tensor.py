@@ -10,8 +10,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
+import gradsmith
 from gradsmith import _C, _dtypes, _memory, _ops
-from gradsmith._functions._ordering import isin
 from gradsmith._memory import sparse_coo, sparse_csc, sparse_csr
 from gradsmith._tensor import Tensor, overriding
 from gradsmith._tensor.printing import format_sparse
@@ -108,7 +108,7 @@ class SparseTensor(Tensor):
         return _entries.look_up(other._numbers, *(_entries.ranks(each._places, self.shape) for each in (other, self)))
 
     def _covers(self, other: SparseTensor) -> bool:
-        return bool(isin(*(_entries.ranks(each._places, self.shape) for each in (other, self))).all())
+        return bool(gradsmith.isin(*(_entries.ranks(each._places, self.shape) for each in (other, self))).all())
 
     def _as_gradient(self, of_values: Tensor | None) -> SparseTensor | None:
         """The gradient of this tensor, from that of its values. It has this tensor's places, once each."""

@@ -10,6 +10,7 @@ from gradsmith import profiler
 from gradsmith.nn.modules import module
 
 __all__ = ["FlopCounterMode"]
+from gradsmith.profiler._session import recorded
 
 _LABEL = "flops of "
 
@@ -40,7 +41,7 @@ class FlopCounterMode:
             labels.pop().__exit__()
 
         self._undo = contextlib.ExitStack()
-        self._profile = self._undo.enter_context(profiler.profile())
+        self._events = self._undo.enter_context(recorded())
         self._undo.enter_context(module.register_module_forward_pre_hook(enter))
         self._undo.enter_context(module.register_module_forward_hook(leave, always_call=True))
         return self
@@ -48,12 +49,14 @@ class FlopCounterMode:
     def __exit__(self, *exception: object) -> None:
         self._undo.close()
         self.flop_counts.clear()
-        for launch in filter(lambda event: event.flops, self._profile.events()):
-            owners, event = ["Global"], launch
-            while event := event.cpu_parent:
-                owners[1:1] = [event.key.removeprefix(_LABEL)] * event.key.startswith(_LABEL)
+        for launch in filter(lambda event: event.flops, self._events):
+            owners, event = ["Global"], launch.cpu_parent
+            while event is not None:
+                if event.key.startswith(_LABEL):
+                    owners.insert(1, event.key.removeprefix(_LABEL))
+                event = event.cpu_parent
             for owner in dict.fromkeys(owners):
-                self.flop_counts[owner][launch.op] += launch.flops
+                self.flop_counts[owner][str(launch.op)] += launch.flops
         if self.display:
             print(self.get_table())
 

@@ -227,3 +227,31 @@ def test_keywords_that_libraries_pass():
         return list(difference), is_recording, t.autograd._profiler_enabled(), repr(t.sym_max(3, 2.0))
 
     assert_same_results(program)
+
+
+def test_flops_are_counted_inside_a_profile_which_misses_nothing():
+    counter_class, x = importlib.import_module("gradsmith.utils.flop_counter").FlopCounterMode, gradsmith.ones(2, 2)
+    with gradsmith.profiler.profile() as outer:
+        x.mm(x)
+        with counter_class(display=False) as counter:
+            x.mm(x)
+        x.mm(x)
+    assert (counter.get_total_flops(), sum(event.flops or 0 for event in outer.events())) == (16, 48)
+
+
+@pytest.mark.parametrize("batch_size", [None, 1, 2])
+def test_a_dataset_that_is_its_own_iterator_is_started_once(batch_size):
+    def program(t):
+        data = importlib.import_module(f"{t.__name__}.utils.data")
+
+        class Chunks(data.IterableDataset):
+            def __iter__(self):
+                self.rest = iter(range(5))
+                return self
+
+            def __next__(self):
+                return next(self.rest)
+
+        return list(itertools.islice(data.DataLoader(Chunks(), batch_size), 9))
+
+    assert_same_results(program)

@@ -54,7 +54,8 @@ def test_every_submodule_is_gradsmiths_own(tmp_path):
 PROBES = """
 import importlib.metadata, importlib.util, sys
 specs = [importlib.util.find_spec(name) for name in ("torch", "torch.nn", "torch.misspelt")]
-print(importlib.metadata.version("torch"), [bool(spec and spec.origin) for spec in specs], __import__("torch").nn.__name__)
+print(importlib.metadata.version("torch"), [bool(spec and spec.origin) for spec in specs], end=" ")
+print(__import__("torch").nn.__name__)
 """
 
 

@@ -64,7 +64,7 @@ def use_lightning():
     trainer.fit(model := Classifier(), loader, ckpt_path=saver.last_model_path)
     yield model.state_dict(), trainer.global_step, trainer.predict(model, loader)
     extras = [callbacks.StochasticWeightAveraging(0.01, 1, 1), callbacks.ModelPruning("l1_unstructured", amount=0.1)]
-    lightning.Trainer(max_epochs=2, callbacks=extras).fit(model := Classifier(), loader)
+    lightning.Trainer(max_epochs=2, callbacks=extras, profiler="pytorch").fit(model := Classifier(), loader)
     yield model.state_dict()
 
 

@@ -39,7 +39,8 @@ class Fetcher:
 
     def _next_of_stream(self, request: Any) -> Any:
         if self._stream is None:
-            self._stream = iter(self.dataset)
+            # `islice` asks for `__iter__` at each batch, and that would restart a dataset that is its own iterator.
+            self._stream = map(next, itertools.repeat(iter(self.dataset)))
         wanted = len(request) if self._batched else 1
         samples = list(itertools.islice(self._stream, wanted))
         if len(samples) < wanted:
