@@ -112,6 +112,9 @@ class Storage:
 
     __len__ = size
 
+    def __sizeof__(self) -> int:
+        return super().__sizeof__() + self.nbytes()
+
     def __getitem__(self, index: int | slice) -> Any:
         """A slice is a storage of its own, on the same memory."""
         part = self._values[index]

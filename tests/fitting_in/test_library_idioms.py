@@ -5,6 +5,7 @@ import dataclasses
 import gc
 import importlib
 import itertools
+import sys
 
 import pytest
 from agreement import assert_agree, assert_same_results
@@ -215,6 +216,10 @@ def test_a_storage_from_a_buffer_and_a_typed_one_from_a_file(tmp_path):
             t.ShortStorage.from_file(str(path), False, size=3).tolist(),
         ]
     )
+
+
+def test_a_storages_size_in_memory_counts_its_bytes():
+    assert_agree(lambda t: sys.getsizeof(t.ones(100).storage()) - sys.getsizeof(t.ones(0).storage()))
 
 
 def test_keywords_that_libraries_pass():
