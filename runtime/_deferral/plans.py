@@ -69,7 +69,8 @@ def _load(stored: bytes, folder: Path) -> Plan:
     if image:
         library = ctypes.CDLL(None, handle=op_cache.load_copy(image, folder, _open))
         weakref.finalize(library, _ctypes.dlclose, library._handle).atexit = False
-    words, on_card = array.array("q"), {}
+    words = array.array("q")
+    on_card: dict[str, int] = {}
     for source, names in data["card_sources"]:
         on_card.update(zip(names, card.start(None).kernels.find_in(source, "a fused step", names), strict=True))
     for each in data["instructions"]:

@@ -142,7 +142,7 @@ def _shared(array: Any) -> Any:
 
 def open_capsule(capsule: Any) -> Tensor | NDArray[Any]:
     array, is_brain = _open(capsule)
-    return _typed(_shared(array), True) if is_brain else array  # type: ignore[no-any-return]
+    return _typed(_shared(array), True) if is_brain else array
 
 
 def _ask_for_capsule(producer: Any, copy: bool | None) -> Any:

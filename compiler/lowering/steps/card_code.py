@@ -51,4 +51,5 @@ class CardCode:
         if slot.first <= low <= high <= slot.last:
             return read
         # It is chosen only where it lies in its tensor. Elsewhere it may give anything, but may not leave the slot.
-        return f"(unsigned)({self._sum(place.address.shifted(-slot.first))}) <= {slot.last - slot.first}u ? {read} : VEC(0)"
+        offset = self._sum(place.address.shifted(-slot.first))
+        return f"(unsigned)({offset}) <= {slot.last - slot.first}u ? {read} : VEC(0)"
