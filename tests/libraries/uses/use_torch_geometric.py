@@ -30,7 +30,7 @@ def use_layers():
     for layer in (
         layers.GCNConv(4, 3),
         layers.SAGEConv(-1, 3),
-        layers.GeneralConv(4, 3, aggr="std"),
+        layers.GeneralConv(4, 3, aggr="std", bias=False),  # a bias's gradient would be nothing but rounding
         layers.GATConv(4, 3, heads=2, dropout=0.2),
         layers.GINConv(layers.MLP([4, 5, 3], norm="layer_norm")),
         layers.ChebConv(4, 3, 3),
@@ -40,7 +40,8 @@ def use_layers():
         yield with_gradients(layer, layer(batch.x, batch.edge_index))
     for layer in (layers.TransformerConv(4, 3, edge_dim=2), layers.NNConv(4, 3, torch.nn.Linear(2, 12))):
         yield with_gradients(layer, layer(batch.x, batch.edge_index, batch.edge_attr))
-    for layer in (layers.Set2Set(4, 2), layers.GraphNorm(4), layers.aggr.SoftmaxAggregation(learn=True)):
+    torch.nn.init.ones_((norm := layers.GraphNorm(4)).bias)  # at zero, its gradient would be nothing but rounding
+    for layer in (layers.Set2Set(4, 2), norm, layers.aggr.SoftmaxAggregation(learn=True)):
         yield with_gradients(layer, layer(batch.x, batch.batch))
     yield layers.TopKPooling(4)(batch.x, batch.edge_index, batch=batch.batch)
     yield layers.aggr.MeanAggregation()(batch.x, ptr=batch.ptr), utils.to_dense_adj(batch.edge_index, batch.batch)
