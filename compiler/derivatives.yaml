@@ -1308,7 +1308,7 @@
   doc: The largest element; the largest along `dim`, with their indices; or the larger of two tensors.
   kind: kernel
   kernel: max_along
-  cuda: ["amax(self, dim, keepdim)", "_first_at(self, amax(self, dim, keepdim), dim, keepdim)"]
+  cuda: kernel
   self: &to_the_chosen_elements _place_along(grads[0], result1, self.shape, dim)
 
 - name: max(Tensor self) -> Tensor
@@ -1327,7 +1327,7 @@
   doc: The smallest element; the smallest along `dim`, with their indices; or the smaller of two tensors.
   kind: kernel
   kernel: min_along
-  cuda: ["amin(self, dim, keepdim)", "_first_at(self, amin(self, dim, keepdim), dim, keepdim)"]
+  cuda: kernel
   self: *to_the_chosen_elements
 
 - name: min(Tensor self) -> Tensor
@@ -1349,13 +1349,6 @@
   forward: >
     self if len(size) == 0
     else _scatter_(zeros(size, dtype=self.dtype), dim, reshape(index, kept), reshape(self, kept), "set")
-
-# Where along `dim` the first NaN is, or else the first element that equals `best`.
-- name: _first_at(Tensor self, Tensor best, int dim, bool keepdim) -> Tensor
-  kind: composite
-  let:
-    found: self != self or self == reshape(best, _kept_sizes(self.shape, dim))
-  forward: amin(where(found, _positions(self.shape, dim), _product(self.shape)), dim, keepdim)
 
 # Each element's index along `dim`, in a shape that broadcasts to `size`.
 - name: _positions(int[] size, int dim) -> Tensor
@@ -3079,9 +3072,7 @@
 
 - name: _cumsum(Tensor self, int dim, bool backwards) -> Tensor
   kind: kernel
-  cuda: >
-    _reverse(_running(_reverse(self, dim), dim, "add"), dim) if backwards and self.ndim > 0
-    else _running(self, dim, "add")
+  cuda: kernel
   self: _cumsum(grad, dim, not backwards)
 
 - name: cumsum(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor
@@ -3095,18 +3086,18 @@
 # The gradient never divides, so it is right at zeros, at every order.
 - name: _cumprod(Tensor self, int dim) -> Tensor
   kind: kernel
-  cuda: _running(self, dim, "mul")
+  cuda: kernel
   let:
     later: _pad_along(self, dim, -1, 1, 0)
   self: >
     grad if self.ndim == 0 or self.numel() == 0
-    else _pad_along(result, dim, 1, -1, 1)
-    * (_carry_back(grad, later, dim, 1) if _is_cuda(self) else _carry(grad, dim, True, later))
+    else _pad_along(result, dim, 1, -1, 1) * _carry(grad, dim, True, later)
 
 # A linear recurrence. factors[i] links places i and i + 1, unless `joined` is false there. Backwards, y[i] is self[i] +
 # factors[i] * y[i + 1]; and forwards, y[i + 1] is self[i + 1] + factors[i] * y[i]. Each is the other's adjoint.
 - name: _carry(Tensor self, int dim, bool backwards, Tensor factors, Tensor? joined=None) -> Tensor
   kind: kernel
+  cuda: kernel
   let:
     back: _carry(grad, dim, not backwards, factors, joined)
     links: >
@@ -3121,18 +3112,6 @@
     - {self: [5, 3], dim: 0, backwards: false, factors: [5, 3], joined: {indices: [5, 3]}}
   domain: {factors: [-0.9, 0.9]}
 
-# The same backwards and with no cuts, by doubling the reach, for a device with no loop of its own.
-- name: _carry_back(Tensor self, Tensor factors, int dim, int reach) -> Tensor
-  kind: composite
-  require:
-    - &reaches_on {that: reach > 0, else: the reach must be positive}
-  let:
-    rest: self.size(dim) - reach
-    near: narrow(factors, dim, 0, rest)
-    carried: _pad_along(near * narrow(self, dim, reach, rest), dim, 0, reach, 0)
-    farther: _pad_along(near * narrow(factors, dim, reach, rest), dim, 0, reach, 0)
-  forward: self if rest <= 0 else _carry_back(self + carried, farther, dim, 2 * reach)
-
 - name: cumprod(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor
   doc: The running product along `dim`.
   kind: composite
@@ -3140,28 +3119,20 @@
   let: *running
   forward: _cumprod(terms, dim)
 
-# A scan by doubling, for a device or an op with no loop of its own.
+# A scan by doubling, for an op with no loop of its own.
 - name: _scan(Tensor self, int dim, str combine, int reach=1) -> Tensor
   kind: composite
-  choices: {combine: [add, mul, logaddexp, maximum]}
-  require: [*reaches_on]
+  choices: {combine: [mul, logaddexp]}
+  require:
+    - {that: reach > 0, else: the reach must be positive}
   let:
     rest: self.size(dim) - reach
     a: narrow(self, dim, 0, rest)
     b: narrow(self, dim, reach, rest)
-    both: >
-      a + b if combine == "add" else a * b if combine == "mul"
-      else maximum(a, b) if combine == "maximum" else logaddexp(a, b)
+    both: a * b if combine == "mul" else logaddexp(a, b)
   forward: >
     clone(self) if self.ndim == 0 or self.numel() == 0 or rest <= 0
     else _scan(cat([narrow(self, dim, 0, reach), both], dim), dim, combine, 2 * reach)
-
-- name: _running(Tensor self, int dim, str combine) -> Tensor
-  kind: composite
-  choices: {combine: [add, mul]}
-  require:
-    - {that: self.dtype != bool, else: "NotImplementedError: not implemented for bool"}
-  forward: contiguous(_scan(self, _wrap_dim(dim, self.ndim), combine))
 
 - name: _logcumsumexp(Tensor self, int dim) -> Tensor
   kind: composite
@@ -3183,20 +3154,14 @@
 
 - name: _records(Tensor self, int dim, bool largest) -> Tensor
   kind: kernel
-  cuda: _last_record(self if largest else -self if is_floating_point(self) else bitwise_not(self), dim)
+  cuda: kernel
   self: non_differentiable
-
-- name: _last_record(Tensor self, int dim) -> Tensor
-  kind: composite
-  let:
-    at: _wrap_dim(dim, self.ndim)
-    is_record: self == _scan(self, at, "maximum") or isnan(self)
-  forward: contiguous(_scan(where(is_record, _positions(self.shape, at), 0), at, "maximum"))
 
 # Sorting. It is always stable.
 
 - name: _order(Tensor self, int dim, bool descending, int? count=None) -> Tensor
   kind: kernel
+  cuda: kernel
   self: non_differentiable
 
 - name: sort(Tensor self, int dim=-1, bool descending=False) -> (Tensor values, Tensor indices)
@@ -3949,6 +3914,47 @@
     _scale_and_shift(self, None if weight is None else unsqueeze(weight, 1),
     None if bias is None else unsqueeze(bias, 1))
 
+# The moments of a whole that has equal parts along the first dimension, from theirs.
+- name: _pooled_moments(Tensor means, Tensor variances, int dim=0) -> (Tensor, Tensor)
+  kind: rowwise
+  along: dim
+  accepts: floating
+  let:
+    first: detach(mean(means))
+    rough: means - first
+    slip: mean(rough)
+  forward:
+    - first + slip
+    - _about_the_mean(mean(variances + rough * rough), slip)
+
+# The gradients of the bias and the weight, from the `_row_products` of each part.
+- name: _pooled_products(Tensor totals, Tensor products, Tensor variance, float eps, int dim=0) -> (Tensor, Tensor)
+  kind: rowwise
+  along: dim
+  accepts: floating
+  forward:
+    - sum(totals)
+    - sum(products * rsqrt(variance + eps))
+  domain: {variance: [0.1, 2], eps: [0, 0.1]}
+
+- name: _standard_scores(Tensor self, Tensor centre, Tensor variance, Tensor? weight, Tensor? bias, float eps) -> Tensor
+  accepts: floating
+  let:
+    scale: rsqrt(variance + eps)
+  forward: _rescale(self, centre, scale if weight is None else scale * weight, bias)
+  domain: {variance: [0.1, 2], eps: [0, 0.1]}
+
+- name: >
+    _standard_slopes(Tensor self, Tensor upstream, Tensor centre, Tensor variance, Tensor? weight, Tensor totals,
+    Tensor products, Tensor of_centre, Tensor of_variance, float share, float eps) -> Tensor
+  accepts: floating
+  let:
+    scale: rsqrt(variance + eps)
+    gain: scale if weight is None else scale * weight
+    slope: (2 * of_variance - scale * gain * products) * share
+  forward: _rescale_and_add(self, centre, slope, (of_centre - gain * totals) * share, upstream, gain)
+  domain: {variance: [0.5, 2], eps: [0, 0.1]}
+
 # Over the last dimension and `dim`. The weight, the bias and the statistics line up with all but the last. The
 # statistics are results, so the gradient can read them and still be right at every order.
 - name: _standardise(Tensor self, Tensor? weight, Tensor? bias, int dim, float eps) -> (Tensor, Tensor, Tensor)
@@ -3972,13 +3978,31 @@
     products: scale * (sum(sum(_rescale(self, kept_centre, grads[0], None), 0, True), -1) if by_columns else sums[1])
     slope: (2 * grads[2] - scale * sum(gain * products, dim, True)) / count
     shift: (grads[1] - sum(gain * totals, dim, True)) / count
+    # On the card a launch costs more than a root for each element, so batch norm there takes three each way.
+    in_three: >
+      _is_cuda(self) and dim == 0 and self.ndim == 3 and self.numel() > 0
+      and (weight is None or weight.ndim == 1) and (bias is None or bias.ndim == 1)
+    turned: self.size(0) > self.size(2) and by_columns
+    lines: transpose(self, 0, 2) if turned else self
+    parts: _row_moments(lines)
+    pooled: _pooled_moments(parts[0], parts[1])
+    column_weight: None if weight is None else unsqueeze(weight, -1)
+    column_bias: None if bias is None else unsqueeze(bias, -1)
+    part_sums: _row_products(transpose(grads[0], 0, 2) if turned else grads[0], lines, kept_centre)
+    pooled_sums: _pooled_products(part_sums[0], part_sums[1], result2, eps)
   forward:
-    - _apply_statistics(self, centre, variance, weight, bias, eps)
-    - centre
-    - variance
-  self: _rescale_and_add(self, kept_centre, unsqueeze(slope, -1), unsqueeze(shift, -1), grads[0], unsqueeze(gain, -1))
-  weight: products
-  bias: totals
+    - >
+      _standard_scores(self, unsqueeze(pooled[0], -1), unsqueeze(pooled[1], -1), column_weight, column_bias, eps)
+      if in_three else _apply_statistics(self, centre, variance, weight, bias, eps)
+    - unsqueeze(pooled[0], 0) if in_three else centre
+    - unsqueeze(pooled[1], 0) if in_three else variance
+  self: >
+    _standard_slopes(self, grads[0], kept_centre, unsqueeze(result2, -1), column_weight, unsqueeze(pooled_sums[0], -1),
+    unsqueeze(pooled_sums[1], -1), unsqueeze(grads[1], -1), unsqueeze(grads[2], -1), 1 / count, eps)
+    if in_three
+    else _rescale_and_add(self, kept_centre, unsqueeze(slope, -1), unsqueeze(shift, -1), grads[0], unsqueeze(gain, -1))
+  weight: pooled_sums[1] if in_three else products
+  bias: pooled_sums[0] if in_three else totals
   samples:
     - {self: [3, 2, 17], weight: [2], bias: [2], dim: 0, eps: 0.01}
     - {self: [6, 2, 2], weight: [2], bias: null, dim: 0, eps: 0.01}
@@ -4074,7 +4098,7 @@
   require:
     - &needs_floats {that: is_floating_point(self), else: "NotImplementedError: it needs a floating point dtype"}
     - {that: "_product(self.shape[1:]) > 0", else: only the batch of the input may be empty}
-  cuda: _convolution_by_patches(self, weight, bias, stride, padding, dilation, groups)
+  cuda: kernel
   self: _convolution_input(grad, weight, self.shape, stride, padding, dilation, groups)
   weight: _convolution_weight(self, grad, weight.shape, stride, padding, dilation, groups)
   bias: sum(sum(flatten(grad, 2), 2), 0)
@@ -4088,7 +4112,7 @@
   kind: kernel
   node: ConvolutionBackward0
   require: [*needs_floats]
-  cuda: _convolution_input_by_patches(self, weight, size, stride, padding, dilation, groups)
+  cuda: kernel
   self: _convolution(grad, weight, None, stride, padding, dilation, groups)
   weight: _convolution_weight(grad, self, weight.shape, stride, padding, dilation, groups)
   samples:
@@ -4100,13 +4124,13 @@
   kind: kernel
   node: ConvolutionBackwardBackward0
   require: [*needs_floats]
-  cuda: _convolution_weight_by_patches(self, output, size, stride, padding, dilation, groups)
+  cuda: kernel
   self: _convolution_input(output, grad, self.shape, stride, padding, dilation, groups)
   output: _convolution(self, grad, None, stride, padding, dilation, groups)
   samples:
     - {self: [2, 6, 8], output: [2, 4, 4], size: [4, 3, 3], stride: [2], padding: [1], dilation: [1], groups: 2}
 
-# The same as products with whole buffers of patches, for integers and for devices.
+# The same as products with whole buffers of patches, for integers.
 
 - name: _in_groups(Tensor self, int groups) -> Tensor
   kind: composite
@@ -4161,7 +4185,7 @@
   require:
     - *needs_floats
     - {that: table.size(-1) > 0, else: a window must not be empty}
-  cuda: ["_window_maxima_by_gathering(self, table)[0]", "_window_maxima_by_gathering(self, table)[1]"]
+  cuda: kernel
   self: _scatter_(zeros(self.shape, dtype=grads[0].dtype), 1, result1, grads[0], "sum")
   table: non_differentiable
   samples:
@@ -4344,45 +4368,6 @@
     is_later: _positions(scaled.shape, -1) > _positions(scaled.shape, -2) + first
   forward: _safe_softmax(masked_fill(scores, is_later, -inf) if causal else scores)
 
-# Attention with no dropout as whole-tensor ops, on halves of the queries until they are few. Memory stays linear.
-- name: >
-    _attention_by_halves(Tensor query, Tensor key, Tensor value, Tensor? mask, bool causal, float scale, int first=0)
-    -> Tensor
-  kind: composite
-  let:
-    half: query.size(2) // 2
-    early: _slice(query, 2, 0, half, 1)
-    late: _slice(query, 2, half, query.size(2), 1)
-    early_mask: mask if mask is None or mask.size(2) == 1 else _slice(mask, 2, 0, half, 1)
-    late_mask: mask if mask is None or mask.size(2) == 1 else _slice(mask, 2, half, query.size(2), 1)
-    weights: _attention_weights(query, key, mask, causal, scale, first)
-  forward: >
-    weights @ value if half <= 128
-    else cat([_attention_by_halves(early, key, value, early_mask, causal, scale, first),
-    _attention_by_halves(late, key, value, late_mask, causal, scale, first + half)], 2)
-
-- name: >
-    _attention_gradients_by_halves(Tensor upstream, Tensor query, Tensor key, Tensor value, Tensor? mask, bool causal,
-    float scale, int first=0) -> (Tensor, Tensor, Tensor)
-  kind: composite
-  let:
-    half: query.size(2) // 2
-    early_mask: mask if mask is None or mask.size(2) == 1 else _slice(mask, 2, 0, half, 1)
-    late_mask: mask if mask is None or mask.size(2) == 1 else _slice(mask, 2, half, query.size(2), 1)
-    early: >
-      _attention_gradients_by_halves(_slice(upstream, 2, 0, half, 1), _slice(query, 2, 0, half, 1), key, value,
-      early_mask, causal, scale, first)
-    late: >
-      _attention_gradients_by_halves(_slice(upstream, 2, half, query.size(2), 1),
-      _slice(query, 2, half, query.size(2), 1), key, value, late_mask, causal, scale, first + half)
-    weights: _attention_weights(query, key, mask, causal, scale, first)
-    slopes: upstream @ value.mT
-    scores: weights * (slopes - sum(slopes * weights, -1, True))
-  forward:
-    - scores @ key * scale if half <= 128 else cat([early[0], late[0]], 2)
-    - scores.mT @ query * scale if half <= 128 else early[1] + late[1]
-    - weights.mT @ upstream if half <= 128 else early[2] + late[2]
-
 # Each head repeated, until there are as many as the queries have; and the sum that undoes that.
 - name: _share_heads(Tensor self, int heads) -> Tensor
   kind: composite
@@ -4403,13 +4388,12 @@
     float scale) -> Tensor
   kind: kernel
   node: ScaledDotProductFlashAttentionForCpuBackward0
-  cuda: _attention_by_halves(query, keys, values, mask, causal, scale)
+  cuda: kernel
   require: &can_attend
     - {that: is_floating_point(query), else: "NotImplementedError: it needs a floating point dtype"}
     - {that: mask is None or mask.dtype == query.dtype, else: the mask must have the query's dtype}
     - {that: query.numel() > 0 and value.numel() > 0, else: the operands must not be empty}
     - {that: "query.size(1) % key.size(1) == 0", else: the key's heads must divide the query's}
-    - {that: streams is None or not _is_cuda(query), else: dropout's streams are for the CPU}
   let:
     keys: _share_heads(key, query.size(1))
     values: _share_heads(value, query.size(1))
@@ -4435,10 +4419,7 @@
     float dropout, bool causal, float scale) -> (Tensor, Tensor, Tensor)
   kind: kernel
   require: *can_attend
-  let:
-    heads: query.size(1)
-    parts: _attention_gradients_by_halves(upstream, query, _share_heads(key, heads), _share_heads(value, heads), mask, causal, scale)
-  cuda: ["parts[0]", "_merge_heads(parts[1], key.size(1))", "_merge_heads(parts[2], key.size(1))"]
+  cuda: kernel
   upstream: non_differentiable
   query: non_differentiable
   key: non_differentiable
@@ -4493,6 +4474,7 @@
     _recur(str mode, Tensor hidden, Tensor cell, Tensor w_hh, Tensor projected, Tensor? b_hh)
     -> (Tensor, Tensor, Tensor)
   kind: kernel
+  cuda: kernel
   node: RecurrenceBackward0
   choices: &cells {mode: [LSTM, GRU, RNN_TANH, RNN_RELU]}
   let:
@@ -4521,6 +4503,7 @@
     _recur_back(str mode, Tensor hidden, Tensor cell, Tensor w_hh, Tensor states, Tensor cells, Tensor kept,
     Tensor state_grads, Tensor cell_grads) -> (Tensor, Tensor, Tensor, Tensor)
   kind: kernel
+  cuda: kernel
   choices: *cells
   hidden: non_differentiable
   cell: non_differentiable
@@ -4639,6 +4622,7 @@
 
 - name: _replay_flips(Tensor streams, int length, float p) -> Tensor
   kind: kernel
+  cuda: kernel
   streams: non_differentiable
 
 - name: _random_bits(Tensor like, bool pairs, *, Generator? generator=None) -> Tensor
@@ -5247,7 +5231,7 @@
 
 - name: _complex__cumprod(Tensor self, int dim) -> Tensor
   kind: composite
-  forward: _running(self, dim, "mul")
+  forward: contiguous(_scan(self, _wrap_dim(dim, self.ndim), "mul"))
 
 - name: _complex_var(Tensor self, int[]? dim, *, Scalar? correction, bool keepdim) -> Tensor
   kind: composite

@@ -56,6 +56,9 @@ class Pass:
     after: list[Statement] = field(default_factory=list)
     prefetched: Sequence[Operand] = ()
     """Those whose next row it asks the cache for, since it does not wait on memory itself."""
+    read: Sequence[Operand] = ()
+    written: Sequence[Operand] = ()
+    """These two list the operands that have an element for each column."""
 
 
 @dataclass(frozen=True)
@@ -161,6 +164,7 @@ def plan_loop(
 
     element_sinks: list[Sink] = []
     row_sinks: list[Sink] = []
+    written = []
     for (index, output), value in zip(wanted, planner.roots, strict=False):
         operand = Operand(planner.namer.named("p_", output.name), len(planner.tensors) + index, output.is_exact)
         operands.append(operand)
@@ -170,10 +174,14 @@ def plan_loop(
             None if output.always else f"needs & {hex(1 << index)}",
         )
         (row_sinks if output.per_row else element_sinks).append(sink)
+        written += [] if output.per_row else [operand]
     for position, condition in zip(requirements, planner.roots[len(wanted) :], strict=True):
         element_sinks.append(Sink(condition, _test(target.broken, position)))
 
-    passes, scratch = _plan_passes(planner, target, element_sinks, loads)
+    inputs_of = dict(zip(planner.tensors, operands, strict=False))
+    passes, scratch = _plan_passes(planner, target, element_sinks, loads, inputs_of)
+    if written:
+        passes[-1].written = written
     if len(passes) > 1:
         passes[len(passes) // 2].prefetched = operands
     epilogue = writer.deliver(row_sinks, known, {})
@@ -228,7 +236,7 @@ def _is_costly(node: Expr) -> bool:
 
 
 def _plan_passes(
-    planner: _Planner, target: Target, last_sinks: list[Sink], loads: dict[Expr, Code]
+    planner: _Planner, target: Target, last_sinks: list[Sink], loads: dict[Expr, Code], inputs: Mapping[Expr, Operand]
 ) -> tuple[list[Pass], list[str]]:
     writer, known = planner.writer, planner.known
     depth: dict[Expr, int] = {}
@@ -255,6 +263,8 @@ def _plan_passes(
         if not roots:
             continue
         step = Pass(writer.define(planner.frontier(Level.ROW, roots), known), [])
+        reached = walk(roots, lambda n: n.level is not Level.ELEMENT)
+        step.read = [inputs[node] for node in reached if node in inputs and node.level is Level.ELEMENT]
         sinks = [
             Sink(node, _statement(f"{row}[i / LANES] = {{}};")) for node, row in kept.items() if made_in[node] == index
         ]

@@ -1,4 +1,4 @@
-"""Switches for the libraries under PyTorch. They permit shortcuts that gradsmith does not take."""
+"""Switches for the libraries under PyTorch. Those for a library that gradsmith does not use change nothing."""
 
 from gradsmith._compat.absences import explain_absences
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 import gradsmith
+from gradsmith._C import cuda_bundle_updates
 from gradsmith._tensor import Tensor
 from gradsmith.autograd.grad_mode import enable_grad
 from gradsmith.optim._options import check_implementation_flags
@@ -44,15 +45,19 @@ class CountingOptimizer(Optimizer):
             with enable_grad():
                 loss = closure()
         update, states = self._update, self.state
-        for group in self.param_groups:
-            for parameter in group["params"]:
-                gradient = parameter.grad
-                if gradient is None:
-                    continue
-                state = states[parameter]
-                if not state:
-                    state.update(self._initial_state(parameter, group))
-                # A subclass that shares its state between processes may have set the count up as a plain number.
-                state["step"] += 1
-                update(parameter, gradient, state, group, float(state["step"]))
+        cuda_bundle_updates(True)
+        try:
+            for group in self.param_groups:
+                for parameter in group["params"]:
+                    gradient = parameter.grad
+                    if gradient is None:
+                        continue
+                    state = states[parameter]
+                    if not state:
+                        state.update(self._initial_state(parameter, group))
+                    # A subclass that shares its state between processes may have set the count up as a plain number.
+                    state["step"] += 1
+                    update(parameter, gradient, state, group, float(state["step"]))
+        finally:
+            cuda_bundle_updates(False)
         return loss

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import gradsmith
+from gradsmith._C import cuda_bundle_updates
 from gradsmith._ops import _sgd_update
 from gradsmith._tensor import Tensor
 from gradsmith.autograd.grad_mode import enable_grad
@@ -61,22 +62,28 @@ class SGD(Optimizer):
         if closure is not None:
             with enable_grad():
                 loss = closure()
-        for group in self.param_groups:
-            lr, momentum, dampening = float(group["lr"]), group["momentum"], group["dampening"]
-            decay, nesterov, maximize = float(group["weight_decay"]), group["nesterov"], group["maximize"]
-            for parameter in group["params"]:
-                gradient = parameter.grad
-                if gradient is None:
-                    continue
-                if not momentum:
-                    _sgd_update(parameter, gradient, None, lr, momentum, dampening, decay, nesterov, maximize, False)
-                    continue
-                state = self.state[parameter]
-                buffer = state.get("momentum_buffer")
-                first = buffer is None
-                if first:
-                    buffer = gradsmith.empty_like(parameter)
-                _sgd_update(parameter, gradient, buffer, lr, momentum, dampening, decay, nesterov, maximize, first)
-                # Kept only now, so that a failed first update leaves no uninitialised buffer behind.
-                state["momentum_buffer"] = buffer
+        cuda_bundle_updates(True)
+        try:
+            for group in self.param_groups:
+                lr, momentum, dampening = float(group["lr"]), group["momentum"], group["dampening"]
+                decay, nesterov, maximize = float(group["weight_decay"]), group["nesterov"], group["maximize"]
+                for parameter in group["params"]:
+                    gradient = parameter.grad
+                    if gradient is None:
+                        continue
+                    if not momentum:
+                        _sgd_update(
+                            parameter, gradient, None, lr, momentum, dampening, decay, nesterov, maximize, False
+                        )
+                        continue
+                    state = self.state[parameter]
+                    buffer = state.get("momentum_buffer")
+                    first = buffer is None
+                    if first:
+                        buffer = gradsmith.empty_like(parameter)
+                    _sgd_update(parameter, gradient, buffer, lr, momentum, dampening, decay, nesterov, maximize, first)
+                    # Kept only now, so that a failed first update leaves no uninitialised buffer behind.
+                    state["momentum_buffer"] = buffer
+        finally:
+            cuda_bundle_updates(False)
         return loss

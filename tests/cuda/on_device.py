@@ -44,8 +44,8 @@ def is_stand_in():
     return gradsmith.cuda.get_device_name().startswith("stand-in")
 
 
-def counter(name):
+def counter(name, library="libcuda.so.1"):
     """What the stand-in has counted so far. A real driver keeps no such figures."""
     if not is_stand_in():
         pytest.skip("only the stand-in counts the driver's calls")
-    return ctypes.c_uint64.in_dll(ctypes.CDLL("libcuda.so.1"), f"stand_in_{name}").value
+    return ctypes.c_uint64.in_dll(ctypes.CDLL(library), f"stand_in_{name}").value

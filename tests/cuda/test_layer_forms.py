@@ -1,4 +1,4 @@
-"""The formulas that stand in for the layers' kernels on the card give what the kernels give."""
+"""The layers give on the card what they give on the CPU."""
 
 import pytest
 from agreement import difference

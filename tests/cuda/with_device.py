@@ -75,6 +75,7 @@ def build_driver(toolkit):
     run(*library, SOURCE / "cublas.cpp", f"-L{lib}", "-lcuda", "-o", lib / "libcublas.so.12")
     run(*library, SOURCE / "cufft.cpp", f"-L{lib}", "-lcuda", "-o", lib / "libcufft.so.11")
     run(*library, SOURCE / "nvrtc.cpp", "-o", lib / "libnvrtc.so.12")
+    run(*library, SOURCE / "cudnn.cpp", f"-L{lib}", "-lcuda", "-o", lib / "libcudnn.so.9")
     for name in ("language.h", "kernel_abi.h"):
         shutil.copy(SOURCE / name, BUILD / "include")
     (BUILD / "include" / "blank").mkdir()  # listing a file's kernels is quicker without the system's headers

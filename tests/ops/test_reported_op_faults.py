@@ -79,3 +79,8 @@ def test_a_normal_can_be_squashed_by_tanh():
     squashed = distributions.TransformedDistribution(distributions.Normal(0.0, 1.0), [distributions.TanhTransform()])
     expected = -(np.arctanh(0.5) ** 2) / 2 - np.log(2 * np.pi) / 2 - np.log(1 - 0.5**2)
     assert_values(squashed.log_prob(torch.tensor(0.5)), expected)
+
+
+def test_a_16_bit_volume_with_its_channels_last_is_convolved_in_order():
+    volumes, weight = torch.randint(-3, 4, (2, 3, 4, 5, 2)).movedim(-1, 1), torch.randint(-3, 4, (3, 2, 2, 2, 2))
+    assert torch.equal(F.conv3d(volumes.half(), weight.half()).long(), F.conv3d(volumes, weight))

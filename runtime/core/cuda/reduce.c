@@ -89,7 +89,7 @@ static int power_of_two_for(int64_t count, int most) {
 /* Neighbouring threads go along whichever of the terms and the results lie closer together. Returns the results that
  * one block takes. */
 static int shape_block(GsCudaReduction *stage) {
-    const int64_t wanted_lanes = gs_blocks(stage->terms.count, 4);
+    const int64_t wanted_lanes = gs_blocks(stage->terms.count, TERMS_PER_THREAD);
     stage->lanes_are_inside =
         stage->results.count == 1 || (stage->terms.count > 1 && stage->terms.strides[0] <= stage->results.strides[0]);
     const int least_slots = stage->lanes_are_inside ? 1 : power_of_two_for(stage->results.count, GS_CUDA_WARP);
@@ -97,7 +97,19 @@ static int shape_block(GsCudaReduction *stage) {
     return power_of_two_for(stage->results.count, GS_CUDA_BLOCK / stage->lanes);
 }
 
+static bool can_pack(const GsCudaReduction *stage, GsDtype compute) {
+    const GsCudaDims *terms = &stage->terms, *results = &stage->results;
+    uint64_t addresses = (uintptr_t)stage->input;
+    for (int d = 1; d < terms->ndim; d++)
+        addresses |= terms->strides[d];
+    for (int d = 0; d < results->ndim; d++)
+        addresses |= results->sizes[d] > 1 ? results->strides[d] : 0;
+    return stage->input_dtype == (int)compute && terms->strides[0] == gs_itemsize(compute) && addresses % 16 == 0 &&
+           (terms->ndim == 1 || terms->sizes[0] % GS_CUDA_PACK == 0);
+}
+
 static bool launch_stage(GsCudaKernel *kernel, GsDtype compute, Argument *argument, int slots, int parts) {
+    argument->stage.packed = can_pack(&argument->stage, compute);
     const GsCudaExtent grid = {gs_cuda_grid(gs_blocks(argument->stage.results.count, slots)).x, parts};
     const GsCudaExtent block = {slots * argument->stage.lanes, 1};
     return gs_cuda_launch(kernel, gs_loop_type(compute), false, grid, block, argument);

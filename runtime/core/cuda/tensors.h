@@ -17,6 +17,9 @@ bool gs_cuda_transform(GsTensor *result, const GsTensor *given, int dim, bool in
 /* Reduces into a contiguous output. (reduce.c) */
 bool gs_cuda_reduce(GsCudaKernel *kernel, const GsReduction *reduction, int number_count);
 
+/* gs_cuda_iterate, for a loop whose outputs may be summed ones. `sum` is the reduction that adds. (sums.c) */
+bool gs_cuda_iterate_and_sum(const GsCudaLoop *loop, GsIteration *iteration, GsCudaKernel *sum);
+
 bool gs_cuda_write_progression(GsCudaProgression progression);
 bool gs_cuda_draw(GsCudaDraw draw);
 

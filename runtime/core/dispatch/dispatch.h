@@ -21,7 +21,7 @@ typedef struct {
     uint64_t exact[2];         /* a bit for each operand that its forward and its backward loop take as int64 */
     int written;               /* the first parameter that it writes, or -1 */
     const int8_t *layout;      /* the op's, which an older module lacks */
-    GsCudaKernel cuda[2];      /* its forward and backward loops */
+    GsCudaKernel cuda[3];      /* its forward and backward loops, and several forward ones in a bundle */
     bool is_users;             /* it is not built in */
     bool floats_pass;          /* as in the op, whose module may be too old to say */
     uint8_t casts[GS_DEVICES]; /* GsCast */
@@ -92,6 +92,7 @@ GsValue gs_run_native(const GsOp *op, const GsValue *arguments);
     X(select, "select")                                                                                                \
     X(slice, "_slice")                                                                                                 \
     X(squeeze, "squeeze.dim")                                                                                          \
+    X(sum, "sum")                                                                                                      \
     X(sum_to_size, "sum_to_size")                                                                                      \
     X(unsqueeze, "unsqueeze")
 

@@ -137,7 +137,7 @@ static GsTensor *new_gradient(const GsLoopCall *loop, GsForm input) {
         return gs_loop_new_output(loop, loop->compute);
     if (elements == loop->elements && input.ndim == loop->shape.ndim && elements)
         return gs_loop_new_output(loop, input.dtype);
-    const bool summed = loop->device != GS_CUDA && elements * LEAST_SUMMED_RATIO <= loop->elements;
+    const bool summed = elements * LEAST_SUMMED_RATIO <= loop->elements;
     if (elements && (elements == loop->elements || summed))
         return gs_new_result(loop->device, input.dtype, input.ndim, input.sizes, NULL, false);
     return gs_loop_new_output(loop, loop->compute);

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "cuda/tensors.h"
 #include "machine/isa.h"
 
 enum { MOST_INPUTS = GS_MAX_PARAMETERS + 2 * GS_MAX_RESULTS };
@@ -111,6 +112,10 @@ static bool iterate_on_cuda(const GsLoopCall *loop, GsIteration *it) {
     if (on_card.reports && state->fault_base <= 0)
         state->fault_base = gs_cuda_register_faults(op);
     on_card.fault_base = state->fault_base;
+    if (loop->backward)
+        return gs_cuda_iterate_and_sum(&on_card, it, &gs_state(gs_ops.sum)->cuda[0]);
+    if (op->results[0].target >= 0 && !on_card.reports && !it->exact)
+        on_card.bundled = &state->cuda[2];
     return (!on_card.reports || on_card.fault_base > 0) && gs_cuda_iterate(&on_card, it);
 }
 

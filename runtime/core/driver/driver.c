@@ -28,6 +28,8 @@ bool gs_cuda_check_process(void) {
 
 bool gs_cuda_enter(void) {
     void *current = NULL;
+    if (gs_cuda.launch_bundle && !gs_cuda.launch_bundle())
+        return false;
     if (!gs_cuda_check_process() || !gs_cuda_check(gs_cuda.current_context(&current), "current_context"))
         return false;
     pushed = current != our_context;

@@ -14,8 +14,9 @@ typedef struct {
     GS_EACH_DRIVER_FUNCTION(GS_FUNCTION_POINTER)
     int card, multiprocessors, generation; /* the last is the major compute capability */
     bool allows_tf32;                      /* for matrix products */
-    bool has_streams;   /* some thread's work has gone to another stream of ours than the default one */
-    bool deterministic; /* kernels whose threads may meet at one element are not to be used */
+    bool has_streams;            /* some thread's work has gone to another stream of ours than the default one */
+    bool deterministic;          /* kernels whose threads may meet at one element are not to be used */
+    bool (*launch_bundle)(void); /* set while calls wait in one, which goes ahead of any other driver call */
     /* The front end's. */
     PyObject *find_kernel; /* (an op module's details or None, op or file name, loop type, kernel name) -> address */
     PyObject *find_cublas; /* () -> a dlopen handle */

@@ -4,7 +4,7 @@
 #include "interpreter/pauses.h"
 
 /* Below this many elements, a second launch for the last few would cost more than vector loads save. */
-enum { LEAST_SPLIT = 4096, MOST_WARP_COLUMNS = 1024, BLOCKS_PER_MULTIPROCESSOR = 32, MOST_NUMBERS = 33 };
+enum { LEAST_SPLIT = 4096, BLOCKS_PER_MULTIPROCESSOR = 32, MOST_NUMBERS = 33 };
 
 typedef struct {
     GsCudaTile tile;
@@ -66,6 +66,10 @@ static bool launch_elements(const GsCudaLoop *loop, const GsIteration *it, Argum
     GsCudaTile *tile = &argument->tile;
     const int count = it->input_count + it->output_count;
     const int64_t left_over = tile->sizes[0] % GS_CUDA_PACK, packs = tile->sizes[0] / GS_CUDA_PACK;
+    if (tile->sums.shares)
+        return launch_over(loop->kernel, type, false, tile->sums.shares * tile->sums.kept, argument);
+    if (loop->bundled && gs_cuda_may_bundle(tile, count))
+        return gs_cuda_bundle(loop->bundled, type, tile, count, loop->number_count);
     if (!loop->has_variants || (left_over && (tile->ndim > 1 || tile->count < LEAST_SPLIT)) || !can_pack(it, argument))
         return launch_over(loop->kernel, type, false, tile->count, argument);
     tile->count /= GS_CUDA_PACK;
@@ -82,11 +86,14 @@ static bool launch_elements(const GsCudaLoop *loop, const GsIteration *it, Argum
     return launch_over(loop->kernel, type, false, left_over, argument);
 }
 
-/* A warp takes a short row, and a block a long one. */
+/* A row gets as many warps as can hold it in registers, up to a block. Rows of one warp share a block. */
 static bool launch_rows(const GsCudaLoop *loop, Argument *argument, int type) {
     const int64_t rows = argument->tile.count;
-    const unsigned lanes = argument->tile.sizes[0] <= MOST_WARP_COLUMNS ? GS_CUDA_WARP : GS_CUDA_BLOCK;
-    const GsCudaExtent block = {lanes, gs_min(rows, GS_CUDA_BLOCK / lanes)};
+    const int64_t warps = gs_blocks(gs_max(argument->tile.sizes[0], 1), GS_CUDA_WARP * GS_CUDA_HELD);
+    GsCudaExtent block = {gs_min(warps * GS_CUDA_WARP, GS_CUDA_BLOCK), 1};
+    if (loop->sums.shares)
+        return gs_cuda_launch(loop->kernel, type, false, (GsCudaExtent){loop->sums.shares, 1}, block, argument);
+    block.y = warps == 1 ? gs_min(rows, GS_CUDA_BLOCK / GS_CUDA_WARP) : 1;
     return gs_cuda_launch(loop->kernel, type, false, gs_cuda_grid(gs_blocks(rows, block.y)), block, argument);
 }
 
@@ -97,6 +104,7 @@ static void describe(Argument *argument, const GsCudaLoop *loop, const GsIterati
     memset(argument, 0, (char *)(numbers + loop->number_count + 1) - (char *)argument);
     argument->tile = (GsCudaTile){
         .count = 1, .needs = it->needs, .absent = it->absent, .ndim = ndim, .fault_base = loop->fault_base};
+    argument->tile.sums = loop->sums;
     argument->tile.fault = loop->reports ? gs_cuda_fault_place() : NULL;
     for (int d = 0; d < ndim; d++) {
         argument->tile.sizes[d] = it->sizes[last - d];
@@ -109,6 +117,8 @@ static void describe(Argument *argument, const GsCudaLoop *loop, const GsIterati
         if (k < it->input_count && loop->constants >> k & 1) {
             gs_convert_one(&operand->constant, gs_loop_dtype(it->compute, it->exact, k), array->data, array->dtype);
         } else if ((operand->data = array->data)) {
+            if ((operand->is_summed = loop->sums.shares && array->summed))
+                operand->constant.i64 = loop->sums.kept * gs_itemsize(array->dtype);
             for (int d = 0; d < ndim; d++)
                 operand->strides[d] = array->strides[last - d];
             for (int64_t d = last - ndim, rest = place; d >= 0; rest /= it->sizes[d--])
@@ -122,7 +132,8 @@ static void describe(Argument *argument, const GsCudaLoop *loop, const GsIterati
 bool gs_cuda_iterate(const GsCudaLoop *loop, GsIteration *it) {
     if (!gs_count_work(it))
         return true;
-    gs_simplify(it);
+    if (!loop->sums.shares)
+        gs_simplify(it);
     const int type = loop->has_variants ? (int)gs_loop_type(it->compute) : -1;
     const int ndim = it->ndim == 2 && it->sizes[0] == 1 ? 1 : gs_min(it->ndim, GS_CUDA_DIMS);
     int64_t places = 1;
@@ -141,7 +152,9 @@ bool gs_cuda_iterate(const GsCudaLoop *loop, GsIteration *it) {
 
 bool gs_cuda_copy(GsIteration *copy, bool from_constant) {
     static GsCudaKernel kernel = {.unit = "copy", .name = "copy"};
-    copy->compute = gs_compute_dtype(copy->arrays[0].dtype);
+    /* An int64 holds the bits of any uint64, but not its value. */
+    const bool by_value = copy->arrays[0].dtype == GS_UINT64 && gs_is_floating(copy->arrays[1].dtype);
+    copy->compute = gs_compute_dtype(copy->arrays[by_value].dtype);
     copy->needs = copy->absent = 0;
     return gs_cuda_iterate(&(GsCudaLoop){.kernel = &kernel, .has_variants = true, .constants = from_constant}, copy);
 }

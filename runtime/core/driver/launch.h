@@ -32,10 +32,18 @@ typedef struct {
     int number_count;
     bool reports;
     int fault_base;
+    GsCudaKernel *bundled; /* the kernel that carries out several calls, if it has one */
+    GsCudaSums sums;       /* if it has shares, the dimensions are left as they are */
 } GsCudaLoop;
 
-/* Runs a loop over every element or row, rearranging `iteration` as it likes. No output may be a summed one. */
+/* Runs a loop over every element or row, rearranging `iteration` as it likes. A summed output's data is its shares. */
 bool gs_cuda_iterate(const GsCudaLoop *loop, GsIteration *iteration);
+
+/* Lets this thread's in-place loops wait to be launched together. Turning that off launches them. (bundle.c) */
+bool gs_cuda_allow_bundles(bool allowed);
+/* `tile` is the start of a loop's whole argument. It may wait if that is allowed, and its operands are dense. */
+bool gs_cuda_may_bundle(const GsCudaTile *tile, int operand_count);
+bool gs_cuda_bundle(GsCudaKernel *kernel, int type, const GsCudaTile *tile, int operand_count, int number_count);
 
 /* A converting copy, planned by gs_plan_copy. */
 bool gs_cuda_copy(GsIteration *copy, bool from_constant);

@@ -11,6 +11,7 @@ enum {
     GS_CUDA_PACK = 4,    /* the elements of one vector load */
     GS_CUDA_WARP = 32,   /* threads */
     GS_CUDA_BLOCK = 256, /* threads, at most */
+    GS_CUDA_HELD = 8,    /* the elements of a row that one thread holds in registers */
     GS_CUDA_MASK_CHUNK = 1024,
 };
 
@@ -24,7 +25,7 @@ typedef struct {
 /* With no data, an input is `constant`, in the dtype that the kernel computes in, and an output is not wanted. */
 typedef struct {
     char *data;
-    int64_t dtype;
+    uint32_t dtype, is_summed;
     union {
         float f32;
         double f64;
@@ -34,14 +35,28 @@ typedef struct {
     int64_t strides[GS_CUDA_DIMS];
 } GsCudaOperand;
 
+/* A broadcast input's gradient is summed in the loop, into a [shares, kept] array of the dtype that it computes in. A
+ * pointwise loop has the `kept` elements as its innermost dimensions, and gives `lanes` neighbouring threads one of
+ * them each. A rowwise one keeps the columns, and has a block for each share, which starts `constant.i64` bytes after
+ * the last. */
+typedef struct {
+    int64_t shares, kept, lanes;
+} GsCudaSums;
+
 /* A loop's argument is this, then its operands, inputs first, and then its GsNumbers and one more. */
 typedef struct {
     int64_t count; /* of elements, packs or rows */
     int64_t sizes[GS_CUDA_DIMS];
     uint64_t needs, absent;
+    GsCudaSums sums; /* no shares, unless an output is summed */
     GsCudaFault *fault;
     int32_t ndim, fault_base; /* a broken requirement's code is its position, from 1, plus the base */
 } GsCudaTile;
+
+/* Several calls of one pointwise loop, on dense operands, are one launch. The loop's argument counts chunks, has the
+ * number of calls as its first size, and is followed by these words for each call: its first chunk, its elements, and
+ * each operand's address. Since CUDA 12.1 a kernel's argument may have 32,764 bytes. */
+enum { GS_CUDA_BUNDLE_WORDS = 3072, GS_CUDA_BUNDLE_CHUNK = 4096 };
 
 typedef struct {
     int64_t count, ndim, sizes[GS_CUDA_DIMS], strides[GS_CUDA_DIMS];
@@ -55,6 +70,7 @@ typedef struct {
     int32_t input_dtype, output_dtype;
     int32_t lanes;            /* the threads of a block that share one result; a power of two */
     int32_t lanes_are_inside; /* neighbouring threads take neighbouring terms, not neighbouring results */
+    int64_t packed;           /* the terms' innermost dimension is contiguous, aligned, and needs no conversion */
     uint64_t needs, absent;   /* as in a reduction's GsTile */
     GsCudaDims results, terms;
 } GsCudaReduction;

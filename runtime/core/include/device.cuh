@@ -36,6 +36,9 @@
 #define GS_HAS_TYPE(type) 1
 #endif
 
+/* Told that one block on a multiprocessor will do, ptxas does not spill registers to make room for more. */
+#define GS_BOUNDS __launch_bounds__(GS_CUDA_BLOCK, 1)
+
 namespace gs {
 
 template <typename Real> struct Common {

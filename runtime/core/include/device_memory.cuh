@@ -33,8 +33,7 @@ GS_DEVICE int size_of(int dtype) {
 #undef GS_SIZE
 }
 
-/* Conversions are rare, and inlined at every use they would be most of a kernel's code. */
-template <typename Real> static __device__ __noinline__ Real read_converting(const char *element, int dtype) {
+template <typename Real> GS_DEVICE Real read_any(const char *element, int dtype) {
 #define GS_LOAD(enumerator, type, name, category, compute, load, ...)                                                  \
     case enumerator: return (Real)load(type, *(const type *)element);
     switch (dtype) { GS_EACH_DTYPE(GS_LOAD) }
@@ -42,11 +41,19 @@ template <typename Real> static __device__ __noinline__ Real read_converting(con
     return 0;
 }
 
-template <typename Real> static __device__ __noinline__ void write_converting(char *element, int dtype, Real value) {
+template <typename Real> GS_DEVICE void write_any(char *element, int dtype, Real value) {
 #define GS_STORE(enumerator, type, name, category, compute, load, store, ...)                                          \
     case enumerator: *(type *)element = store(type, value); break;
     switch (dtype) { GS_EACH_DTYPE(GS_STORE) }
 #undef GS_STORE
+}
+
+/* Conversions are rare, and inlined at every use they would be most of a kernel's code. */
+template <typename Real> static __device__ __noinline__ Real read_converting(const char *element, int dtype) {
+    return read_any<Real>(element, dtype);
+}
+template <typename Real> static __device__ __noinline__ void write_converting(char *element, int dtype, Real value) {
+    write_any(element, dtype, value);
 }
 
 template <typename Real> GS_DEVICE Real read(const char *element, int dtype) {
@@ -90,20 +97,41 @@ template <typename Element> struct alignas(sizeof(Element) == 1 ? GS_CUDA_PACK :
     Element items[GS_CUDA_PACK];
 };
 
-/* Runs `body` on each element's values, inputs first. Any strides and dtypes will do. */
+template <typename Real> GS_DEVICE Pack<Real> repeated(Real value) { return {{value, value, value, value}}; }
+
+/* Runs `body` on each element's values, inputs first. Any strides and dtypes will do. If an output is summed, a thread
+ * takes all of one share of one sum's terms, and otherwise one element at a time. */
 template <typename Real, typename AnyTile, typename Body> GS_DEVICE void each_element(const AnyTile &tile, Body body) {
-    GS_GRID_STRIDE(i, tile.count) {
-        int64_t offsets[AnyTile::operand_count];
-        Real values[AnyTile::operand_count] = {};
-        locate(tile, 0, i, offsets);
+    const GsCudaSums &sums = tile.sums;
+    const int64_t threads = sums.shares ? sums.shares * sums.kept : tile.count;
+    GS_GRID_STRIDE(thread, threads) {
+        int64_t first = thread;
+        if (sums.lanes > 1) {
+            const int64_t group = thread / sums.lanes;
+            first = (group / sums.kept * sums.lanes + thread % sums.lanes) * sums.kept + group % sums.kept;
+        }
+        Real totals[AnyTile::operand_count] = {};
+#pragma unroll 1
+        for (int64_t i = first; i < tile.count; i += threads) {
+            int64_t offsets[AnyTile::operand_count];
+            Real values[AnyTile::operand_count] = {};
+            locate(tile, 0, i, offsets);
 #pragma unroll
-        for (int k = 0; k < AnyTile::inputs; k++)
-            values[k] = read_input<Real>(tile.operands[k], offsets[k]);
-        body(values);
+            for (int k = 0; k < AnyTile::inputs; k++)
+                values[k] = read_input<Real>(tile.operands[k], offsets[k]);
+            body(values);
+#pragma unroll
+            for (int k = AnyTile::inputs; k < AnyTile::operand_count; k++) {
+                if (tile.operands[k].is_summed)
+                    totals[k] += values[k];
+                else if (tile.operands[k].data)
+                    write(tile.operands[k].data + offsets[k], tile.operands[k].dtype, values[k]);
+            }
+        }
 #pragma unroll
         for (int k = AnyTile::inputs; k < AnyTile::operand_count; k++)
-            if (tile.operands[k].data)
-                write(tile.operands[k].data + offsets[k], tile.operands[k].dtype, values[k]);
+            if (tile.operands[k].is_summed)
+                ((Real *)tile.operands[k].data)[first] = totals[k];
     }
 }
 
@@ -142,8 +170,7 @@ template <typename Real> GS_DEVICE Pack<Real> read_pack(const GsCudaOperand &inp
         return {{(Real)(flags.items[0] != 0), (Real)(flags.items[1] != 0), (Real)(flags.items[2] != 0),
                  (Real)(flags.items[3] != 0)}};
     }
-    const Real value = read_input<Real>(input, offset);
-    return {{value, value, value, value}};
+    return repeated(read_input<Real>(input, offset));
 }
 
 template <typename Real>
@@ -153,6 +180,20 @@ GS_DEVICE void write_pack(const GsCudaOperand &output, int64_t offset, const Pac
     else if (output.data)
         *(Pack<uint8_t> *)(output.data +
                            offset) = {{pack.items[0] != 0, pack.items[1] != 0, pack.items[2] != 0, pack.items[3] != 0}};
+}
+
+template <typename AnyTile, typename Real, typename Body> GS_DEVICE void on_each_item(Pack<Real> *packs, Body body) {
+#pragma unroll
+    for (int item = 0; item < GS_CUDA_PACK; item++) {
+        Real values[AnyTile::operand_count] = {};
+#pragma unroll
+        for (int k = 0; k < AnyTile::inputs; k++)
+            values[k] = packs[k].items[item];
+        body(values);
+#pragma unroll
+        for (int k = AnyTile::inputs; k < AnyTile::operand_count; k++)
+            packs[k].items[item] = values[k];
+    }
 }
 
 /* The same with vector loads and stores. The innermost dimension counts packs. Along it, each operand is one repeated
@@ -165,17 +206,7 @@ template <typename Real, typename AnyTile, typename Body> GS_DEVICE void each_pa
 #pragma unroll
         for (int k = 0; k < AnyTile::inputs; k++)
             packs[k] = read_pack<Real>(tile.operands[k], offsets[k]);
-#pragma unroll
-        for (int item = 0; item < GS_CUDA_PACK; item++) {
-            Real values[AnyTile::operand_count] = {};
-#pragma unroll
-            for (int k = 0; k < AnyTile::inputs; k++)
-                values[k] = packs[k].items[item];
-            body(values);
-#pragma unroll
-            for (int k = AnyTile::inputs; k < AnyTile::operand_count; k++)
-                packs[k].items[item] = values[k];
-        }
+        on_each_item<AnyTile>(packs, body);
 #pragma unroll
         for (int k = AnyTile::inputs; k < AnyTile::operand_count; k++)
             write_pack(tile.operands[k], offsets[k], packs[k]);
@@ -188,6 +219,94 @@ GS_DEVICE void pointwise(const AnyTile &tile, Body body) {
         each_pack<Real>(tile, body);
     else
         each_element<Real>(tile, body);
+}
+
+/* Up to a pack of elements that lie `stride` bytes apart, of which `left` are there. Whole, aligned ones that need no
+ * conversion are moved at once. The other ways are not inlined, since they would be most of a kernel's code. */
+template <typename Real> GS_DEVICE bool is_a_pack(const char *first, int64_t stride, int dtype, int64_t left) {
+    return dtype == Stored<Real>::dtype && stride == sizeof(Real) && left >= GS_CUDA_PACK && (uintptr_t)first % 16 == 0;
+}
+
+template <typename Real>
+static __device__ __noinline__ Pack<Real> read_apart(const char *first, int64_t stride, int dtype, int left) {
+    Pack<Real> pack = {};
+    const auto fill = [&](auto fetch) {
+#pragma unroll
+        for (int item = 0; item < GS_CUDA_PACK; item++)
+            if (item < left)
+                pack.items[item] = fetch(first + item * stride);
+    };
+    if (dtype == Stored<Real>::dtype)
+        fill([](const char *element) { return *(const Real *)element; });
+    else if (dtype == GS_FLOAT16)
+        fill([](const char *element) { return (Real)gs_from_half(*(const uint16_t *)element); });
+    else if (dtype == GS_BFLOAT16)
+        fill([](const char *element) { return (Real)gs_from_brain(*(const uint16_t *)element); });
+    else
+        fill([&](const char *element) { return read_any<Real>(element, dtype); });
+    return pack;
+}
+
+template <typename Real>
+static __device__ __noinline__ void write_apart(char *first, int64_t stride, int dtype, int left, Pack<Real> pack) {
+#pragma unroll
+    for (int item = 0; item < GS_CUDA_PACK; item++)
+        if (item < left)
+            write_any(first + item * stride, dtype, pack.items[item]);
+}
+
+template <typename Real> GS_DEVICE Pack<Real> read_some(const char *first, int64_t stride, int dtype, int64_t left) {
+    if (is_a_pack<Real>(first, stride, dtype, left))
+        return *(const Pack<Real> *)first;
+    return read_apart<Real>(first, stride, dtype, left < GS_CUDA_PACK ? (int)left : GS_CUDA_PACK);
+}
+
+template <typename Real>
+GS_DEVICE void write_some(char *first, int64_t stride, int dtype, int64_t left, const Pack<Real> &pack) {
+    if (is_a_pack<Real>(first, stride, dtype, left))
+        *(Pack<Real> *)first = pack;
+    else
+        write_apart(first, stride, dtype, left < GS_CUDA_PACK ? (int)left : GS_CUDA_PACK, pack);
+}
+
+template <typename AnyTile> struct Bundle : AnyTile {
+    int64_t words[GS_CUDA_BUNDLE_WORDS];
+};
+
+/* Several calls of a loop. A block finds the call that its chunk belongs to. */
+template <typename Real, bool, typename AnyTile, typename Body>
+GS_DEVICE void pointwise(const Bundle<AnyTile> &tile, Body body) {
+    constexpr int width = 2 + AnyTile::operand_count;
+    for (int64_t chunk = blockIdx.x; chunk < tile.count; chunk += gridDim.x) {
+        int call = 0;
+        for (int end = (int)tile.sizes[0]; end - call > 1;) {
+            const int middle = (call + end) / 2;
+            if (tile.words[middle * width] <= chunk)
+                call = middle;
+            else
+                end = middle;
+        }
+        const int64_t *words = tile.words + call * width, start = (chunk - words[0]) * GS_CUDA_BUNDLE_CHUNK;
+        for (int64_t i = start + threadIdx.x * GS_CUDA_PACK; i < start + GS_CUDA_BUNDLE_CHUNK && i < words[1];
+             i += blockDim.x * GS_CUDA_PACK) {
+            Pack<Real> packs[AnyTile::operand_count];
+#pragma unroll
+            for (int k = 0; k < AnyTile::inputs; k++) {
+                const GsCudaOperand &input = tile.operands[k];
+                packs[k] = words[2 + k] ? read_some<Real>((char *)words[2 + k] + i * input.strides[0], input.strides[0],
+                                                          input.dtype, words[1] - i)
+                                        : repeated(Stored<Real>::constant(input));
+            }
+            on_each_item<AnyTile>(packs, body);
+#pragma unroll
+            for (int k = AnyTile::inputs; k < AnyTile::operand_count; k++) {
+                const GsCudaOperand &output = tile.operands[k];
+                if (words[2 + k])
+                    write_some((char *)words[2 + k] + i * output.strides[0], output.strides[0], output.dtype,
+                               words[1] - i, packs[k]);
+            }
+        }
+    }
 }
 
 /* True for the one thread whose fault is the first, and that may therefore add the details. */

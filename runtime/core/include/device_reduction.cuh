@@ -22,23 +22,54 @@ GS_DEVICE int64_t offset_in(const GsCudaDims &dims, uint64_t index) {
     return offset + (int64_t)index * dims.strides[dims.ndim - 1];
 }
 
-/* One thread's terms. Four running totals keep four loads in flight. */
-template <typename Real, typename Steps, typename Stage>
-GS_DEVICE Real reduce_share(const Stage &stage, const char *input, int64_t term, int64_t step) {
-    const auto fetch = [&](int64_t at) {
-        const Real x = read<Real>(input + offset_in(stage.terms, at), stage.input_dtype);
-        return stage.needs & GS_REDUCE_MAP ? Steps::map(stage, x) : x;
-    };
-    Real a = Steps::identity(stage), b = a, c = a, d = a;
-    for (; term + 3 * step < stage.terms.count; term += 4 * step) {
-        a = Steps::combine(stage, a, fetch(term));
-        b = Steps::combine(stage, b, fetch(term + step));
-        c = Steps::combine(stage, c, fetch(term + 2 * step));
-        d = Steps::combine(stage, d, fetch(term + 3 * step));
+template <typename Steps, typename Stage, typename Real>
+GS_DEVICE Real add_term(const Stage &stage, Real total, Real x) {
+    return Steps::combine(stage, total, stage.needs & GS_REDUCE_MAP ? Steps::map(stage, x) : x);
+}
+
+/* One thread's terms, which come `width` at a time from `fetch`. Four of those are asked for before any is used. */
+template <typename Real, typename Steps, int width, typename Stage, typename Fetch>
+GS_DEVICE Real fold_terms(const Stage &stage, int64_t first, int64_t step, Fetch fetch) {
+    constexpr int in_flight = 4;
+    const int64_t count = stage.terms.count / width;
+    const Real identity = Steps::identity(stage);
+    Real totals[in_flight] = {identity, identity, identity, identity};
+#pragma unroll 1
+    for (int64_t term = first; term < count; term += in_flight * step) {
+        int64_t offsets[in_flight];
+        Pack<Real> found[in_flight] = {};
+#pragma unroll
+        for (int k = 0; k < in_flight; k++)
+            offsets[k] = term + k * step < count ? offset_in(stage.terms, (term + k * step) * width) : -1;
+#pragma unroll
+        for (int k = 0; k < in_flight; k++)
+            if (offsets[k] >= 0)
+                found[k] = fetch(offsets[k]);
+#pragma unroll
+        for (int k = 0; k < in_flight; k++) {
+#pragma unroll
+            for (int item = 0; item < width; item++)
+                if (offsets[k] >= 0)
+                    totals[k] = add_term<Steps>(stage, totals[k], found[k].items[item]);
+        }
     }
-    for (; term < stage.terms.count; term += step)
-        a = Steps::combine(stage, a, fetch(term));
-    return Steps::combine(stage, Steps::combine(stage, a, b), Steps::combine(stage, c, d));
+    return Steps::combine(stage, Steps::combine(stage, totals[0], totals[1]),
+                          Steps::combine(stage, totals[2], totals[3]));
+}
+
+template <typename Real, typename Steps, typename Stage>
+GS_DEVICE Real reduce_share(const Stage &stage, const char *input, int64_t first, int64_t step) {
+    if (!stage.packed)
+        return fold_terms<Real, Steps, 1>(stage, first, step, [&](int64_t offset) {
+            return repeated(read<Real>(input + offset, stage.input_dtype));
+        });
+    Real total = fold_terms<Real, Steps, GS_CUDA_PACK>(
+        stage, first, step, [&](int64_t offset) { return *(const Pack<Real> *)(input + offset); });
+    /* Only terms that are one stretch of memory can leave a few over. */
+#pragma unroll 1
+    for (int64_t term = stage.terms.count / GS_CUDA_PACK * GS_CUDA_PACK + first; term < stage.terms.count; term += step)
+        total = add_term<Steps>(stage, total, ((const Real *)input)[term]);
+    return total;
 }
 
 template <typename Real, typename Steps, typename Stage> GS_DEVICE void reduce(const Stage &stage) {

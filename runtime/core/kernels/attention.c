@@ -2,13 +2,16 @@
 #include "kernels/kernels.h"
 #include "kernels/sampling.h"
 
+#include "cuda/layers.h"
 #include "sequences/attention.h"
 
 enum { QUERY, KEY, VALUE, MASK, STREAMS, GRAD, INPUTS };
 
 /* The other strides stay as they are, so heads that are slices of one projection are not copied. */
 static GsTensor *with_dense_rows(GsTensor *tensor) {
-    return tensor->strides[3] == 1 ? gs_retain(tensor) : gs_contiguous(tensor, tensor->dtype);
+    if (tensor->strides[3] != 1)
+        return gs_hold_contiguous(tensor, tensor->dtype);
+    return gs_on_cuda(tensor) ? gs_detach(tensor) : gs_retain(tensor);
 }
 
 static GsHeads heads_of(const GsTensor *tensor) {
@@ -59,13 +62,20 @@ static bool declare(const GsValue *arguments, GsResults *results, GsTensor *grad
     return ok;
 }
 
+static bool attend_on_host(const GsAttention *attention, int64_t elements) {
+    PyThreadState *state = gs_unlock(elements);
+    const bool ok = gs_attend(attention);
+    gs_relock(state);
+    return ok || !gs_failed(gs_out_of_memory());
+}
+
 static bool attend(const GsValue *arguments, GsTensor *const *made, GsTensor *grad) {
     GsTensor *t[INPUTS] = {NULL};
     const double dropout = arguments[5].real;
     bool ok = true;
     for (int i = 0; ok && i < INPUTS; i++) {
         GsTensor *given = i == GRAD ? grad : gs_tensor_of(arguments[i]);
-        ok = !given || (t[i] = i == STREAMS ? gs_pack(given, GS_UINT8) : with_dense_rows(given));
+        ok = !given || (t[i] = i == STREAMS ? gs_hold_streams(given) : with_dense_rows(given));
     }
     ok = ok && (!t[STREAMS] || gs_check_streams(t[STREAMS], t[QUERY]->sizes[0] * t[QUERY]->sizes[1]));
     if (ok) {
@@ -90,11 +100,8 @@ static bool attend(const GsValue *arguments, GsTensor *const *made, GsTensor *gr
                                        .kept = 1 - dropout,
                                        .causal = arguments[6].integer,
                                        .streams = t[STREAMS] ? (const GsGenerator *)t[STREAMS]->data : NULL};
-        PyThreadState *state = gs_unlock(t[QUERY]->numel + t[VALUE]->numel);
-        ok = gs_attend(&attention);
-        gs_relock(state);
-        if (!ok)
-            gs_out_of_memory();
+        ok = gs_on_cuda(made[0]) ? gs_cuda_attend(&attention, t[STREAMS] ? (const int64_t *)t[STREAMS]->data : NULL)
+                                 : attend_on_host(&attention, t[QUERY]->numel + t[VALUE]->numel);
     }
     for (int i = 0; i < INPUTS; i++)
         gs_let_go(t[i]);

@@ -3,6 +3,7 @@
 #include "kernels/kernels.h"
 
 #include "convolution/convolution.h"
+#include "cuda/layers.h"
 
 enum { INPUT = GS_MAKE_INPUT, WEIGHT = GS_MAKE_WEIGHT, OUTPUT = GS_MAKE_OUTPUT, BIAS };
 enum { STRIDE, PADDING, DILATION, GROUPS };
@@ -86,16 +87,26 @@ static bool has_channels_last(const GsValue *given) {
            suggests_channels_last(gs_tensor_of(given[OUTPUT]));
 }
 
-/* A new reference: the tensor itself if it lies so, and otherwise a copy. */
-static GsTensor *with_channels_last(GsTensor *tensor) {
+static bool lies_channels_last(const GsTensor *tensor) {
     int64_t strides[GS_MAX_DIMS];
     channels_last_strides(strides, tensor->ndim, tensor->sizes);
     bool lies_so = true;
     for (int d = 0; d < tensor->ndim; d++)
         lies_so &= tensor->sizes[d] == 1 || tensor->strides[d] == strides[d];
-    GsTensor *laid =
-        lies_so ? gs_retain(tensor) : gs_empty_on(GS_CPU, tensor->dtype, tensor->ndim, tensor->sizes, strides);
-    if (laid && !lies_so && !gs_copy(laid, tensor))
+    return lies_so;
+}
+
+/* A new reference to the tensor's own memory if it lies as wanted, and otherwise a copy. cuDNN wants it aligned too. */
+static GsTensor *laid_out(GsTensor *tensor, bool channels_last) {
+    const bool lies_so = channels_last ? lies_channels_last(tensor) : tensor->contiguous;
+    if (lies_so && !gs_on_cuda(tensor))
+        return gs_retain(tensor);
+    if (lies_so && (uintptr_t)tensor->data % 16 == 0)
+        return gs_detach(tensor);
+    int64_t strides[GS_MAX_DIMS];
+    GsTensor *laid = gs_empty_on(gs_device_of(tensor), tensor->dtype, tensor->ndim, tensor->sizes,
+                                 channels_last ? channels_last_strides(strides, tensor->ndim, tensor->sizes) : NULL);
+    if (laid && !gs_copy(laid, tensor))
         GS_REPLACE(laid, NULL);
     return laid;
 }
@@ -128,6 +139,8 @@ static bool compute(GsTensor *const *t, int made, bool channels_last, const GsVa
     if (!t[INPUT]->numel || !t[WEIGHT]->numel || !t[OUTPUT]->numel)
         return gs_fill(t[made], gs_int(0));
     const GsConvolution c = describe(t, made, channels_last, options);
+    if (gs_on_cuda(t[made]))
+        return gs_cuda_convolve(&c, t[made]->dtype);
     PyThreadState *state = gs_unlock(t[INPUT]->numel + t[WEIGHT]->numel + t[OUTPUT]->numel);
     const bool ok = gs_convolve(&c);
     gs_relock(state);
@@ -161,13 +174,12 @@ static bool declare(GsResults *results, const GsValue *given, int made, const Gs
 
 static bool convolve(GsTensor *result, const GsValue *given, int made, const GsValue *options) {
     GsTensor *t[BIAS + 1] = {NULL};
-    const bool last = has_channels_last(given);
+    /* The result was declared before any 16-bit operands were widened. */
+    const bool last = has_channels_last(given) && lies_channels_last(result);
     bool ok = true;
     for (int i = 0; ok && i <= BIAS; i++)
         if (i == made || given[i].kind == GS_TENSOR)
-            ok = (t[i] = i == made           ? gs_retain(result)
-                         : last && i != BIAS ? with_channels_last(given[i].tensor)
-                                             : gs_contiguous(given[i].tensor, result->dtype)) != NULL;
+            ok = (t[i] = i == made ? gs_retain(result) : laid_out(given[i].tensor, last && i != BIAS)) != NULL;
     ok = ok && compute(t, made, last, options);
     for (int i = 0; i <= BIAS; i++)
         gs_let_go(t[i]);
@@ -177,7 +189,7 @@ static bool convolve(GsTensor *result, const GsValue *given, int made, const GsV
 #define CONVOLUTION(name, made, ...)                                                                                   \
     GS_SHAPE(name##_shape) { return declare(results, (GsValue[]){__VA_ARGS__}, made, arguments + 3); }                 \
     GS_RUN(name) { return convolve(results[0], (GsValue[]){__VA_ARGS__}, made, arguments + 3); }                       \
-    GS_PURE_KERNEL(name, name##_shape, name, GS_C_REALS)
+    GS_NARROW_ON_CARD_KERNEL(name, name##_shape, name, GS_C_REALS)
 
 CONVOLUTION(convolution, OUTPUT, arguments[0], arguments[1], gs_none(), arguments[2]);
 CONVOLUTION(convolution_input, INPUT, arguments[2], arguments[1], arguments[0], gs_none());

@@ -1,6 +1,7 @@
 /* Where along a dimension the largest or smallest element is. The first of equal ones wins, and a NaN beats all. */
 #include "kernels/kernels.h"
 
+#include "cuda/lines.h"
 #include "machine/isa.h"
 #include "machine/threads.h"
 
@@ -111,10 +112,20 @@ GS_SHAPE(search_shape) {
 }
 
 static bool find(const GsValue *arguments, GsTensor *const *results, bool largest) {
-    GsTensor *input = gs_contiguous(arguments[0].tensor, results[0]->dtype);
+    GsTensor *input = gs_hold_contiguous(arguments[0].tensor, results[0]->dtype);
     if (!input)
         return false;
     const GsLanes lanes = gs_lanes(input, gs_checked_dim(arguments[1], input->ndim));
+    if (gs_on_cuda(input)) {
+        const GsCudaSearch job = {.input = input->data,
+                                  .values = results[0]->data,
+                                  .indices = (int64_t *)results[1]->data,
+                                  .dtype = input->dtype,
+                                  .largest = largest};
+        const bool ok = !input->numel || gs_cuda_search(job, lanes.outer, lanes.length, lanes.inner);
+        gs_let_go(input);
+        return ok;
+    }
     Search search = {.data = input->data,
                      .dtype = input->dtype,
                      .length = lanes.length,
@@ -133,7 +144,7 @@ static bool find(const GsValue *arguments, GsTensor *const *results, bool larges
 }
 
 GS_RUN(find_largest) { return find(arguments, results, true); }
-GS_PURE_KERNEL(max_along, search_shape, find_largest, GS_C_TYPES);
+GS_NARROW_ON_CARD_KERNEL(max_along, search_shape, find_largest, GS_C_TYPES);
 
 GS_RUN(find_smallest) { return find(arguments, results, false); }
-GS_PURE_KERNEL(min_along, search_shape, find_smallest, GS_C_TYPES);
+GS_NARROW_ON_CARD_KERNEL(min_along, search_shape, find_smallest, GS_C_TYPES);

@@ -22,6 +22,16 @@
                                        .checked = argument,                                                            \
                                        __VA_ARGS__}
 
+/* For `computes`, in a kernel that reads 16-bit floats as they are on the card, and has them widened on the CPU. */
+static inline bool gs_is_on_host(const GsValue *arguments) { return !gs_on_cuda(arguments[0].tensor); }
+#define GS_NARROW_ON_CARD_KERNEL(name, shape_rule, runner, dtype_set, ...)                                             \
+    const GsNative gs_kernel_##name = {.shape = shape_rule,                                                            \
+                                       .run = runner,                                                                  \
+                                       .dtypes = (dtype_set) | GS_FLOATING_DTYPES,                                     \
+                                       .is_pure = true,                                                                \
+                                       .computes = gs_is_on_host,                                                      \
+                                       __VA_ARGS__}
+
 /* An op that answers in one step: a view, a fact about a tensor, or one whose sizes depend on values. */
 #define GS_ANSWER(name)                                                                                                \
     static GsValue answer_##name(const GsValue *arguments);                                                            \
@@ -50,6 +60,13 @@ static inline bool gs_close_wide(bool ok, GsTensor *result, GsTensor *wide) {
     ok = ok && (wide == result || gs_copy(result, wide));
     gs_let_go(wide);
     return ok;
+}
+
+/* A new reference to a contiguous form of the tensor, whose memory no other thread can replace. The first launch of a
+ * CUDA kernel runs Python, so a run that makes several holds its operands in this way. */
+static inline GsTensor *gs_hold_contiguous(GsTensor *tensor, GsDtype dtype) {
+    return gs_on_cuda(tensor) && tensor->contiguous && tensor->dtype == dtype ? gs_detach(tensor)
+                                                                              : gs_contiguous(tensor, dtype);
 }
 
 /* A contiguous tensor, seen as [outer, length, inner] around one dimension. */

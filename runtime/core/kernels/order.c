@@ -3,6 +3,7 @@
 
 #include <stdatomic.h>
 
+#include "cuda/lines.h"
 #include "machine/allocator.h"
 #include "machine/threads.h"
 
@@ -154,11 +155,23 @@ GS_RUN(order) {
     if (!indices->numel)
         return true;
     const GsDtype given = arguments[0].tensor->dtype, dtype = gs_key_dtype(given);
-    GsTensor *self = gs_contiguous(arguments[0].tensor, dtype);
+    GsTensor *self = gs_hold_contiguous(arguments[0].tensor, dtype);
     if (!self)
         return false;
     const int dim = gs_checked_dim(arguments[1], self->ndim);
     const GsLanes lanes = gs_lanes(self, dim);
+    if (gs_on_cuda(self)) {
+        const bool ok = gs_cuda_sort((GsCudaSort){.input = self->data,
+                                                  .indices = (int64_t *)indices->data,
+                                                  .dtype = dtype,
+                                                  .descending = arguments[2].integer,
+                                                  .count = lanes.outer * lanes.inner,
+                                                  .length = lanes.length,
+                                                  .inner = lanes.inner,
+                                                  .wanted = gs_lanes(indices, dim).length});
+        gs_let_go(self);
+        return ok;
+    }
     Sorting sorting = {.data = self->data,
                        .dtype = dtype,
                        .indices = (int64_t *)indices->data,

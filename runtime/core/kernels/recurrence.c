@@ -1,6 +1,7 @@
 /* A recurrent layer over tensors of shape [step, batch, feature]. */
 #include "kernels/kernels.h"
 
+#include "cuda/layers.h"
 #include "sequences/recurrence.h"
 
 enum { MODE, STATE, CELL, WEIGHT, SHARED };
@@ -35,12 +36,20 @@ static bool declare(const GsValue *arguments, GsResults *results, int ndim, int6
     return gs_declare(results, state->dtype, ndim, sizes + 3 - ndim);
 }
 
+static bool recur_on_host(const GsRecurrence *r, int64_t elements) {
+    PyThreadState *state = gs_unlock(elements);
+    const bool ok = gs_recur(r);
+    gs_relock(state);
+    return ok || !gs_failed(gs_out_of_memory());
+}
+
 static bool walk(const GsValue *arguments, GsTensor *const *results, int count) {
     GsTensor *t[BACK_COUNT] = {NULL};
     const char *data[BACK_COUNT] = {NULL};
     bool ok = true;
     for (int i = STATE; ok && i < count; i++)
-        if (arguments[i].kind == GS_TENSOR && (ok = (t[i] = gs_contiguous(arguments[i].tensor, results[0]->dtype))))
+        if (arguments[i].kind == GS_TENSOR &&
+            (ok = (t[i] = gs_hold_contiguous(arguments[i].tensor, results[0]->dtype))))
             data[i] = t[i]->data;
     if (ok && t[STATE]->numel) {
         GsRecurrence r = {.cell = arguments[MODE].count,
@@ -60,10 +69,8 @@ static bool walk(const GsValue *arguments, GsTensor *const *results, int count) 
             r.projected_grads = results[0]->data, r.own_grads = results[1]->data;
             r.first_state_grad = results[2]->data, r.first_cell_grad = results[3]->data;
         }
-        PyThreadState *state = gs_unlock(results[0]->numel);
-        ok = gs_recur(&r);
-        gs_relock(state);
-        ok = ok || !gs_failed(gs_out_of_memory());
+        ok = gs_on_cuda(results[0]) ? gs_cuda_recur(&r, t[WEIGHT], t[STATE], results)
+                                    : recur_on_host(&r, results[0]->numel);
     }
     for (int i = 0; i < count; i++)
         gs_let_go(t[i]);

@@ -1,6 +1,7 @@
 /* The runs of equal rows of a matrix, in its own order or once it is sorted. A NaN equals nothing. */
 #include "kernels/order.h"
 
+#include "cuda/lines.h"
 #include "machine/allocator.h"
 
 typedef struct {
@@ -128,16 +129,13 @@ GS_ANSWER(runs) {
     GsTensor *given = arguments[0].tensor, *results[3] = {NULL};
     if (given->ndim != 2)
         return gs_fail(PyExc_RuntimeError, "the input must be a matrix");
-    GsTensor *near = gs_on_cuda(given) ? gs_copy_to(GS_CPU, given) : gs_retain(given);
-    GsTensor *rows = near && gs_check_dtype(near->dtype, GS_REAL_DTYPES & ~(1 << GS_UINT64))
-                         ? gs_contiguous(near, gs_key_dtype(near->dtype))
+    GsTensor *rows = gs_check_dtype(given->dtype, GS_REAL_DTYPES & ~(1 << GS_UINT64))
+                         ? gs_hold_contiguous(given, gs_key_dtype(given->dtype))
                          : NULL;
-    bool ok = rows && (arguments[1].integer ? find_distinct(rows, results) : find_runs(rows, false, results));
-    for (int i = 0; ok && i < 3 && gs_on_cuda(given); i++) {
-        GS_REPLACE(results[i], gs_copy_to(GS_CUDA, results[i]));
-        ok = results[i] != NULL;
-    }
-    gs_let_go(near);
+    const bool sorts = arguments[1].integer;
+    const bool ok = rows && (gs_on_cuda(rows) ? gs_cuda_find_runs(rows, sorts, results)
+                             : sorts          ? find_distinct(rows, results)
+                                              : find_runs(rows, false, results));
     gs_let_go(rows);
     return gs_gather_results(ok, 3, results);
 }

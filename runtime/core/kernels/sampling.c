@@ -1,6 +1,8 @@
 /* Random masks and bits. Like the other random kernels, these draw under the GIL. */
 #include "kernels/sampling.h"
 
+#include "cuda/layers.h"
+
 static bool check_probability(double p) {
     return (p >= 0 && p <= 1) || GS_REFUSE(PyExc_RuntimeError, "expects p to be in [0, 1], but got p=%g", p);
 }
@@ -46,12 +48,13 @@ static bool refuse_streams(int64_t count) {
 }
 
 static bool check_shape(const GsTensor *streams, int64_t count) {
-    return gs_has_shape(streams, 2, (int64_t[]){count, sizeof(GsGenerator)}) || refuse_streams(count);
+    return gs_has_shape(streams, gs_on_cuda(streams) ? 1 : 2, (int64_t[]){count, sizeof(GsGenerator)}) ||
+           refuse_streams(count);
 }
 
 bool gs_check_streams(const GsTensor *streams, int64_t count) {
     bool valid = check_shape(streams, count);
-    for (int64_t i = 0; valid && i < count; i++)
+    for (int64_t i = 0; valid && !gs_on_cuda(streams) && i < count; i++)
         valid = gs_generator_valid((const GsGenerator *)streams->data + i) || refuse_streams(count);
     return valid;
 }
@@ -64,9 +67,12 @@ GS_SHAPE(replay_flips_shape) {
 }
 GS_RUN(replay_flips) {
     const int64_t count = results[0]->sizes[0], length = results[0]->sizes[1];
-    GsTensor *streams = gs_pack(arguments[0].tensor, GS_UINT8);
-    const bool ok = streams && gs_check_streams(streams, count);
-    for (int64_t i = 0; ok && i < count; i++)
+    GsTensor *streams = gs_hold_streams(arguments[0].tensor);
+    bool ok = streams && gs_check_streams(streams, count);
+    if (ok && gs_on_cuda(streams))
+        ok = gs_cuda_flip(
+            (GsCudaFlips){(uint8_t *)results[0]->data, (int64_t *)streams->data, count, length, arguments[2].real});
+    for (int64_t i = 0; ok && !gs_on_cuda(streams) && i < count; i++)
         gs_fill_bernoulli((GsGenerator *)streams->data + i, (uint8_t *)results[0]->data + i * length, length,
                           arguments[2].real);
     gs_let_go(streams);

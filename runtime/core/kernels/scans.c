@@ -1,10 +1,17 @@
 /* Running sums, products, records and linear recurrences along a dimension. Floats run in float64, as PyTorch's do. */
 #include "kernels/kernels.h"
 
+#include "cuda/lines.h"
 #include "machine/threads.h"
 
 enum { BLOCK = 256 };
-typedef enum { SUM, PRODUCT, CARRY, LARGEST, SMALLEST } Rule;
+typedef enum {
+    SUM = GS_SCAN_SUM,
+    PRODUCT = GS_SCAN_PRODUCT,
+    CARRY = GS_SCAN_CARRY,
+    LARGEST = GS_SCAN_LARGEST,
+    SMALLEST = GS_SCAN_SMALLEST
+} Rule;
 
 typedef struct {
     Rule rule;
@@ -69,7 +76,27 @@ static bool declare(const GsValue *arguments, GsResults *results, GsDtype dtype)
     return gs_wrap_dim(&dim, self->ndim) && gs_declare(results, dtype, self->ndim, self->sizes);
 }
 
+static bool scan_on_card(const GsValue *arguments, GsTensor *result, Scan plan) {
+    GsTensor *self = gs_hold_contiguous(arguments[0].tensor, arguments[0].tensor->dtype);
+    if (!self)
+        return false;
+    const GsLanes lanes = gs_lanes(self, gs_checked_dim(arguments[1], self->ndim));
+    const GsCudaScan job = {.input = self->data,
+                            .factors = plan.factors,
+                            .joined = plan.joined,
+                            .output = result->data,
+                            .dtype = self->dtype,
+                            .output_dtype = result->dtype,
+                            .rule = plan.rule,
+                            .backwards = plan.backwards};
+    const bool ok = gs_cuda_scan(job, lanes.outer, lanes.length, lanes.inner);
+    gs_let_go(self);
+    return ok;
+}
+
 static bool scan(const GsValue *arguments, GsTensor *result, Scan plan) {
+    if (gs_on_cuda(result))
+        return !result->numel || scan_on_card(arguments, result, plan);
     static void (*const tasks[GS_DTYPES])(void *, int64_t) = {
         [GS_FLOAT32] = scan_float, [GS_FLOAT64] = scan_double, [GS_INT64] = scan_int64_t};
     const GsDtype given = arguments[0].tensor->dtype, wide = gs_is_floating(given) ? given : GS_INT64;
@@ -92,14 +119,14 @@ static bool scan(const GsValue *arguments, GsTensor *result, Scan plan) {
 GS_SHAPE(scan_shape) { return declare(arguments, results, arguments[0].tensor->dtype); }
 
 GS_RUN(cumsum) { return scan(arguments, results[0], (Scan){SUM, .backwards = arguments[2].integer}); }
-GS_PURE_KERNEL(cumsum, scan_shape, cumsum, GS_C_NUMBERS | GS_BY_PARTS);
+GS_NARROW_ON_CARD_KERNEL(cumsum, scan_shape, cumsum, GS_C_NUMBERS | GS_BY_PARTS);
 
 GS_RUN(cumprod) { return scan(arguments, results[0], (Scan){.rule = PRODUCT}); }
-GS_PURE_KERNEL(cumprod, scan_shape, cumprod, GS_C_NUMBERS);
+GS_NARROW_ON_CARD_KERNEL(cumprod, scan_shape, cumprod, GS_C_NUMBERS);
 
 GS_SHAPE(records_shape) { return declare(arguments, results, GS_INT64); }
 GS_RUN(records) { return scan(arguments, results[0], (Scan){.rule = arguments[2].integer ? LARGEST : SMALLEST}); }
-GS_PURE_KERNEL(records, records_shape, records, GS_C_TYPES);
+GS_NARROW_ON_CARD_KERNEL(records, records_shape, records, GS_C_TYPES);
 
 GS_SHAPE(carry_shape) {
     const GsTensor *self = arguments[0].tensor, *factors = arguments[3].tensor, *joined = gs_tensor_of(arguments[4]);
@@ -108,9 +135,9 @@ GS_SHAPE(carry_shape) {
     return scan_shape(arguments, results);
 }
 GS_RUN(carry) {
-    GsTensor *factors = gs_contiguous(arguments[3].tensor, results[0]->dtype), *joined = NULL;
+    GsTensor *factors = gs_hold_contiguous(arguments[3].tensor, results[0]->dtype), *joined = NULL;
     const bool ok = factors &&
-                    (arguments[4].kind != GS_TENSOR || (joined = gs_contiguous(arguments[4].tensor, GS_BOOL))) &&
+                    (arguments[4].kind != GS_TENSOR || (joined = gs_hold_contiguous(arguments[4].tensor, GS_BOOL))) &&
                     scan(arguments, results[0],
                          (Scan){CARRY, arguments[2].integer, .factors = factors->data,
                                 .joined = joined ? (uint8_t *)joined->data : NULL});

@@ -25,6 +25,7 @@ static GS_TARGET void GS_NAME(choose, GS_TYPE, GS_ISA)(const Pooling *p, const v
 
 #include <stdatomic.h>
 
+#include "cuda/layers.h"
 #include "machine/allocator.h"
 #include "machine/isa.h"
 #include "machine/transpose.h"
@@ -87,7 +88,26 @@ static bool check_places(const GsTensor *table, int64_t places) {
     return true;
 }
 
+static bool pool_on_card(const GsValue *arguments, GsTensor *const *results) {
+    GsTensor *input = gs_hold_contiguous(arguments[0].tensor, results[0]->dtype);
+    GsTensor *table = input ? gs_hold_contiguous(arguments[1].tensor, GS_INT64) : NULL;
+    const bool ok = table && gs_cuda_pool((GsCudaPooling){.input = input->data,
+                                                          .table = (const int64_t *)table->data,
+                                                          .values = results[0]->data,
+                                                          .indices = results[1]->data,
+                                                          .dtype = input->dtype,
+                                                          .planes = input->sizes[0],
+                                                          .places = input->sizes[1],
+                                                          .windows = table->sizes[0],
+                                                          .taps = table->sizes[1]});
+    gs_let_go(input);
+    gs_let_go(table);
+    return ok;
+}
+
 GS_RUN(window_maxima) {
+    if (gs_on_cuda(results[0]))
+        return !results[0]->numel || pool_on_card(arguments, results);
     const GsDtype dtype = results[0]->dtype;
     GsTensor *input = gs_contiguous(arguments[0].tensor, dtype);
     GsTensor *table = input ? gs_pack(arguments[1].tensor, GS_INT64) : NULL;
@@ -116,6 +136,7 @@ GS_RUN(window_maxima) {
 static bool stays_in_plane(const GsValue *arguments) {
     return gs_lies_within(arguments[1].tensor, 0, arguments[0].tensor->sizes[1]);
 }
-GS_CHECKED_KERNEL(window_maxima, window_maxima_shape, window_maxima, GS_C_REALS, 1, stays_in_plane);
+GS_NARROW_ON_CARD_KERNEL(window_maxima, window_maxima_shape, window_maxima, GS_C_REALS, .checked = 1,
+                         .passes = stays_in_plane);
 
 #endif

@@ -2,6 +2,7 @@
 #include "python/binding.h"
 
 #include "deferral/deferral.h"
+#include "driver/launch.h"
 #include "driver/memory.h"
 
 /* (context, card, multiprocessors, generation, find_kernel, find_cublas, OutOfMemoryError, the context's owner) */
@@ -59,6 +60,10 @@ static PyObject *allow_tf32(PyObject *Py_UNUSED(module), PyObject *mode) {
         return NULL;
     gs_cuda.allows_tf32 = mode == Py_True;
     Py_RETURN_NONE;
+}
+
+static PyObject *bundle_updates(PyObject *Py_UNUSED(module), PyObject *flag) {
+    return gs_cuda_allow_bundles(flag == Py_True) ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *usage(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
@@ -138,6 +143,7 @@ PyMethodDef gs_cuda_functions[] = {
     {"cuda_empty_cache", empty_cache, METH_NOARGS, NULL},
     {"cuda_set_deterministic", set_deterministic, METH_O, NULL},
     {"cuda_allow_tf32", allow_tf32, METH_O, NULL},
+    {"cuda_bundle_updates", bundle_updates, METH_O, NULL},
     {"cuda_usage", usage, METH_NOARGS, NULL},
     {"cuda_reset_peaks", reset_peaks, METH_NOARGS, NULL},
     {"cuda_memory_info", memory_info, METH_NOARGS, NULL},

@@ -46,6 +46,7 @@ static bool prepare(GsOp *op, const GsModule *module, PyObject *details) {
     state->complex_form = module == built_in ? look_up(module, form) : NULL;
     state->cuda[0] = (GsCudaKernel){.module = details, .unit = op->name, .name = "forward"};
     state->cuda[1] = (GsCudaKernel){.module = details, .unit = op->name, .name = "backward"};
+    state->cuda[2] = (GsCudaKernel){.module = details, .unit = op->name, .name = "forward_bundled"};
     for (int i = op->parameter_count - 1; i >= 0; i--) {
         state->differentiable |= (uint64_t)(op->parameters[i].gradient != NULL) << i;
         state->written = op->parameters[i].written ? i : state->written;

@@ -43,6 +43,13 @@ def _mask_for_heads(mask: Tensor, batch: tuple[int, ...], keys: int) -> Tensor:
     return mask.flatten(0, -4)
 
 
+def _dropout_streams(query: Tensor, heads: int, length: int) -> Tensor | None:
+    """What each head's mask is drawn from: a state of the CPU's generator, or on the card a key."""
+    if query.is_cuda:
+        return _ops.randint(-(2**63), 2**63 - 1, (heads,), device=query.device)
+    return _ops._reserve_flips(heads, length) if query.is_cpu else None
+
+
 def scaled_dot_product_attention(
     query: Tensor,
     key: Tensor,
@@ -63,7 +70,7 @@ def scaled_dot_product_attention(
     if not 0 <= dropout_p <= 1:
         raise RuntimeError(f"dropout probability has to be between 0 and 1, but got {dropout_p}")
     batch = tuple(query.shape[:-2])
-    by_kernel = not (0 in query.shape or 0 in value.shape or 0 in key.shape[:-2] or (dropout_p and query.is_cuda))
+    by_kernel = not (0 in query.shape or 0 in value.shape or 0 in key.shape[:-2])
     if enable_gqa:
         key, value = _with_shared_heads(query, key, value, by_kernel)
     shares = enable_gqa and key.shape[-3] != query.shape[-3]
@@ -76,7 +83,7 @@ def scaled_dot_product_attention(
         raise RuntimeError(f"the mask's shape {list(mask.shape)} must broadcast to {[*batch, queries, keys]}")
     if not by_kernel:
         return dropout(_ops._attention_weights(query, key, mask, is_causal, scale), dropout_p) @ value
-    streams = _ops._reserve_flips(math.prod(batch), queries * keys) if dropout_p and query.is_cpu else None
+    streams = _dropout_streams(query, math.prod(batch), queries * keys) if dropout_p else None
     mask = None if mask is None else _mask_for_heads(mask, batch, keys)
     if broadcasts or len(batch) != 2:
         query, key, value = _as_heads(query, batch), _as_heads(key, batch), _as_heads(value, batch)

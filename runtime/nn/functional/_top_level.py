@@ -101,7 +101,7 @@ def batch_norm(
     eps: float,
     cudnn_enabled: bool,
 ) -> Tensor:
-    """`nn.functional.batch_norm`, with the weights first. `cudnn_enabled` only permits a library that is never used."""
+    """`nn.functional.batch_norm`, with the weights first. It uses no cuDNN, whatever `cudnn_enabled` says."""
     return _normalization.normalise_batch(input, running_mean, running_var, weight, bias, training, momentum, eps)
 
 

@@ -42,7 +42,7 @@ class Cell(NamedTuple):
 
     def walk(self, projected: Tensor, state: State, backwards: bool) -> tuple[Tensor, State]:
         """Takes [step, batch, gate], and gives the outputs of all the steps as rows."""
-        if len(projected) < _FEWEST_STEPS or self.weight_hr is not None or projected.is_cuda:
+        if len(projected) < _FEWEST_STEPS or self.weight_hr is not None:
             outputs = []
             for each in projected.unbind()[:: -1 if backwards else 1]:
                 state = self.step(each, state)

@@ -1,27 +1,10 @@
 /* Random numbers from Philox4x32-10 (Salmon and others, 2011). Each draw has a key of its own, and an element's counter
  * is its position, so the samples do not depend on the launch's shape. */
-#include "device.cuh"
+#include "cuda_layers.h"
+#include "device_kernels.cuh"
 
-struct Words {
-    uint32_t items[4];
-    __device__ uint64_t pair(int index) const { return (uint64_t)items[2 * index] << 32 | items[2 * index + 1]; }
-};
-
-GS_DEVICE Words philox(uint64_t key, uint64_t counter) {
-    uint32_t a = (uint32_t)counter, b = (uint32_t)(counter >> 32), c = 0, d = 0;
-    uint32_t low_key = (uint32_t)key, high_key = (uint32_t)(key >> 32);
-#pragma unroll
-    for (int round = 0; round < 10; round++) {
-        const uint64_t first = (uint64_t)0xD2511F53u * a, second = (uint64_t)0xCD9E8D57u * c;
-        a = (uint32_t)(second >> 32) ^ b ^ low_key;
-        b = (uint32_t)second;
-        c = (uint32_t)(first >> 32) ^ d ^ high_key;
-        d = (uint32_t)first;
-        low_key += 0x9E3779B9u;
-        high_key += 0xBB67AE85u;
-    }
-    return {{a, b, c, d}};
-}
+using gs::philox;
+using gs::Words;
 
 /* In [0, 1). One counter gives four of float32, or two of float64. */
 GS_DEVICE float unit(const Words &words, int index, float) { return (float)(words.items[index] >> 8) * 0x1p-24f; }
@@ -63,5 +46,15 @@ extern "C" __global__ void gs_draw(const GsCudaDraw job) {
         draw_reals<float>(job);
     } else {
         draw_reals<double>(job);
+    }
+}
+
+extern "C" __global__ void gs_flip(const GsCudaFlips job) {
+    const int64_t fours = gs::blocks(job.length, 4);
+    GS_GRID_STRIDE(i, job.count * fours) {
+        const int64_t stream = i / fours, first = i % fours * 4;
+        const unsigned flips = gs::four_flips(job.keys[stream], first, job.probability);
+        for (int k = 0; k < 4 && first + k < job.length; k++)
+            job.output[stream * job.length + first + k] = flips >> k & 1;
     }
 }
