@@ -30,7 +30,10 @@ class Kernels:
         else:
             generated = details.cuda_source(unit)
             source, symbol = generated["source"], f"gs_{generated['name']}_{name}"
-        return _C.cuda_find_function(self._module(unit, source, [*OPTIONS, f"-DGS_ONLY_TYPE={loop_type}"]), symbol)
+        options = [*OPTIONS, f"-DGS_ONLY_TYPE={loop_type}"]
+        if "GS_HAS_LOOP" in source:
+            options.append(f"-DGS_ONLY_LOOP={int(name.startswith('backward'))}")
+        return _C.cuda_find_function(self._module(unit, source, options), symbol)
 
     def find_in(self, source: str, unit: str, symbols: list[str]) -> list[int]:
         module = self._module(unit, source, list(OPTIONS))

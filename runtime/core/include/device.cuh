@@ -36,6 +36,13 @@
 #define GS_HAS_TYPE(type) 1
 #endif
 
+/* Where an op's loops are slow to compile, GS_ONLY_LOOP likewise asks for the forward one, 0, or the backward one. */
+#ifdef GS_ONLY_LOOP
+#define GS_HAS_LOOP(loop) ((loop) == GS_ONLY_LOOP)
+#else
+#define GS_HAS_LOOP(loop) 1
+#endif
+
 /* Told that one block on a multiprocessor will do, ptxas does not spill registers to make room for more. */
 #define GS_BOUNDS __launch_bounds__(GS_CUDA_BLOCK, 1)
 

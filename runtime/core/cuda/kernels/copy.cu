@@ -11,10 +11,18 @@ template <typename Real, bool packed> GS_DEVICE void copy(const Copy &tile) {
     extern "C" __global__ void gs_copy_##suffix(const __grid_constant__ Copy tile) { copy<Real, false>(tile); }        \
     extern "C" __global__ void gs_copy_##suffix##_packed(const __grid_constant__ Copy tile) { copy<Real, true>(tile); }
 
+#if GS_HAS_TYPE(0)
 DEFINE_COPIES(f32, float)
+#endif
+#if GS_HAS_TYPE(1)
 DEFINE_COPIES(f64, double)
+#endif
+#if GS_HAS_TYPE(2)
 DEFINE_COPIES(i32, int32_t)
+#endif
+#if GS_HAS_TYPE(3)
 DEFINE_COPIES(i64, int64_t)
+#endif
 
 extern "C" __global__ void gs_progression(const GsCudaProgression job) {
     GS_GRID_STRIDE(i, job.count) {
