@@ -80,13 +80,15 @@ def _listed(names: Iterable[str]) -> str:
 
 
 def _flush(structure: bytes, plan: Any, reason: str) -> Flush:
-    from gradsmith._deferral.words import read_structure
+    from gradsmith._deferral.words import ON_CARD, read_structure
 
-    steps = read_structure(structure).steps
+    listed = read_structure(structure)
+    steps = listed.steps
     if " " not in reason:
         reason = f"{reason} could not wait"
     reason += "" if reason == _RETURNED else f", at {current_line()}"
     is_small = all(step.elements < planner.LEAST_DEFERRED for step in steps)
+    is_small &= not any(each & ON_CARD for each in listed.live)
     if plan is None:
         return Flush(
             reason, len(steps), tuple(Kernel((s.name,), False, (), len(s.outputs)) for s in steps), is_small, ""

@@ -152,3 +152,25 @@ def test_a_broadcast_gradient_is_never_written_whole(function):
     with cost() as spent:
         result.backward(x)
     assert spent.calls == 2 and spent.bytes <= x.nbytes / 7
+
+
+def calls_of_a_step(name, compiled=False):
+    make_model, make_batch, make_optimizer, rows, _ = MODELS[name]
+    model, batch, labels = make_model().cuda(), make_batch().cuda(), torch.randint(10, (rows,), device="cuda")
+    optimizer = make_optimizer(model.parameters())
+
+    def step():
+        optimizer.zero_grad()
+        F.cross_entropy(model(batch), labels).backward()
+        optimizer.step()
+
+    run = torch.compile(step) if compiled else step
+    for _ in range(3):
+        with cost() as spent:
+            run()
+    return spent.calls
+
+
+@pytest.mark.parametrize(("name", "most"), [("resnet18", 280), ("gpt2", 570)])
+def test_a_compiled_training_step(name, most):
+    assert calls_of_a_step(name, compiled=True) < most

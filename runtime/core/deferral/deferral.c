@@ -5,7 +5,7 @@
 
 #include "dispatch/loop.h"
 #include "dispatch/native.h"
-#include "driver/driver.h"
+#include "driver/bundle.h"
 
 /* The second bounds the memory that the list keeps from being freed, while launches that run at once take more. */
 enum { MOST_STEPS = 8192, MOST_HELD_BYTES = 64 << 20 };
@@ -80,7 +80,9 @@ static bool run_list(void) {
     const GsDevice outer = gs_swap_device(GS_CPU);
     const GsCudaHost host = gs_cuda_host;
     gs_cuda_host = (GsCudaHost){0};
+    gs_cuda_allow_bundles(true);
     bool ok = gs_run_steps(&list, &progress);
+    ok = gs_cuda_allow_bundles(false) && ok;
     gs_swap_device(outer);
     for (int64_t i = 0; ok && i < list.slots.count; i++)
         ok = !list.slots.items[i].storage->references || gs_storage_back(list.slots.items[i].storage);
