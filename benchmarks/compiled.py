@@ -33,8 +33,8 @@ def warm_up(workload: Workload) -> float:
     return sum(seconds[:_WARMING_CALLS]) - sum(seconds[_WARMING_CALLS:])
 
 
-def warming_seconds(workload: Workload, contender: str, threads: int) -> float:
-    with Comparison([contender], threads, "cpu", "cpu") as fresh:
+def warming_seconds(workload: Workload, contender: str, options: argparse.Namespace) -> float:
+    with Comparison([contender], options.threads, options.device, options.device) as fresh:
         return fresh.ask(warm_up, workload)[contender]
 
 
@@ -44,10 +44,11 @@ def measure(
     names = ["Our eager" if peer == OURS else peer for peer in peers]
     print_heading(title, ours, *names, "Peak memory", "Our eager's", "Warm-up", "From disk")
     ratios: dict[str, list[float]] = {peer: [] for peer in peers}
+    pytorch_device = options.pytorch_device or options.device
     for workload in workloads:
         with tempfile.TemporaryDirectory() as os.environ["GRADSMITH_CACHE_DIR"]:
-            cold, warm = (warming_seconds(workload, ours, options.threads) for _ in range(2))
-            with Comparison([ours, *peers], options.threads, "cpu", "cpu") as comparison:
+            cold, warm = (warming_seconds(workload, ours, options) for _ in range(2))
+            with Comparison([ours, *peers], options.threads, options.device, pytorch_device) as comparison:
                 comparison.load(workload)
                 comparison.seconds(1, 0.2)
                 peaks = comparison.peak_bytes()
@@ -69,6 +70,8 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=gradsmith.get_num_threads(), help="for all but JAX")
     parser.add_argument("--rounds", type=int, default=7, help="turns that each contender takes")
     parser.add_argument("--eager-only", action="store_true", help="leave out torch.compile and jax.jit")
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu", help="cuda needs PyTorch's CUDA build")
+    parser.add_argument("--pytorch-device", choices=("cpu", "cuda"), help="if it is not to be the same")
     options = parser.parse_args()
     print(
         f"{options.threads} threads, {gradsmith._C.instruction_set()}. A ratio is that column's time over the first's."
@@ -77,6 +80,7 @@ def main() -> None:
         workloads, ours, peers = GROUPS[group]
         chosen = [each for each in workloads if any(text in each.title for text in options.only)]
         peers = [peer for peer in peers if not options.eager_only or peer not in (JAX, COMPILED)]
+        peers = [peer for peer in peers if options.device == "cpu" or peer != JAX]
         measure(f"{group.title()} step", chosen, ours, peers, options)
 
 

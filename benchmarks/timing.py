@@ -77,7 +77,9 @@ class Comparison:
     def __init__(self, contenders: Sequence[str], threads: int, device: str, pytorch_device: str) -> None:
         context = multiprocessing.get_context("spawn")
         self._workers = {
-            name: ProcessPoolExecutor(1, context, _start, (name, threads, device if name == OURS else pytorch_device))
+            name: ProcessPoolExecutor(
+                1, context, _start, (name, threads, pytorch_device if name in (EAGER, COMPILED) else device)
+            )
             for name in contenders
         }
 
@@ -155,8 +157,7 @@ def _status(field: str) -> int:
 def _start(contender: str, threads: int, device: str) -> None:
     library = importlib.import_module("gradsmith" if contender not in (EAGER, COMPILED) else "torch")
     library.set_num_threads(threads)
-    if device != "cpu" and contender in (EAGER, COMPILED):
-        library.backends.cudnn.allow_tf32 = False
+    library.backends.cudnn.allow_tf32 = False  # the results are compared at float32's own precision
     if contender == JAX:
         importlib.import_module("jax").numpy.zeros(1)
     # PyTorch imports its compiler with the first optimizer, and that is no part of any workload's memory.

@@ -52,7 +52,7 @@ def enter(work, stand_in):
 
 
 def parse_arguments():
-    listing = "\n".join(f"  {name:15}{stage.__doc__}" for name, stage in STAGES.items())
+    listing = "\n".join(f"  {name:20}{stage.__doc__}" for name, stage in STAGES.items())
     parser = argparse.ArgumentParser(
         description=__doc__, epilog=f"stages:\n{listing}", formatter_class=argparse.RawDescriptionHelpFormatter
     )

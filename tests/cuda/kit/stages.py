@@ -88,9 +88,9 @@ class Stage:
                 return
         self.result["passed"] += 1
 
-    def time(self, *groups, rehearsed):
+    def time(self, script, *groups, rehearsed):
         """The stand-in is far too slow for most rows, so it runs only those that are `rehearsed`, and once."""
-        arguments = ["benchmarks/speed.py", "--device", "cuda", "--eager-only", "--groups", *groups]
+        arguments = [f"benchmarks/{script}.py", "--device", "cuda", "--eager-only", "--groups", *groups]
         if self.options.stand_in:
             arguments += ["--pytorch-device", "cpu", "--rounds", "1", "--only", *rehearsed]
         if self.options.only:
@@ -143,12 +143,22 @@ def pytorch(stage):
 
 def benchmark(stage):
     """whole training steps, timed beside PyTorch's"""
-    stage.time("small", "large", rehearsed=["16 floats", "2-5-1", "MLP", "LSTM"])
+    stage.time("speed", "small", "large", rehearsed=["16 floats", "2-5-1", "MLP", "LSTM"])
 
 
 def benchmark_ops(stage):
     """single ops, timed beside PyTorch's"""
-    stage.time("ops", rehearsed=["x + row"])
+    stage.time("speed", "ops", rehearsed=["x + row"])
+
+
+def benchmark_models(stage):
+    """published models, such as ResNet-18, timed beside PyTorch's"""
+    stage.time("speed", "published", rehearsed=["128 keys"])
+
+
+def benchmark_compiled(stage):
+    """compiled and captured steps, timed beside PyTorch's"""
+    stage.time("compiled", "tiny", "fusable", rehearsed=["2-5-1"])
 
 
 STAGES = {
@@ -157,4 +167,6 @@ STAGES = {
     "pytorch": pytorch,
     "benchmark": benchmark,
     "benchmark-ops": benchmark_ops,
+    "benchmark-models": benchmark_models,
+    "benchmark-compiled": benchmark_compiled,
 }
