@@ -139,7 +139,7 @@ def test_a_tensor_exports_as_pytorchs_does(max_version, dl_device, copy):
 
 def test_a_tensor_does_not_move_to_the_card_for_export():
     assert_agree(lambda library: library.ones(2).__dlpack__(dl_device=(2, 0), copy=False))
-    with pytest.raises(BufferError, match="only CPU"):
+    with pytest.raises(BufferError, match="cannot be exported"):
         gradsmith.ones(2).__dlpack__(dl_device=(2, 0))
 
 

@@ -109,10 +109,18 @@ def test_a_dtype_mismatch_names_the_op_and_both_operands(name):
         getattr(a, name)(b)
 
 
-@pytest.mark.parametrize("keyword", ["out", "layout", "memory_format", "pin_memory", "names"])
+@pytest.mark.parametrize("keyword", ["out", "layout", "memory_format", "names"])
 def test_an_unsupported_argument_is_not_ignored(keyword):
     with pytest.raises(TypeError, match=keyword):
         gradsmith.zeros(2, **{keyword: True})
+
+
+def test_pinned_memory_is_given_or_refused():
+    if gradsmith.cuda.is_available():
+        assert gradsmith.zeros(2, pin_memory=True).is_pinned()
+    else:
+        with pytest.raises(RuntimeError, match="cannot use 'cuda'"):
+            gradsmith.zeros(2, pin_memory=True)
 
 
 def test_a_tensor_that_requires_grad_never_passes_for_a_number():

@@ -5,7 +5,7 @@
 
 #include "dispatch/loop.h"
 #include "dispatch/native.h"
-#include "driver/bundle.h"
+#include "driver/launch.h"
 
 /* The second bounds the memory that the list keeps from being freed, while launches that run at once take more. */
 enum { MOST_STEPS = 8192, MOST_HELD_BYTES = 64 << 20 };
