@@ -172,5 +172,6 @@ def outer({names}):
         ({names})
     return call
 """
-    exec(compile(source, "<overridable>", "exec"), scope)
+    # Messages name the first line outside the package, so this code must seem to be inside it.
+    exec(compile(source, f"{__file__} (generated)", "exec"), scope)
     return scope["outer"](*[None] * cells).__code__

@@ -179,4 +179,4 @@ def test_bench_times_every_op_in_both_forms(run):
 def test_the_op_reference_marks_what_reaches_the_host_through_another_op():
     sections = (ROOT / "docs" / "ops.md").read_text().split("\n## ")
     marked = {section.split()[0] for section in sections if "goes through the host" in section}
-    assert {"randperm", "sort", "topk"} <= marked and not {"softmax", "cumsum", "matmul"} & marked
+    assert {"randperm", "gcd"} <= marked and not {"softmax", "sort", "cumsum", "matmul"} & marked

@@ -135,3 +135,17 @@ def test_a_class_that_is_no_tensor_is_given_the_first_linalg_call_that_it_meets(
             return func
 
     assert gradsmith.linalg.inv(Matrix()) is gradsmith.linalg.inv
+
+
+@isolated
+def test_a_message_names_the_users_line_once_overrides_are_in_use():
+    class Plain(gradsmith.Tensor):
+        @classmethod
+        def __torch_function__(cls, function, types, args=(), kwargs=None):
+            return super().__torch_function__(function, types, args, kwargs)
+
+    gradsmith.ones(1).as_subclass(Plain).sin()
+    x, weight = gradsmith.ones(2, requires_grad=True), gradsmith.ones((), requires_grad=True)
+    with gradsmith.autograd.detect_anomaly():
+        loss = (x.sin().long() * weight).sum()
+    assert __file__ in gradsmith.why_no_grad(loss, x)

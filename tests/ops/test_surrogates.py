@@ -30,6 +30,9 @@ def test_no_other_built_in_op_is_a_surrogate():
         "_shared_among_equals",
         "_complex__from_lower",
         "_complex__cholesky_solve",
+        # A draw is no function of its parameters. The tests of the distributions check these.
+        "_dirichlet_sample",
+        "_gamma_sample",
     }
 
 
