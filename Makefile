@@ -18,7 +18,7 @@ KIT_PYTHON ?= 3.12
 demo: build
 	$(BIN)/python examples/digits.py
 
-test: test-cpu test-cuda
+test: test-cpu
 
 test-cpu: $(VENV)/.has-test build
 	$(BIN)/python -m pytest -n 2 --ignore tests/cuda --ignore tests/packaging --ignore tests/libraries $(PYTEST_ARGS)

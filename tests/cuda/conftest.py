@@ -1,4 +1,4 @@
-"""These tests need a device. `make test` runs them through with_device.py, which provides one."""
+"""These tests need a device. `make test-cuda` runs them through with_device.py, which provides one."""
 
 import os
 
