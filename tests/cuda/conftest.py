@@ -11,6 +11,7 @@ import gradsmith
 def device_at_rest():
     if not gradsmith.cuda.is_available():
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("no CUDA device: run `make test-cuda`")
+    gradsmith.manual_seed(0)
     # The tests compare with the CPU at float32's own precision.
     with gradsmith.backends.cudnn.flags(enabled=True, allow_tf32=False):
         yield

@@ -46,7 +46,7 @@ def test_copies_convert_and_broadcast_in_both_directions(layout, dtype):
 
 
 def test_more_dimensions_than_a_launch_describes():
-    x = torch.randn(*[2] * 11, dtype=torch.float64)
+    x = torch.randint(-64, 64, [2] * 11).double() / 16  # these add up exactly in any order
     order = (3, 0, 7, 1, 9, 4, 10, 6, 2, 8, 5)
 
     def program(x):
