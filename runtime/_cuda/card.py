@@ -105,8 +105,8 @@ def start(index: int | None) -> Card:
 def _open(found: Any, index: int) -> Card:
     import pycuda.driver
 
-    from gradsmith._cuda.cublas import find_cublas
     from gradsmith._cuda.kernels import Kernels
+    from gradsmith._cuda.libraries import find_cublas
 
     try:
         major, minor = found.compute_capability()

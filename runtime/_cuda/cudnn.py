@@ -9,7 +9,7 @@ import warnings
 from pathlib import Path
 
 from gradsmith._cuda import card
-from gradsmith._cuda.cublas import find_cublas
+from gradsmith._cuda.libraries import find_cublas
 
 _NAME = "libcudnn.so.9"
 

@@ -28,7 +28,7 @@ static bool check(int status, const char *doing) {
 
 static bool find_functions(void) {
     gs_pause_op();
-    PyObject *module = PyImport_ImportModule("gradsmith._cuda.cufft");
+    PyObject *module = PyImport_ImportModule("gradsmith._cuda.libraries");
     PyObject *address = module ? PyObject_CallMethod(module, "find_cufft", NULL) : NULL;
     gs_resume_op();
     void *library = address ? PyLong_AsVoidPtr(address) : NULL;
