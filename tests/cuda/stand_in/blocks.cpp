@@ -45,7 +45,8 @@ unsigned current, started, thread_count;
 const StandInKernel *kernel;
 void **arguments;
 std::vector<unsigned> order; // of a block's threads
-std::minstd_rand chance(getenv("STAND_IN_SEED") ? atoi(getenv("STAND_IN_SEED")) : 1);
+const int seed = getenv("STAND_IN_SEED") ? atoi(getenv("STAND_IN_SEED")) : 1;
+std::minstd_rand chance(seed);
 
 std::vector<unsigned> shuffled(size_t count) {
     std::vector<unsigned> numbers(count);
@@ -154,3 +155,6 @@ const char *run_grid(const StandInKernel &given_kernel, void **given_arguments, 
     }
     return nullptr;
 }
+
+// So that a test meets the same orders whichever tests ran before it.
+extern "C" void stand_in_restart_shuffling() { chance.seed(seed); }
