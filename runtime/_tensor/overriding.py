@@ -20,7 +20,8 @@ NO_SUBCLASSES, NOTHING, MODE = 1, 2, 4
 """The core's flags for a thread."""
 NAMESPACES = ("gradsmith", "gradsmith.nn.functional", "gradsmith.linalg", "gradsmith.special", "gradsmith.fft")
 _OF_TENSORS = ("_functions", "_tensor.reshaping", "_tensor.restriding", "fft", "linalg", "nn.functional", "special")
-_PROTOCOLS = ("__deepcopy__", "__iter__", "__reduce_ex__", "__repr__")
+_PROTOCOLS = ("__deepcopy__", "__reduce_ex__", "__repr__")
+"""Not `__iter__`: an override cannot convert what an iterator yields, so it is given the `unbind` inside."""
 _types: set[type] = set()
 
 

@@ -1,5 +1,7 @@
 """`__torch_function__` and modes. A class with its own watches every function, so such tests run apart."""
 
+import copy
+
 import pytest
 from agreement import assert_agree
 from child_process import isolated
@@ -7,6 +9,7 @@ from child_process import isolated
 import gradsmith
 
 
+@isolated
 def test_a_plain_subclass_spreads_through_ops_and_keeps_its_history():
     def program(T):
         class Tagged(T.Tensor):
@@ -25,6 +28,9 @@ def test_a_plain_subclass_spreads_through_ops_and_keeps_its_history():
             x.flip(0),
             x.double(),
             next(iter(x)),
+            list(x)[1],
+            reversed(x),
+            copy.copy(x.detach()),
         ]
         results += [T.nn.Linear(2, 2)(x), x.detach(), T.nn.Parameter(leaf) * 2]
         parameter = T.nn.Parameter(x.detach())
@@ -36,6 +42,9 @@ def test_a_plain_subclass_spreads_through_ops_and_keeps_its_history():
             repr(x.detach()),
         )
 
+    assert_agree(program)
+    with gradsmith.overrides.BaseTorchFunctionMode():
+        pass  # from now on, the functions that are written in Python are watched too
     assert_agree(program)
 
 
