@@ -116,6 +116,7 @@ def test_the_launches_do_not_grow_with_the_batch():
             gradsmith.vmap(func.grad(lambda image: model(image).sum()))(images)
         return len(profile.events())
 
+    launches(2)  # pooling makes its table of windows once
     assert launches(3) == launches(17)
 
 

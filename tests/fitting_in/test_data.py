@@ -155,9 +155,10 @@ def test_a_workers_exception_is_raised_in_its_turn(fault, error, message):
     ],
 )
 def test_a_workers_death_or_silence_is_raised(fault, timeout, message):
+    others = set(multiprocessing.active_children())
     with pytest.raises(RuntimeError, match=message):
         list(DataLoader(Faulty(fault), num_workers=2, timeout=timeout))
-    assert multiprocessing.active_children() == []
+    assert set(multiprocessing.active_children()) <= others
 
 
 def test_an_error_in_worker_init_fn_is_raised():
@@ -166,6 +167,7 @@ def test_an_error_in_worker_init_fn_is_raised():
 
 
 def test_an_abandoned_epoch_leaves_no_workers_and_no_stale_batches():
+    others = set(multiprocessing.active_children())
     dataset = TensorDataset(gradsmith.arange(8.0).view(8, 1).expand(8, 100_000))
     loader = DataLoader(dataset, num_workers=2, persistent_workers=True)
     next(iter(loader))
@@ -173,7 +175,7 @@ def test_an_abandoned_epoch_leaves_no_workers_and_no_stale_batches():
     next(iter(DataLoader(dataset, num_workers=2)))
     del loader
     gc.collect()
-    assert multiprocessing.active_children() == []
+    assert set(multiprocessing.active_children()) <= others
 
 
 def test_spawned_workers_out_of_order_deliver_everything():

@@ -127,10 +127,10 @@ def test_a_forked_child_computes_on_threads_after_its_parent_has():
     ],
 )
 def test_a_failed_worker_stops_the_rest_and_leaves_nothing_behind(how, error, message):
-    before, shared = segments(), torch.zeros(()).share_memory_()
+    others, before, shared = set(mp.active_children()), segments(), torch.zeros(()).share_memory_()
     with pytest.raises(error, match=message):
         mp.start_processes(workers.fail, (how, shared), 2, start_method="fork")
-    assert (shared.item(), mp.active_children(), segments()) == (1, [], before + 1)
+    assert (shared.item(), set(mp.active_children()) - others, segments()) == (1, set(), before + 1)
     # The memory is a file that is in no folder, so there is nothing that could outlive its processes.
     with open("/proc/self/maps") as maps:
         assert all(line.endswith("(deleted)\n") for line in maps if "memfd:gradsmith" in line)
