@@ -3990,6 +3990,10 @@
     column_bias: None if bias is None else unsqueeze(bias, -1)
     part_sums: _row_products(transpose(grads[0], 0, 2) if turned else grads[0], lines, kept_centre)
     pooled_sums: _pooled_products(part_sums[0], part_sums[1], result2, eps)
+    # Plain sums join the kernel that makes the upstream gradient.
+    scores: _standard_scores(self, kept_centre, unsqueeze(result2, -1), None, None, eps)
+    of_bias: sum(grads[0], [0, 2]) if _is_deferring() else pooled_sums[0]
+    of_weight: sum(grads[0] * scores, [0, 2]) if _is_deferring() else pooled_sums[1]
   forward:
     - >
       _standard_scores(self, unsqueeze(pooled[0], -1), unsqueeze(pooled[1], -1), column_weight, column_bias, eps)
@@ -3997,21 +4001,30 @@
     - unsqueeze(pooled[0], 0) if in_three else centre
     - unsqueeze(pooled[1], 0) if in_three else variance
   self: >
-    _standard_slopes(self, grads[0], kept_centre, unsqueeze(result2, -1), column_weight, unsqueeze(pooled_sums[0], -1),
-    unsqueeze(pooled_sums[1], -1), unsqueeze(grads[1], -1), unsqueeze(grads[2], -1), 1 / count, eps)
+    _standard_slopes(self, grads[0], kept_centre, unsqueeze(result2, -1), column_weight, unsqueeze(of_bias, -1),
+    unsqueeze(of_weight, -1), unsqueeze(grads[1], -1), unsqueeze(grads[2], -1), 1 / count, eps)
     if in_three
     else _rescale_and_add(self, kept_centre, unsqueeze(slope, -1), unsqueeze(shift, -1), grads[0], unsqueeze(gain, -1))
-  weight: pooled_sums[1] if in_three else products
-  bias: pooled_sums[0] if in_three else totals
+  weight: of_weight if in_three else products
+  bias: of_bias if in_three else totals
   samples:
     - {self: [3, 2, 17], weight: [2], bias: [2], dim: 0, eps: 0.01}
     - {self: [6, 2, 2], weight: [2], bias: null, dim: 0, eps: 0.01}
     - {self: [2, 2, 3, 4], weight: [2, 3], bias: [2, 3], dim: 2, eps: 0.01}
 
-- name: _track(Tensor(a!) running, Tensor value, float momentum, float factor) -> Tensor(a!)
+- name: >
+    _track(Tensor(a!) running_mean, Tensor(b!) running_var, Tensor centre, Tensor variance, float momentum,
+    float correction) -> (Tensor(a!), Tensor(b!))
   untracked: true
   accepts: floating
-  forward: (1 - momentum) * running + momentum * factor * value
+  forward:
+    - (1 - momentum) * running_mean + momentum * centre
+    - (1 - momentum) * running_var + momentum * correction * variance
+
+# Unlike `add_`, it is an update, so on the card many layers' counters share a launch.
+- name: _count_batch(Tensor(a!) counter) -> Tensor(a!)
+  untracked: true
+  forward: counter + 1
 
 - name: _local_response_norm(Tensor self, int size, float alpha, float beta, float k) -> Tensor
   kind: composite
@@ -5689,6 +5702,7 @@
 - {name: "_inverse_permutation(int[] dims) -> int[]", kind: kernel}
 - {name: "_piece_sizes(int total, int size, int pieces_if_empty) -> int[]", kind: kernel}
 - {name: "_is_recording() -> bool", kind: kernel}
+- {name: "_is_deferring() -> bool", kind: kernel}
 - {name: "_is_differentiated(Tensor self) -> bool", kind: kernel}
 - name: _convolved_sizes(int[] size, int[] weight, int[] stride, int[] padding, int[] dilation, int groups) -> int[]
   kind: kernel

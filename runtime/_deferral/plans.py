@@ -5,7 +5,6 @@ import array
 import contextlib
 import ctypes
 import json
-import math
 import os
 import warnings
 import weakref
@@ -76,7 +75,7 @@ def _load(stored: bytes, folder: Path) -> Plan:
     for each in data["instructions"]:
         name, arrays, numbers, done = each["kernel"], each["arrays"], each["numbers"], each["done"]
         if name in on_card:
-            what = -1 - math.prod(each["extents"]), on_card[name]
+            what = -1 - each["threads"], on_card[name]
         else:
             what = (-1, _ctypes.dlsym(library._handle, name)) if library and name else (each["steps"][0], 0)
         words.extend(

@@ -10,6 +10,7 @@
 #pragma push_macro("__cplusplus")
 #undef __cplusplus
 extern "C" {
+#include <cublasLt.h>
 #include <cublas_v2.h>
 }
 #pragma pop_macro("__cplusplus")
@@ -49,8 +50,15 @@ constexpr bool same_function(int (*)(Ours...), Status (*)(Theirs...)) {
 
 GS_EACH_DRIVER_FUNCTION(CHECK_FUNCTION)
 GS_EACH_CUBLAS_FUNCTION(CHECK_FUNCTION)
+GS_EACH_CUBLAS_LT_FUNCTION(CHECK_FUNCTION)
 GS_EACH_CUFFT_FUNCTION(CHECK_FUNCTION)
 GS_EACH_NVIDIA_CONSTANT(CHECK_CONSTANT)
+
+using Choice = cublasLtMatmulHeuristicResult_t;
+static_assert(sizeof(GsCublasChoice) == sizeof(Choice) && alignof(GsCublasChoice) == alignof(Choice));
+static_assert(offsetof(GsCublasChoice, algorithm) == offsetof(Choice, algo));
+static_assert(offsetof(GsCublasChoice, workspace_bytes) == offsetof(Choice, workspaceSize));
+static_assert(offsetof(GsCublasChoice, status) == offsetof(Choice, state));
 
 // The check can fail.
 static_assert(!same_function(static_cast<int (*)(char **, int)>(nullptr), cuMemAlloc_v2));

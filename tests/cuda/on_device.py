@@ -1,7 +1,10 @@
 """gradsmith with its tensors on the card, in the form in which the op tests take a library."""
 
+import contextlib
 import ctypes
 import functools
+import gc
+from types import SimpleNamespace
 
 import pytest
 from agreement import outcome
@@ -49,3 +52,18 @@ def counter(name, library="libcuda.so.1"):
     if not is_stand_in():
         pytest.skip("only the stand-in counts the driver's calls")
     return ctypes.c_uint64.in_dll(ctypes.CDLL(library), f"stand_in_{name}").value
+
+
+def calls_so_far():
+    return counter("launches") + counter("products") + counter("convolutions", "libcudnn.so.9")
+
+
+@contextlib.contextmanager
+def cost():
+    """Kernels and calls of cuBLAS and cuDNN, waits, and the most memory that was held beyond what there was."""
+    gc.collect()
+    gradsmith.cuda.reset_peak_memory_stats()
+    spent, calls, waits, held = SimpleNamespace(), calls_so_far(), counter("waits"), gradsmith.cuda.memory_allocated()
+    yield spent
+    spent.calls, spent.waits = calls_so_far() - calls, counter("waits") - waits
+    spent.bytes = gradsmith.cuda.max_memory_allocated() - held

@@ -1,98 +1,25 @@
-"""How many calls, waits and bytes the card is asked for. The models have their real depths, and tiny widths."""
-
-import contextlib
-import gc
-from types import SimpleNamespace
+"""How many calls, waits and bytes the card is asked for."""
 
 import pytest
-from on_device import counter
+from on_device import cost, counter
+from whole_steps import costs_of
 
 import gradsmith as torch
 import gradsmith.nn.functional as F
 from gradsmith import nn
 
 
-def calls_so_far():
-    return counter("launches") + counter("products") + counter("convolutions", "libcudnn.so.9")
-
-
-@contextlib.contextmanager
-def cost():
-    """Kernels and calls of cuBLAS and cuDNN, waits, and the most memory that was held beyond what there was."""
-    gc.collect()
-    torch.cuda.reset_peak_memory_stats()
-    spent, calls, waits, held = SimpleNamespace(), calls_so_far(), counter("waits"), torch.cuda.memory_allocated()
-    yield spent
-    spent.calls, spent.waits = calls_so_far() - calls, counter("waits") - waits
-    spent.bytes = torch.cuda.max_memory_allocated() - held
-
-
-def convolution(inputs, outputs, size, stride):
-    return nn.Sequential(nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False), nn.BatchNorm2d(outputs))
-
-
-class ResidualBlock(nn.Module):
-    def __init__(self, inputs, outputs):
-        super().__init__()
-        stride = outputs // inputs
-        self.first, self.second = convolution(inputs, outputs, 3, stride), convolution(outputs, outputs, 3, 1)
-        self.skip = nn.Identity() if stride == 1 else convolution(inputs, outputs, 1, stride)
-
-    def forward(self, x):
-        return (self.second(self.first(x).relu_()) + self.skip(x)).relu_()
-
-
-def resnet18():
-    widths = [2, 2, 2, 4, 4, 8, 8, 16, 16]
-    stem = convolution(3, 2, 7, 2), nn.ReLU(inplace=True), nn.MaxPool2d(3, 2, 1)
-    head = nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(16, 10)
-    return nn.Sequential(*stem, *map(ResidualBlock, widths, widths[1:]), *head)
-
-
-class DecoderLayer(nn.Module):
-    def __init__(self, width):
-        super().__init__()
-        self.project = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
-        self.merge = nn.Sequential(nn.Linear(width, width), nn.Dropout(0.1))
-        widen, narrow = nn.Linear(width, 4 * width), nn.Linear(4 * width, width)
-        self.perceptron = nn.Sequential(nn.LayerNorm(width), widen, nn.GELU("tanh"), narrow, nn.Dropout(0.1))
-
-    def forward(self, x):
-        heads = (each.unflatten(2, (2, -1)).transpose(1, 2) for each in self.project(x).chunk(3, 2))
-        mixed = F.scaled_dot_product_attention(*heads, dropout_p=0.1, is_causal=True)
-        x = x + self.merge(mixed.transpose(1, 2).flatten(2))
-        return x + self.perceptron(x)
-
-
-class GPT2(nn.Module):
-    def __init__(self, width=8):
-        super().__init__()
-        self.words, self.places = nn.Embedding(10, width), nn.Embedding(16, width)
-        self.layers = nn.Sequential(nn.Dropout(0.1), *(DecoderLayer(width) for _ in range(12)), nn.LayerNorm(width))
-
-    def forward(self, tokens):
-        x = self.words(tokens) + self.places(torch.arange(tokens.shape[1], device=tokens.device))
-        return F.linear(self.layers(x), self.words.weight).flatten(0, 1)
-
-
-MODELS = {
-    "resnet18": (resnet18, lambda: torch.randn(2, 3, 64, 64), lambda p: torch.optim.SGD(p, 0.1, 0.9), 2, 400),
-    "gpt2": (GPT2, lambda: torch.randint(10, (1, 16)), torch.optim.AdamW, 16, 800),
-}
-
-
-@pytest.mark.parametrize("name", MODELS)
-def test_a_training_step(name):
-    make_model, make_batch, make_optimizer, rows, most = MODELS[name]
-    model, batch, labels = make_model().cuda(), make_batch().cuda(), torch.randint(10, (rows,), device="cuda")
-    optimizer = make_optimizer(model.parameters())
-    for _ in range(2):
-        with cost() as passes:
-            optimizer.zero_grad()
-            F.cross_entropy(model(batch), labels).backward()
-        with cost() as update:
-            optimizer.step()
-    assert passes.calls + update.calls < most and update.calls == 1 and passes.waits == update.waits == 0
+@pytest.mark.parametrize(
+    ("name", "calls", "compiled_calls", "gigabytes_moved", "gigabytes_held"),
+    [("ResNet-18", 400, 200, 7.5, 0.7), ("GPT-2", 800, 400, 58, 8.5)],
+)
+def test_a_training_step(name, calls, compiled_calls, gigabytes_moved, gigabytes_held):
+    counter("launches")
+    found = costs_of(name)
+    assert found.plain.calls < calls and found.compiled.calls < compiled_calls and found.update.calls == 1
+    assert found.plain.waits == found.compiled.waits == 0
+    assert 0 < found.moved < gigabytes_moved * 1e9
+    assert max(found.plain.bytes, found.compiled.bytes) < gigabytes_held * 1e9
 
 
 def test_attention_with_dropout_holds_no_scores():
@@ -154,23 +81,16 @@ def test_a_broadcast_gradient_is_never_written_whole(function):
     assert spent.calls == 2 and spent.bytes <= x.nbytes / 7
 
 
-def calls_of_a_step(name, compiled=False):
-    make_model, make_batch, make_optimizer, rows, _ = MODELS[name]
-    model, batch, labels = make_model().cuda(), make_batch().cuda(), torch.randint(10, (rows,), device="cuda")
-    optimizer = make_optimizer(model.parameters())
-
-    def step():
-        optimizer.zero_grad()
-        F.cross_entropy(model(batch), labels).backward()
-        optimizer.step()
-
-    run = torch.compile(step) if compiled else step
-    for _ in range(3):
-        with cost() as spent:
-            run()
-    return spent.calls
+def test_a_norms_two_gradients_share_the_launch_that_adds_them_up():
+    x, norm = torch.randn(2048, 16, device="cuda"), nn.LayerNorm(16).cuda()
+    result = norm(x)
+    with cost() as spent:
+        result.backward(x)
+    assert spent.calls == 2 and torch.allclose(norm.bias.grad, x.sum(0), atol=1e-3)
 
 
-@pytest.mark.parametrize(("name", "most"), [("resnet18", 280), ("gpt2", 570)])
-def test_a_compiled_training_step(name, most):
-    assert calls_of_a_step(name, compiled=True) < most
+def test_a_gather_is_one_launch_with_no_temporary():
+    x, index = torch.randn(64, 64, device="cuda"), torch.randint(64, (64, 64), device="cuda")
+    with cost() as spent:
+        x.gather(1, index)
+    assert spent.calls == 1 and spent.bytes == x.nbytes

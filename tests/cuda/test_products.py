@@ -1,7 +1,8 @@
 """What cuBLAS is asked for: TF32 only where it is allowed, and 16-bit matrices as they are."""
 
 import pytest
-from on_device import counter
+from beside_the_cpu import drawn
+from on_device import cost, counter
 
 import gradsmith as torch
 
@@ -36,3 +37,31 @@ def test_narrow_matrices_are_multiplied_with_no_wider_copy(dtype):
     found = left @ right
     assert (counter("launches"), counter("products")) == (launches, products + 1)
     assert torch.allclose(found.cpu().double(), a.double() @ b.double().mT, torch.finfo(dtype).eps, 1e-6)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32, torch.float64])
+@pytest.mark.parametrize("turned", [(False, False), (False, True), (True, False), (True, True)])
+def test_a_bias_is_added_inside_the_product(turned, dtype):
+    bias, a, b = (drawn(*shape).mul(2).round() for shape in [(6,), (5, 4), (4, 6)])
+    left, right = (
+        each.T.contiguous().to("cuda", dtype).T if turns else each.to("cuda", dtype)
+        for each, turns in zip((a, b), turned, strict=True)
+    )
+    added = bias.to("cuda", dtype)
+    assert torch.equal(torch.addmm(added, left, right).cpu().double(), torch.addmm(bias, a, b))
+    descriptors = counter("descriptors", "libcublas.so.12")
+    with cost() as spent:
+        torch.addmm(added, left, right)
+    assert spent.calls == 1 and counter("descriptors", "libcublas.so.12") == descriptors
+
+
+@pytest.mark.parametrize("trouble", ["choosing", "running", "alignment"])
+def test_a_bias_is_copied_first_where_the_epilogue_cannot_add_it(trouble, monkeypatch):
+    monkeypatch.setenv("STAND_IN_REFUSES", trouble)
+    bias, a, b = drawn(7), drawn(5, 4), drawn(4, 6)
+    part = slice(1, 7) if trouble == "alignment" else slice(6)
+    operands = bias.cuda()[part], a.cuda(), b.cuda()
+    assert torch.allclose(torch.addmm(*operands).cpu(), torch.addmm(bias[part], a, b))
+    with cost() as spent:
+        torch.addmm(*operands)
+    assert spent.calls == 2

@@ -16,8 +16,11 @@ from .writes import History, Write, disturbs
 
 _MOST_VALUES = 400
 _MOST_STORES = 24
+_MOST_CARD_FOLDS = 9
+"""Each takes shared memory."""
 _LEAST_RUN = 32
-"""Joining may not cut a nest's innermost loop shorter than this."""
+"""On the CPU, joining may not cut a nest's innermost loop shorter than this."""
+_SMALL_BYTES = 1 << 16
 
 
 @dataclass(eq=False)
@@ -120,7 +123,8 @@ class _Grouper:
             for group in sorted(after | sharing, key=lambda group: (group not in after, -group.number))
             if group.bits == bits and size_of(group.indices) == size_of(indices) and not blocked >> group.number & 1
         ]
-        group = next((group for group in candidates[:4] if _join(group, indices, stores)), None)
+        is_on_card = self.history.slots[written[0].slot].is_on_card
+        group = next((group for group in candidates[:4] if _join(group, indices, stores, is_on_card)), None)
         if group is None:
             group = self._new(set())
             group.indices, group.stores, group.bits = indices, stores, bits
@@ -141,15 +145,19 @@ class _Grouper:
         return indices, stores, writes, nests[0].bits
 
 
-def _join(group: Group, indices: tuple[Index, ...], stores: list[Store]) -> bool:
+def _join(group: Group, indices: tuple[Index, ...], stores: list[Store], is_on_card: bool) -> bool:
     """Adds the stores to the group if every element can then be finished in one iteration."""
     refined = refine(group.indices, indices)
     if refined is None or len(group.stores) + len(stores) > _MOST_STORES:
         return False
     shared, split = refined
-    if shared and shared[-1].extent < min(_LEAST_RUN, max(group.indices[-1].extent, indices[-1].extent)):
-        return False
     old, new = substitute_stores(group.stores, split), substitute_stores(stores, split)
+    if is_on_card:
+        folds = [store.kept for store in (*old, *new) if store.fold]
+        if len(set(folds)) > 1 or len(folds) > _MOST_CARD_FOLDS:
+            return False
+    elif shared and shared[-1].extent < min(_LEAST_RUN, max(group.indices[-1].extent, indices[-1].extent)):
+        return False
     latest = {store.place: (store, write) for store, write in zip(old, group.writes, strict=True)}
 
     def forward(value: Value, _: tuple[Value, ...]) -> Value | None:
@@ -173,19 +181,30 @@ def _join(group: Group, indices: tuple[Index, ...], stores: list[Store]) -> bool
     return True
 
 
-def _in_order(groups: Sequence[Group]) -> Iterable[Group]:
+def _bundle_of(group: Group, history: History) -> str:
+    """The op's name, if it is an update on the card that can wait without keeping much memory in use."""
+    launch = history.launches[min(group.steps)]
+    slots = [history.slots[tensor.slot] for tensor in launch.tensors()]
+    is_update = len(group.steps) == 1 and launch.is_on_card and launch.is_sure and launch.kind == "loop"
+    may_wait = all(slot.is_live or (slot.is_regular and slot.bytes <= _SMALL_BYTES) for slot in slots)
+    return launch.op.name if launch.op and launch.op.writes and is_update and may_wait else ""
+
+
+def _in_order(groups: Sequence[Group], history: History) -> Iterable[Group]:
+    """The program's order. But updates that nothing waits for go last, where the core makes one launch of like ones."""
     followers: dict[Group, list[Group]] = defaultdict(list)
     for group in groups:
         for other in group.after:
             followers[other].append(group)
     waiting = {group: len(group.after) for group in groups}
-    ready = [group.number for group in groups if not group.after]
+    turns = {group: ("" if followers[group] else _bundle_of(group, history), group.number) for group in groups}
+    ready = sorted(turns[group] for group in groups if not group.after)
     while ready:
-        yield (group := groups[heapq.heappop(ready)])
+        yield (group := groups[heapq.heappop(ready)[1]])
         for other in followers[group]:
             waiting[other] -= 1
             if not waiting[other]:
-                heapq.heappush(ready, other.number)
+                heapq.heappush(ready, turns[other])
     assert not any(waiting.values())
 
 
@@ -204,4 +223,4 @@ def group_writes(history: History, inlined: Mapping[Write, Inlined]) -> list[Gro
     for group in (group for group in grouper.groups if group.bits):
         kept = [(store, write) for store, write in zip(group.stores, group.writes, strict=True) if write in needed]
         group.stores, group.writes = [store for store, _ in kept], [write for _, write in kept]
-    return [group for group in _in_order(grouper.groups) if group.stores or not group.bits]
+    return [group for group in _in_order(grouper.groups, history) if group.stores or not group.bits]

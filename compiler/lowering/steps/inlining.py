@@ -108,10 +108,16 @@ class _Inliner:
                 return ZERO if depth and earlier and earlier[0].is_first else with_read(load, read, ())
             source = self.history.writes[read.sources[0]]
             inner = self.done[source].nest if source in self.chosen and depth < _MOST_PIECES else None
-            found = inner and inner.bits == nest.bits and locate(inner.store.place.address, read.place.address)
+            window = read.place.window
+            found = (
+                inner and inner.bits == nest.bits and locate(inner.store.place.address, (window or read.place).address)
+            )
             if inner is None or not isinstance(found, dict):
                 return with_read(load, read, ())
             limits = [(at, index.extent) for index, at in found.items() if not is_always_within(at, index.extent)]
+            if window:
+                found = {index: at.substitute({window.index: window.position}) for index, at in found.items()}
+                limits = [(at.substitute({window.index: window.position}), extent) for at, extent in limits]
             if limits and any(each.op == "pick" for each in walk([inner.store.value])):
                 return with_read(load, read, ())
             parts[source] = None

@@ -11,7 +11,7 @@ from . import values
 from .addresses import Affine, Index, affine, is_one_to_one, size_of
 from .formulas import ADD, MULTIPLY, TRUTH, Formula, formula_of, lowered
 from .launches import ITEM_BYTES, Launch, Number, Tensor
-from .values import TOTAL, ZERO, Fold, Place, Read, Store, Value, apply, const, make
+from .values import TOTAL, ZERO, Fold, Place, Read, Store, Value, Window, apply, const, make
 
 TINY = 4
 """A loop that is no longer than this is written out."""
@@ -43,12 +43,12 @@ def nests_of(launch: Launch) -> list[Nest] | None:
         nests = [_settled(nest) for nest in builder(launch)]
     except _NoForm:
         return None
-    # On the card a thread makes one element, so a fold or a gather keeps its own kernel.
-    return None if launch.is_on_card and any(_folds_or_gathers(nest.store) for nest in nests) else nests
+    # On the card, only an op's own kernel can report an index that is out of range.
+    return None if launch.is_on_card and any(_has_picks(nest.store) for nest in nests) else nests
 
 
-def _folds_or_gathers(store: Store) -> bool:
-    return bool(store.fold) or any(read.place.picked for read in values.reads_in(store.roots))
+def _has_picks(store: Store) -> bool:
+    return bool(store.picks) or any(read.place.picked for read in values.reads_in(store.roots))
 
 
 def _require(condition: object) -> None:
@@ -217,14 +217,27 @@ def _pad(launch: Launch) -> list[Nest]:
 def _join(launch: Launch, stacks: bool) -> list[Nest]:
     (pieces, dim), output = launch.inputs, _output(launch)
     _require(len(pieces) <= _MOST_PIECES)
-    dim, nests, start = dim % len(output.sizes), [], 0
+    dim, placed, start = dim % len(output.sizes), [], 0
     for piece in pieces:
         if stacks:
             sizes, strides = ((*each[:dim], 1, *each[dim:]) for each in (piece.sizes, piece.strides))
             piece = replace(piece, sizes=sizes, strides=strides)
-        nests.append(_copied(piece, _narrowed(output, dim, start, piece.sizes[dim])))
+        placed.append((piece, start))
         start += piece.sizes[dim]
-    return nests
+    if launch.is_on_card and all(piece.dtype == output.dtype for piece in pieces):
+        return [_chosen(placed, dim, output)]
+    return [_copied(piece, _narrowed(output, dim, start, piece.sizes[dim])) for piece, start in placed]
+
+
+def _chosen(placed: Sequence[tuple[Tensor, int]], dim: int, output: Tensor) -> Nest:
+    """A join as one nest, and so one launch, in which each element chooses its piece."""
+    indices, value = _indices(output.sizes), ZERO
+    for piece, start in placed:
+        own, position = Index(piece.sizes[dim]), affine([(indices[dim], 1)], -start)
+        place = _place(piece, [*indices[:dim], own, *indices[dim + 1 :]])
+        place = replace(place.substitute({own: position}), window=Window(place.address, own, position))
+        value = values.choose(position, own.extent, make("load", Read(place)), value)
+    return Nest(indices, Store(_place(output, indices), value), _BITS.get(output.dtype, 32))
 
 
 def _reverse(launch: Launch) -> list[Nest]:

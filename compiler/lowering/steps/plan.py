@@ -35,6 +35,8 @@ class Instruction:
     arrays: list[tuple[int, int]] = field(default_factory=list)
     numbers: list[int] = field(default_factory=list)
     extents: list[int] = field(default_factory=list)
+    threads: int = 0
+    """On the card."""
     written: list[int] = field(default_factory=list)
     """Slots."""
     done: list[int] = field(default_factory=list)
@@ -56,10 +58,11 @@ def _compiled(group: Group, slots: Sequence[Slot], functions: dict[Function, str
     scheduler, names = Scheduler(group.bits, vector_bytes), Names(slots, functions)
     extents = [index.extent for index in group.indices]
     if slots[group.stores[0].place.slot].is_on_card:
-        body = CardCode(group.indices, group.stores, names).body()
+        code = CardCode(group.indices, group.stores, names)
+        body = code.body()
         argument = len(names.arrays), len(names.numbers)
         kernel = Kernel(group.bits, [(1, body)], 0, list(names.called), names.declarations(), argument)
-        return Instruction(sorted(group.steps), kernel, names.pointers(), names.numbers, extents)
+        return Instruction(sorted(group.steps), kernel, names.pointers(), names.numbers, extents, code.threads)
     phases = [
         (phase.tasks, PhaseCode(phase, names, scheduler.lanes, scheduler.dtype).body())
         for phase in scheduler.phases(group.indices, group.stores)

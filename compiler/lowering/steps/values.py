@@ -12,6 +12,17 @@ from .formulas import Formula
 
 
 @dataclass(frozen=True)
+class Window:
+    """The part of a read that counts, since a `choose` discards the rest."""
+
+    address: Affine
+    index: Index
+    """It runs over that part alone."""
+    position: Affine
+    """What that index is in the nest that the read was made for."""
+
+
+@dataclass(frozen=True)
 class Place:
     """Elements of a slot. Each pick that goes with it adds a multiple of a whole number that is read from memory."""
 
@@ -20,12 +31,13 @@ class Place:
     address: Affine
     picked: tuple[tuple[int, int], ...] = ()
     """Each pick's stride, and the extent that it stays within."""
+    window: Window | None = None
 
     @cached_property
     def reach(self) -> Affine:
         """Runs over every element that it might be."""
         if not self.picked:
-            return self.address
+            return self.window.address if self.window else self.address
         return affine([*self.address.terms, *((Index(n), stride) for stride, n in self.picked)], self.address.constant)
 
     def may_meet(self, other: "Place") -> bool:

@@ -24,21 +24,32 @@ static bool run_over(GsCudaLoop loop, const GsTensor *shape, int count, const Gs
     return gs_cuda_iterate(&loop, &it);
 }
 
-bool gs_cuda_add_offsets(GsTensor *offsets, bool first, const GsTensor *index, const GsTensor *indexed, int dim,
-                         bool wraps) {
-    static GsCudaKernel kernel = {.unit = "index", .name = "offsets"};
+/* Runs a loop that checks an index, which is its first operand. */
+static bool run_indexed(GsCudaKernel *kernel, const GsTensor *shape, const GsTensor *const *tensors,
+                        const GsTensor *indexed, int dim) {
     const int64_t size = indexed->ndim ? indexed->sizes[dim] : 1, stride = indexed->ndim ? indexed->strides[dim] : 0;
-    const GsNumber numbers[] = {{0, dim}, {0, size}, {0, stride * gs_itemsize(indexed->dtype)}, {0, wraps ? -size : 0}};
-    return run_over((GsCudaLoop){.kernel = &kernel, .number_count = 4, .reports = true}, offsets, 3,
-                    (const GsTensor *[]){first ? NULL : offsets, index, offsets}, numbers);
+    const GsNumber numbers[] = {{0, dim}, {0, size}, {0, stride * gs_itemsize(indexed->dtype)}};
+    return run_over((GsCudaLoop){.kernel = kernel, .number_count = 3, .reports = true}, shape, 3, tensors, numbers);
 }
 
+bool gs_cuda_add_offsets(GsTensor *offsets, bool first, const GsTensor *index, const GsTensor *indexed, int dim) {
+    static GsCudaKernel kernel = {.unit = "index", .name = "offsets"};
+    return run_indexed(&kernel, offsets, (const GsTensor *[]){index, first ? NULL : offsets, offsets}, indexed, dim);
+}
+
+static GsCudaKernel pickers[] = {[GS_PICK_READ] = {.unit = "index", .name = "gather"},
+                                 [GS_PICK_WRITE] = {.unit = "index", .name = "scatter"},
+                                 [GS_PICK_ADD] = {.unit = "index", .name = "scatter_add"}};
+
 bool gs_cuda_pick(GsPicking how, const GsTensor *places, const GsTensor *offsets, const GsTensor *picked) {
-    static GsCudaKernel kernels[] = {[GS_PICK_READ] = {.unit = "index", .name = "gather"},
-                                     [GS_PICK_WRITE] = {.unit = "index", .name = "scatter"},
-                                     [GS_PICK_ADD] = {.unit = "index", .name = "scatter_add"}};
-    return run_over((GsCudaLoop){.kernel = &kernels[how]}, places, 3, (const GsTensor *[]){offsets, places, picked},
-                    NULL);
+    const GsNumber no_dimension[3] = {{0, -1}};
+    return run_over((GsCudaLoop){.kernel = &pickers[how], .number_count = 3}, places, 3,
+                    (const GsTensor *[]){offsets, places, picked}, no_dimension);
+}
+
+bool gs_cuda_pick_along(GsPicking how, const GsTensor *places, const GsTensor *index, const GsTensor *indexed, int dim,
+                        const GsTensor *picked) {
+    return run_indexed(&pickers[how], places, (const GsTensor *[]){index, places, picked}, indexed, dim);
 }
 
 static bool scan_chunks(const GsTensor *mask, const GsTensor *counts, const GsTensor *flat) {

@@ -137,7 +137,7 @@ static bool walk_forward(const GsRecurrence *r, const GsTensor *weight, const Gs
     bool ok = own != NULL;
     for (int64_t step = 0; ok && step < r->steps; step++) {
         GsTensor *earlier = step ? at_step(states, step - 1) : gs_detach(first_state);
-        ok = earlier && gs_cuda_multiply(own, earlier, turned, false) && launch_step(r, step, own->data);
+        ok = earlier && gs_cuda_multiply(own, earlier, turned, NULL) && launch_step(r, step, own->data);
         gs_let_go(earlier);
     }
     gs_let_go(turned);
@@ -149,7 +149,7 @@ static bool walk_back(const GsRecurrence *r, GsTensor *weight, const GsTensor *o
     bool ok = true;
     for (int64_t step = r->steps - 1; ok && step >= 0; step--) {
         GsTensor *own = at_step(own_grads, step);
-        ok = own && launch_step(r, step, NULL) && gs_cuda_multiply(carried, own, weight, true);
+        ok = own && launch_step(r, step, NULL) && gs_cuda_multiply(carried, own, weight, carried);
         gs_let_go(own);
     }
     return ok;

@@ -4,7 +4,7 @@
 
 #include "tensor/tensor.h"
 
-enum { BUSY_BLOCKS = 1024, TERMS_PER_THREAD = 16, MOST_NUMBERS = 33 };
+enum { BUSY_BLOCKS = 1024, TERMS_PER_THREAD = 16, LEAST_PARTS = 4, MOST_NUMBERS = 33 };
 
 typedef struct {
     GsCudaReduction stage;
@@ -121,7 +121,7 @@ static bool run_stages(GsCudaKernel *kernel, GsDtype compute, Argument *argument
     const int64_t results = stage->results.count, size = gs_itemsize(compute);
     const int64_t parts =
         gs_min(stage->terms.count / (stage->lanes * TERMS_PER_THREAD), BUSY_BLOCKS / gs_blocks(results, slots));
-    if (parts <= 1)
+    if (parts < LEAST_PARTS) /* fewer would not pay for their launch */
         return launch_stage(kernel, compute, argument, slots, 1);
     GsTensor *partial = gs_empty_on(GS_CUDA, compute, 2, (int64_t[]){parts, results}, NULL);
     if (!partial)

@@ -1,5 +1,5 @@
 /* The gradient of a broadcast input is summed inside the backward loop. Its terms are cut into shares by the sizes
- * alone, each share is added up in order, and a reduction adds the shares. So there are no atomics. */
+ * alone, each share is added up in order, and another launch adds the shares. So there are no atomics. */
 #include "cuda/tensors.h"
 
 enum { BUSY_THREADS = 1 << 17, BUSY_ROWS = 2048, TERMS_PER_SHARE = 8 };
@@ -55,7 +55,7 @@ static void spread_terms(const GsIteration *it, GsArray *array, int64_t kept, in
     array->summed = 0;
 }
 
-static bool add_shares(GsCudaKernel *sum, const GsArray *output, const GsTensor *shares, bool by_rows) {
+static bool reduce_shares(GsCudaKernel *sum, const GsArray *output, const GsTensor *shares, bool by_rows) {
     const GsNumber count = {0};
     GsReduction reduction = {.ndim = 2,
                              .sizes = {shares->sizes[0], shares->sizes[1]},
@@ -65,6 +65,24 @@ static bool add_shares(GsCudaKernel *sum, const GsArray *output, const GsTensor 
                              .numbers = &count};
     gs_describe(&reduction.input, shares, 2);
     return gs_cuda_reduce(sum, &reduction, 0);
+}
+
+/* One launch serves all the outputs, unless their shares are too many for a block. */
+static bool add_shares(GsCudaKernel *sum, const GsIteration *it, GsTensor *const *shares, GsCudaSums sums,
+                       bool by_rows) {
+    static GsCudaKernel kernel = {.unit = "shares", .name = "add_shares"};
+    GsCudaShares job = {.count = sums.shares, .kept = sums.kept};
+    unsigned count = 0;
+    for (int k = 0; k < it->output_count; k++) {
+        const GsArray *output = &it->arrays[it->input_count + k];
+        if (shares[k] && sums.shares > 1 && sums.shares <= BUSY_ROWS && count < GS_CUDA_SHARED_OUTPUTS)
+            job.outputs[count++] = (GsCudaSharedOutput){shares[k]->data, output->data, output->dtype};
+        else if (shares[k] && !reduce_shares(sum, output, shares[k], by_rows))
+            return false;
+    }
+    const GsCudaExtent grid = {gs_cuda_grid(gs_blocks(job.kept, GS_CUDA_SHARED_COLUMNS)).x, count};
+    return !count ||
+           gs_cuda_launch(&kernel, gs_loop_type(it->compute), false, grid, (GsCudaExtent){GS_CUDA_BLOCK, 1}, &job);
 }
 
 /* One launch of the loop, for outputs of which those in `group` are summed over the same dimensions. */
@@ -101,11 +119,9 @@ static bool run_group(GsCudaLoop loop, const GsIteration *given, uint64_t output
         array->data = shares[k]->data;
         array->dtype = it.compute;
     }
-    ok = ok && gs_cuda_iterate(&loop, &it);
-    for (int k = 0; k < it.output_count; k++) {
-        ok = ok && (!shares[k] || add_shares(sum, &given->arrays[first + k], shares[k], by_rows));
+    ok = ok && gs_cuda_iterate(&loop, &it) && add_shares(sum, given, shares, loop.sums, by_rows);
+    for (int k = 0; k < it.output_count; k++)
         gs_let_go(shares[k]);
-    }
     return ok;
 }
 

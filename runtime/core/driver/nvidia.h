@@ -7,6 +7,7 @@
 #define GS_NVIDIA_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 #define GS_EACH_DRIVER_FUNCTION(X)                                                                                     \
     X(error_text, cuGetErrorString, (int error, const char **text))                                                    \
@@ -54,6 +55,32 @@
        int lda, long long a_stride, const void *b, int b_type, int ldb, long long b_stride, const void *beta, void *c, \
        int c_type, int ldc, long long c_stride, int batch, int compute_type, int algorithm))
 
+typedef struct {
+    uint64_t algorithm[8];
+    size_t workspace_bytes;
+    int status;
+    float waves;
+    int reserved[4];
+} GsCublasChoice;
+
+/* libcublas is linked to the library that has these, and its handle serves for them. */
+#define GS_EACH_CUBLAS_LT_FUNCTION(X)                                                                                  \
+    X(create_layout, cublasLtMatrixLayoutCreate,                                                                       \
+      (void **layout, int type, uint64_t rows, uint64_t columns, int64_t leading))                                     \
+    X(destroy_layout, cublasLtMatrixLayoutDestroy, (void *layout))                                                     \
+    X(create_product, cublasLtMatmulDescCreate, (void **product, int compute_type, int scale_type))                    \
+    X(set_product, cublasLtMatmulDescSetAttribute, (void *product, int attribute, const void *value, size_t bytes))    \
+    X(destroy_product, cublasLtMatmulDescDestroy, (void *product))                                                     \
+    X(create_limits, cublasLtMatmulPreferenceCreate, (void **limits))                                                  \
+    X(set_limit, cublasLtMatmulPreferenceSetAttribute, (void *limits, int attribute, const void *value, size_t bytes)) \
+    X(choose, cublasLtMatmulAlgoGetHeuristic,                                                                          \
+      (void *handle, void *product, void *a, void *b, void *c, void *d, void *limits, int most, void *choices,         \
+       int *count))                                                                                                    \
+    X(run_product, cublasLtMatmul,                                                                                     \
+      (void *handle, void *product, const void *alpha, const void *a, void *a_layout, const void *b, void *b_layout,   \
+       const void *beta, const void *c, void *c_layout, void *d, void *d_layout, const void *algorithm,                \
+       void *workspace, size_t workspace_bytes, void *stream))
+
 #define GS_EACH_CUFFT_FUNCTION(X)                                                                                      \
     X(create, cufftCreate, (int *plan))                                                                                \
     X(destroy, cufftDestroy, (int plan))                                                                               \
@@ -90,6 +117,14 @@
     X(GS_CUBLAS_FLOAT64, CUDA_R_64F, 1)                                                                                \
     X(GS_CUBLAS_FLOAT16, CUDA_R_16F, 2)                                                                                \
     X(GS_CUBLAS_BFLOAT16, CUDA_R_16BF, 14)                                                                             \
+    X(GS_CUBLAS_TURN_A, CUBLASLT_MATMUL_DESC_TRANSA, 3)                                                                \
+    X(GS_CUBLAS_TURN_B, CUBLASLT_MATMUL_DESC_TRANSB, 4)                                                                \
+    X(GS_CUBLAS_EPILOGUE, CUBLASLT_MATMUL_DESC_EPILOGUE, 7)                                                            \
+    X(GS_CUBLAS_BIAS, CUBLASLT_MATMUL_DESC_BIAS_POINTER, 8)                                                            \
+    X(GS_CUBLAS_ADDS_BIAS, CUBLASLT_EPILOGUE_BIAS, 4)                                                                  \
+    X(GS_CUBLAS_MOST_WORKSPACE, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, 1)                                           \
+    X(GS_CUBLAS_SPLIT_SUMS, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, 3)                                             \
+    X(GS_CUBLAS_SPLITS_WIDELY, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE, 2)                                              \
     X(GS_CUFFT_NO_MEMORY, CUFFT_ALLOC_FAILED, 2)                                                                       \
     X(GS_CUFFT_FORWARD, CUFFT_FORWARD, -1)                                                                             \
     X(GS_CUFFT_INVERSE, CUFFT_INVERSE, 1)                                                                              \

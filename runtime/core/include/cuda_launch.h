@@ -75,6 +75,20 @@ typedef struct {
     GsCudaDims results, terms;
 } GsCudaReduction;
 
+/* Each of several outputs, which is a row of the grid, gets the column sums of its contiguous [count, kept] shares. */
+enum { GS_CUDA_SHARED_OUTPUTS = 8, GS_CUDA_SHARED_COLUMNS = 8 };
+
+typedef struct {
+    const char *shares;
+    char *data;
+    int64_t dtype;
+} GsCudaSharedOutput;
+
+typedef struct {
+    int64_t count, kept;
+    GsCudaSharedOutput outputs[GS_CUDA_SHARED_OUTPUTS];
+} GsCudaShares;
+
 /* Element i of `count` is `start + (first + i) * step`, in int64 if `whole` and otherwise in float64. */
 typedef struct {
     char *output;

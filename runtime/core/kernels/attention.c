@@ -56,7 +56,7 @@ static bool declare(const GsValue *arguments, GsResults *results, GsTensor *grad
     /* Programs view the result, so it is contiguous wherever PyTorch's is. */
     if (ok && !grad)
         return declare_heads(results, t[QUERY], t[VALUE]->sizes[3],
-                             !dropout && t[VALUE]->sizes[3] == t[QUERY]->sizes[3]);
+                             (!dropout || gs_on_cuda(t[QUERY])) && t[VALUE]->sizes[3] == t[QUERY]->sizes[3]);
     for (int i = QUERY; ok && i <= VALUE; i++)
         ok = declare_heads(results, t[i], t[i]->sizes[3], true);
     return ok;

@@ -117,26 +117,17 @@ static void lay_out(Walk *walk, GsTensor *const *t, int dim) {
         walk->split++;
 }
 
-/* An index that is repeated by a stride of 0 has one offset for all its repeats. */
 static bool transfer_on_cuda(GsTensor *const *t, int dim, Transfer how) {
     const GsTensor *index = t[INDEX];
-    int64_t distinct[GS_MAX_DIMS], by_table[GS_MAX_DIMS], by_value[GS_MAX_DIMS];
+    int64_t by_table[GS_MAX_DIMS], by_value[GS_MAX_DIMS];
     for (int d = 0; d < index->ndim; d++) {
-        distinct[d] = index->strides[d] ? index->sizes[d] : 1;
         by_table[d] = d == dim ? 0 : t[TABLE]->strides[d];
         by_value[d] = t[VALUES]->ndim ? t[VALUES]->strides[d] : 0;
     }
-    GsTensor *offsets = gs_empty(GS_INT64, index->ndim, distinct);
-    GsTensor *indices = offsets ? gs_restride(index, index->ndim, distinct, index->strides, 0) : NULL;
-    GsTensor *places = indices ? gs_restride(t[TABLE], index->ndim, index->sizes, by_table, 0) : NULL;
+    GsTensor *places = gs_restride(t[TABLE], index->ndim, index->sizes, by_table, 0);
     GsTensor *values = places ? gs_restride(t[VALUES], index->ndim, index->sizes, by_value, 0) : NULL;
-    const bool ok = values && gs_cuda_add_offsets(offsets, true, indices, t[TABLE], dim, false) &&
-                    gs_cuda_pick(how == READ  ? GS_PICK_READ
-                                 : how == SET ? GS_PICK_WRITE
-                                              : GS_PICK_ADD,
-                                 places, offsets, values);
-    gs_let_go(offsets);
-    gs_let_go(indices);
+    const GsPicking picking = how == READ ? GS_PICK_READ : how == SET ? GS_PICK_WRITE : GS_PICK_ADD;
+    const bool ok = values && gs_cuda_pick_along(picking, places, index, t[TABLE], dim, values);
     gs_let_go(places);
     gs_let_go(values);
     return ok;

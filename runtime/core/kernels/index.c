@@ -156,7 +156,7 @@ static bool transfer_on_cuda(const Picking *picking, const GsTensor *self, GsVal
     GsTensor *offsets = gs_empty(GS_INT64, picking->common.ndim, picking->common.sizes);
     bool ok = offsets != NULL, any = false;
     for (int d = 0; ok && d < indices.count; any |= indices.tensors[d++] != NULL)
-        ok = !indices.tensors[d] || gs_cuda_add_offsets(offsets, !any, indices.tensors[d], self, d, true);
+        ok = !indices.tensors[d] || gs_cuda_add_offsets(offsets, !any, indices.tensors[d], self, d);
     GsTensor *places = ok && gs_set_shape(offsets, ndim, sizes, NULL)
                            ? gs_restride(self, picking->shape.ndim, picking->shape.sizes, picking->strides, 0)
                            : NULL;

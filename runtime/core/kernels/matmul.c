@@ -94,10 +94,10 @@ static bool multiply(GsTensor *result, GsTensor *a, GsTensor *b, const GsTensor 
     }
     const GsDtype wide = on_cuda ? gs_cuda_product_dtype(result->dtype) : gs_compute_dtype(result->dtype);
     GsTensor *product = gs_open_wide(result, wide);
-    const bool copies_addend = addend && (on_cuda || product != result);
+    const bool copies_addend = addend && !on_cuda && product != result;
     a = product && (!copies_addend || gs_copy(product, addend)) ? widened(a, wide) : NULL;
     b = a ? widened(b, wide) : NULL;
-    const bool ok = b && (on_cuda ? gs_cuda_multiply(product, a, b, addend != NULL)
+    const bool ok = b && (on_cuda ? gs_cuda_multiply(product, a, b, addend)
                                   : multiply_on_host(product, a, b, copies_addend ? product : addend));
     gs_let_go(a);
     gs_let_go(b);

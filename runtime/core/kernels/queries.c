@@ -3,6 +3,7 @@
 #include "kernels/kernels.h"
 
 #include "autograd/tangents.h"
+#include "deferral/deferral.h"
 
 GS_ANSWER(shape) {
     const GsTensor *tensor = gs_tensor_of(arguments[0]);
@@ -33,6 +34,12 @@ GS_ANSWER(requires_grad) {
 GS_ANSWER(is_recording) {
     (void)arguments;
     return gs_flag(!gs_no_grad || gs_in_forward_mode());
+}
+
+/* Whether launches now wait to be fused. */
+GS_ANSWER(is_deferring) {
+    (void)arguments;
+    return gs_flag(gs_is_deferring && !gs_deferral_is_suspended());
 }
 
 /* Whether a derivative with respect to the tensor may be wanted, in either mode. */

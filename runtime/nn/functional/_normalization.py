@@ -43,6 +43,13 @@ def _with_running_statistics(
     return _ops._apply_statistics(planes, mean.clone(), _ops._wide(variance), weight, bias, eps)
 
 
+def _track(
+    running_mean: Tensor | None, running_var: Tensor | None, mean: Tensor, variance: Tensor, momentum: float, count: int
+) -> None:
+    first, second = (mean.clone() if each is None else each for each in (running_mean, running_var))
+    _ops._track(first, second, mean, variance, momentum, count / (count - 1) if count > 1 else math.nan)
+
+
 def batch_norm(
     input: Tensor,
     running_mean: Tensor | None,
@@ -79,10 +86,8 @@ def normalise_batch(
         result = _ops._scale_channels(planes, weight, bias)
     else:
         result, mean, variance = _ops._standardise(planes, weight, bias, 0, eps)
-        if running_mean is not None:
-            _ops._track(running_mean, mean.detach()[0], momentum, 1)
-        if running_var is not None:
-            _ops._track(running_var, variance.detach()[0], momentum, count / (count - 1) if count > 1 else math.nan)
+        if running_mean is not None or running_var is not None:
+            _track(running_mean, running_var, mean.detach()[0], variance.detach()[0], momentum, count)
     return _like(input, result)
 
 
@@ -115,9 +120,9 @@ def instance_norm(
     else:
         weight, bias = (None if each is None else each.expand(batch, channels).flatten() for each in (weight, bias))
         result, mean, variance = _ops._standardise(planes.reshape(1, batch * channels, count), weight, bias, 0, eps)
-        for running, value, factor in ((running_mean, mean, 1.0), (running_var, variance, count / (count - 1))):
-            if running is not None:
-                _ops._track(running, value.detach().view(batch, channels).mean(0), momentum, factor)
+        if running_mean is not None or running_var is not None:
+            mean, variance = (each.detach().view(batch, channels).mean(0) for each in (mean, variance))
+            _track(running_mean, running_var, mean, variance, momentum, count)
     return _like(input, result)
 
 

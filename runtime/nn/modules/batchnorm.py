@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, ClassVar
 
 import gradsmith
+from gradsmith import _ops
 from gradsmith._tensor import Tensor
 from gradsmith._tensor.value_checks import count_or
 from gradsmith.nn import functional, init
@@ -106,7 +107,7 @@ class _BatchNorm(_NormBase):
         if self.training and not self.track_running_stats:
             mean = variance = None
         elif self.training and self.num_batches_tracked is not None:
-            self.num_batches_tracked.add_(1)
+            _ops._count_batch(self.num_batches_tracked)
             momentum = 1 / count_or(self.num_batches_tracked, 1) if momentum is None else momentum
         from_batch = self.training or (mean is None and variance is None)
         return functional.batch_norm(

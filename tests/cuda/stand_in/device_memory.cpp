@@ -33,6 +33,8 @@ const Allocation *find(CUdeviceptr address, size_t bytes) {
 
 } // namespace
 
+bool only_counts() { return getenv("STAND_IN_ONLY_COUNTS"); }
+
 size_t total_bytes() {
     const char *megabytes = getenv("STAND_IN_MEGABYTES");
     return (megabytes ? strtoul(megabytes, nullptr, 10) : 512) << 20;
@@ -51,9 +53,8 @@ CUdeviceptr allocate(size_t bytes, int card) {
     const auto address = reinterpret_cast<CUdeviceptr>(pages + page_bytes - round_up(bytes, ALIGNMENT));
     allocations[address] = {pages, page_bytes, bytes, card};
     used_bytes += bytes;
-    Access access;
-    access.open(address, bytes);
-    memset(pages, 0xff, page_bytes);
+    if (Access access; !only_counts() && access.open(address, bytes))
+        memset(pages, 0xff, page_bytes);
     return address;
 }
 

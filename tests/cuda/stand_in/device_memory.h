@@ -12,6 +12,9 @@ CUdeviceptr allocate(size_t bytes, int card);
 bool release(CUdeviceptr address);
 // Negative if the address is in no allocation.
 int card_of(CUdeviceptr address);
+// Under STAND_IN_ONLY_COUNTS no work is done and no memory touched, so that a model can have its real size.
+bool only_counts();
+
 size_t total_bytes();
 size_t free_bytes();
 

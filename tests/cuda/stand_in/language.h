@@ -22,6 +22,7 @@
 #define gridDim (stand_in_position.grid_size)
 
 inline void __syncthreads() { stand_in_barrier(); }
+inline void __threadfence() {}
 
 template <typename T> T __shfl_xor_sync(unsigned mask, T value, int distance) {
     const unsigned lane = (threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)) % 32;
@@ -47,6 +48,9 @@ inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b)
 
 // Threads change places only at barriers and shuffles, so everything is atomic.
 template <typename T> T atomicAdd(T *place, T value) { return std::exchange(*place, *place + value); }
+inline unsigned atomicInc(unsigned *place, unsigned most) {
+    return std::exchange(*place, *place < most ? *place + 1 : 0);
+}
 template <typename T> T atomicCAS(T *place, T expected, T value) {
     return std::exchange(*place, *place == expected ? value : *place);
 }

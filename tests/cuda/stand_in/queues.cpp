@@ -1,5 +1,7 @@
 #include "queues.h"
 
+#include "device_memory.h"
+
 #include <chrono>
 #include <deque>
 #include <memory>
@@ -82,6 +84,8 @@ bool had_passed(CUevent_st point) {
 CUstream new_stream(bool follows_default) { return streams.emplace_back(new CUstream_st{follows_default}); }
 
 void enqueue(CUstream stream, std::function<CUresult()> work) {
+    if (only_counts())
+        return;
     if (is_drafting(stream))
         stream->draft->work.push_back(std::move(work));
     else

@@ -2,32 +2,38 @@
  * range becomes -1, which is then skipped. */
 #include "device.cuh"
 
-/* (offsets so far, an index; offsets), and the dimension's number, size, stride and lowest index. */
-using Offsets = gs::Tile<2, 1, 4>;
+/* Its numbers are the indexed dimension's number, size and stride. */
+using Transfer = gs::Tile<2, 1, 3>;
 
-extern "C" __global__ void gs_offsets(const __grid_constant__ Offsets tile) {
-    const int64_t size = tile.numbers[1].integer, stride = tile.numbers[2].integer;
+GS_DEVICE int64_t offset_of(const Transfer &tile, int64_t index, bool wraps) {
+    const int64_t size = tile.numbers[1].integer;
+    if (index >= (wraps ? -size : 0) && index < size)
+        return (index < 0 ? index + size : index) * tile.numbers[2].integer;
+    if (gs::report(tile, GS_FAULT_INDEX)) {
+        tile.fault->dim = (int32_t)tile.numbers[0].integer;
+        tile.fault->index = index;
+        tile.fault->size = size;
+    }
+    return -1;
+}
+
+/* (an index, offsets so far; offsets) */
+extern "C" __global__ void gs_offsets(const __grid_constant__ Transfer tile) {
     gs::each_element<int64_t>(tile, [&](int64_t *values) {
-        const int64_t earlier = values[0], index = values[1];
-        const bool in_range = index >= tile.numbers[3].integer && index < size;
-        if (!in_range && gs::report(tile, GS_FAULT_INDEX)) {
-            tile.fault->dim = (int32_t)tile.numbers[0].integer;
-            tile.fault->index = index;
-            tile.fault->size = size;
-        }
-        values[2] = in_range && earlier >= 0 ? earlier + (index < 0 ? index + size : index) * stride : -1;
+        const int64_t offset = offset_of(tile, values[0], true);
+        values[2] = offset >= 0 && values[1] >= 0 ? values[1] + offset : -1;
     });
 }
 
-/* (offsets, the indexed tensor with strides of 0 where it is picked; the picked elements). Those two have one dtype. */
-using Transfer = gs::Tile<2, 1, 0>;
-
-/* Calls move(an element of the indexed tensor or null, its picked counterpart). */
+/* Calls move(an element of the indexed tensor or null, its picked counterpart). The operands are (an index, or offsets
+ * if the dimension is -1, and the indexed tensor with strides of 0 where it is picked; the picked elements). */
 template <typename Move> GS_DEVICE void each_pick(const Transfer &tile, Move move) {
+    const GsCudaOperand &picks = tile.operands[0];
     GS_GRID_STRIDE(i, tile.count) {
         int64_t at[Transfer::operand_count];
         gs::locate(tile, 0, i, at);
-        const int64_t offset = tile.operands[0].data ? *(const int64_t *)(tile.operands[0].data + at[0]) : 0;
+        const int64_t pick = picks.data ? gs::read<int64_t>(picks.data + at[0], picks.dtype) : 0;
+        const int64_t offset = tile.numbers[0].integer < 0 ? pick : offset_of(tile, pick, false);
         move(offset < 0 ? nullptr : tile.operands[1].data + at[1] + offset, tile.operands[2].data + at[2]);
     }
 }
