@@ -68,6 +68,15 @@ def test_folds_are_one_launch_with_their_neighbours_and_repeat_to_the_bit(name, 
         assert torch.allclose(found.cpu().double(), expected.double(), error, error)
 
 
+def test_a_join_takes_in_what_makes_its_pieces():
+    def rotated(x, angle):
+        return x * angle.cos() + torch.cat([-x[..., 4:], x[..., :4]], -1) * angle.sin()
+
+    x, angle = drawn(5, 6, 8), drawn(5, 6, 8) * 2
+    explanation = torch.explain(rotated, x.cuda(), angle.cuda())
+    assert len(explanation.kernels) == 1 and torch.allclose(explanation.result.cpu(), rotated(x, angle))
+
+
 def test_folds_along_different_dimensions_get_a_kernel_each():
     def sums(x):
         y = x.sin()

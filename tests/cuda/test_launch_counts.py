@@ -81,6 +81,14 @@ def test_a_broadcast_gradient_is_never_written_whole(function):
     assert spent.calls == 2 and spent.bytes <= x.nbytes / 7
 
 
+def test_a_gradient_of_few_terms_is_summed_in_its_own_launch():
+    x, weight = torch.randn(3, 1024, device="cuda"), torch.ones(1024, device="cuda", requires_grad=True)
+    result = x * weight
+    with cost() as spent:
+        result.backward(x)
+    assert spent.calls == 1 and spent.bytes == weight.nbytes and torch.allclose(weight.grad, (x * x).sum(0))
+
+
 def test_a_norms_two_gradients_share_the_launch_that_adds_them_up():
     x, norm = torch.randn(2048, 16, device="cuda"), nn.LayerNorm(16).cuda()
     result = norm(x)

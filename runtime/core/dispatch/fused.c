@@ -1,7 +1,7 @@
 /* Pointwise and rowwise ops, forward and backward: the dtype and shape of a call, and the tensors that it fills. */
 #include "dispatch/loop.h"
 
-/* Summing a broadcast gradient inside the loop pays once it is this many times smaller than the result. */
+/* On the CPU, summing a broadcast gradient inside the loop pays once it is this many times smaller than the result. */
 enum { LEAST_SUMMED_RATIO = 8 };
 
 static GsTensor *open_result(const GsLoopCall *loop, int index, GsDtype promoted, GsTensor *target) {
@@ -137,7 +137,7 @@ static GsTensor *new_gradient(const GsLoopCall *loop, GsForm input) {
         return gs_loop_new_output(loop, loop->compute);
     if (elements == loop->elements && input.ndim == loop->shape.ndim && elements)
         return gs_loop_new_output(loop, input.dtype);
-    const bool summed = elements * LEAST_SUMMED_RATIO <= loop->elements;
+    const bool summed = elements * (loop->device == GS_CUDA ? 1 : LEAST_SUMMED_RATIO) <= loop->elements;
     if (elements && (elements == loop->elements || summed))
         return gs_new_result(loop->device, input.dtype, input.ndim, input.sizes, NULL, false);
     return gs_loop_new_output(loop, loop->compute);
