@@ -49,12 +49,12 @@ test-isas: $(VENV)/.has-test build
 	for isa in baseline avx2; do \
 		[ $$isa != $$widest ] || break; \
 		[ $$isa = avx2 ] && reference='$(REFERENCE_avx2)' || reference='$(REFERENCE_baseline)'; \
-		env $$reference GRADSMITH_ISA=$$isa $(BIN)/python -m pytest -n 2 tests/ops tests/compiling/test_random_steps.py tests/compiling/test_fusion.py $(PYTEST_ARGS) || exit; \
+		env $$reference GRADSMITH_ISA=$$isa $(BIN)/python -m pytest -n 2 -m "not layouts_only" tests/ops tests/compiling/test_random_steps.py tests/compiling/test_fusion.py $(PYTEST_ARGS) || exit; \
 	done
 
 # The same tests with every launch deferred, however small.
 test-deferred: $(VENV)/.has-test build
-	GRADSMITH_COMPILE=all $(BIN)/python -m pytest -n 2 tests/ops tests/autograd tests/nn tests/optim $(PYTEST_ARGS)
+	GRADSMITH_COMPILE=all $(BIN)/python -m pytest -n 2 -m "not layouts_only" tests/ops tests/autograd tests/nn tests/optim $(PYTEST_ARGS)
 
 compile-cuda: $(VENV)/.has-nvidia build
 	$(BIN)/python tests/cuda/against_nvidia.py
@@ -66,7 +66,7 @@ cuda-kit: build
 
 # It leaves out the tests that build libraries of their own, and the examples, which only repeat the rest at length.
 sanitize: $(VENV)/.has-test build
-	$(BIN)/python tests/hardening/with_sanitizers.py $(BIN)/python -m pytest -n 2 -m "not own_allocator" $(addprefix --ignore tests/,$(UNSANITIZED)) $(PYTEST_ARGS)
+	$(BIN)/python tests/hardening/with_sanitizers.py $(BIN)/python -m pytest -n 2 -m "not own_allocator and not layouts_only" $(addprefix --ignore tests/,$(UNSANITIZED)) $(PYTEST_ARGS)
 
 fuzz: $(VENV)/.has-test build
 	for fuzzer in op_files checkpoints ops; do \

@@ -4,6 +4,7 @@ python tests/hardening/with_sanitizers.py python -m pytest tests/autograd
 """
 
 import os
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -45,6 +46,7 @@ if __name__ == "__main__":
     build()
     # With PYTHONMALLOC, tensors and Nodes are the sanitizer's too. It must find libstdc++ for PyTorch's exceptions.
     environment.update(
+        CC=shlex.join(["env", "-u", "LD_PRELOAD", *Toolchain.find().command]),  # the compiler is slow under it
         CFLAGS=FLAGS,
         PYTHONPATH=str(BUILD),
         PYTHONMALLOC="malloc",

@@ -97,6 +97,7 @@ def outcomes(function, args, keywords):
 
 
 @pytest.mark.xdist_group("op_db")
+@pytest.mark.layouts_only
 def test_pytorchs_samples():
     """The CPU's side runs with meta as the default device, which no op that is given a tensor may notice."""
     compared, problems = 0, {}

@@ -34,6 +34,7 @@ def test_most_entries_agree_on_every_sample(verdicts):
     assert sum(verdict.agrees for verdict in verdicts.values()) >= 615
 
 
+@pytest.mark.layouts_only
 def test_results_lie_in_memory_as_in_pytorch():
     excused = " ".join(OTHER_LAYOUTS.values()).split()
     compared, problems = 0, {}
