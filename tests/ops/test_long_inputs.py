@@ -164,3 +164,22 @@ def test_results_and_gradients_are_pytorchs(name):
 def test_a_date_is_not_read_as_its_bytes(scalar):
     with pytest.raises(TypeError):
         gradsmith.tensor([[1] * 8, scalar])
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+@pytest.mark.parametrize("columns", [15, 255, 256, 513, 2048 + 100, 5000])
+def test_long_16_bit_rows_are_computed_in_float32_and_rounded_once(columns, dtype):
+    generator = torch.Generator().manual_seed(columns)
+    x = torch.randint(-(2**15), 2**15, (3, columns + 2), dtype=torch.int16, generator=generator)
+    x = x.view(getattr(torch, dtype))[:, 1:-1]  # any bits, so also subnormal numbers, infinities and NaN
+    row, column = (torch.randn(shape, generator=generator).to(x.dtype) for shape in [(columns,), (3, 1)])
+    wide, mask = torch.randn(x.shape, generator=generator), torch.rand(x.shape, generator=generator) < 0.5
+
+    def program(T, prepare):
+        a, b, c, d, e = map(prepare, (x, row, column, wide, mask))
+        return [a * b, a - c, a * d, T.where(e, a, b), a.clone().mul_(b), a < b]
+
+    expected = program(torch, lambda tensor: tensor.float() if tensor.is_floating_point() else tensor)
+    for ours, theirs in zip(program(gradsmith, gradsmith.from_dlpack), expected, strict=True):
+        found = torch.from_dlpack(ours)
+        torch.testing.assert_close(found, theirs.to(found.dtype), rtol=0, atol=0, equal_nan=True)

@@ -6,11 +6,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "loops/narrow_rows.h"
 #include "machine/allocator.h"
 #include "machine/threads.h"
 
 enum {
     BUFFERED_TILE = 2048,
+    STREAMED_RUN = 256,
     TRANSPOSED_EDGE = 128,
     LEAST_TRANSPOSED_ROWS = 32,
     MOST_TRANSPOSED_ELEMENTS = 1 << 18,
@@ -28,7 +30,9 @@ typedef struct {
     int64_t scratch_offset, workspace_bytes;
     uint8_t access[GS_MAX_OPERANDS];
     int64_t buffer_offset[GS_MAX_OPERANDS];
-    double *totals[GS_MAX_OPERANDS]; /* of a summed output: one set for each task */
+    bool is_streamed;
+    GsNarrowRow converters[GS_MAX_OPERANDS]; /* of a streamed plan's buffered operands */
+    double *totals[GS_MAX_OPERANDS];         /* of a summed output: one set for each task */
     atomic_int status;
 } Plan;
 
@@ -138,6 +142,26 @@ static void choose_tiles(Plan *plan) {
         plan->tiles *= it->sizes[d];
 }
 
+/* Whether the only operands that need a buffer are long contiguous rows of 16-bit floats. */
+static bool may_stream(Plan *plan) {
+    const GsIteration *it = plan->iteration;
+    bool any = false;
+    if (it->whole_rows || plan->tile_columns < STREAMED_RUN)
+        return false;
+    for (int k = 0; k < plan->count; k++) {
+        const GsArray *array = &it->arrays[k];
+        const GsDtype wide = gs_loop_dtype(it->compute, it->exact, k);
+        plan->converters[k] = NULL;
+        if (plan->access[k] != BUFFERED && plan->access[k] != SUMMED)
+            continue;
+        plan->converters[k] = k < it->input_count ? gs_narrow_row(wide, array->dtype, STREAMED_RUN)
+                                                  : gs_narrow_row(array->dtype, wide, STREAMED_RUN);
+        if (!(any = plan->access[k] == BUFFERED && plan->converters[k] && array->strides[it->ndim - 1] == 2))
+            return false;
+    }
+    return any;
+}
+
 static void lay_out_workspace(Plan *plan) {
     const GsIteration *it = plan->iteration;
     int64_t bytes = 0;
@@ -170,6 +194,34 @@ static GsOperand open_operand(const Plan *plan, int k, GsPlane place, GsPlane bu
     }
 }
 
+/* A short run at a time, so that memory is fetched while the loop computes. Whole tiles would take turns with it. */
+static int stream_tile(const Plan *plan, const GsTile *tile, const GsPlane *places, const GsPlane *buffers) {
+    const GsIteration *it = plan->iteration;
+    GsOperand operands[GS_MAX_OPERANDS];
+    GsTile run = *tile;
+    run.operands = operands, run.rows = 1;
+    int status = 0;
+    for (int64_t row = 0; row < tile->rows; row++) {
+        for (int64_t first = 0; first < tile->columns && !status; first += run.columns) {
+            run.columns = tile->columns - first < 2 * STREAMED_RUN ? tile->columns - first : STREAMED_RUN;
+            for (int k = 0; k < plan->count; k++) {
+                operands[k] = tile->operands[k];
+                if (plan->converters[k] && k < it->input_count)
+                    plan->converters[k](buffers[k].data, places[k].data + row * places[k].row_stride + 2 * first,
+                                        run.columns);
+                else if (!plan->converters[k] && operands[k].data)
+                    operands[k].data += row * operands[k].row_stride + first * places[k].column_stride;
+            }
+            status = it->loop(&run);
+            for (int k = it->input_count; k < plan->count; k++)
+                if (plan->converters[k])
+                    plan->converters[k](places[k].data + row * places[k].row_stride + 2 * first, buffers[k].data,
+                                        run.columns);
+        }
+    }
+    return status;
+}
+
 static int run_tile(const Plan *plan, int64_t task, int64_t index, char *workspace) {
     const GsIteration *it = plan->iteration;
     const int last = it->ndim - 1;
@@ -196,6 +248,7 @@ static int run_tile(const Plan *plan, int64_t task, int64_t index, char *workspa
                          it->needs,
                          it->absent,
                          workspace + plan->scratch_offset};
+    const bool is_streamed = plan->is_streamed && tile.columns >= STREAMED_RUN;
     for (int k = 0; k < plan->count; k++) {
         const GsDtype dtype = gs_loop_dtype(it->compute, it->exact, k);
         const int64_t size = gs_itemsize(dtype);
@@ -206,8 +259,11 @@ static int run_tile(const Plan *plan, int64_t task, int64_t index, char *workspa
         places[k] = (GsPlane){data, array->strides[last - 1], array->strides[last], array->dtype};
         buffers[k] =
             (GsPlane){workspace + plan->buffer_offset[k], array->per_row ? size : tile.columns * size, size, dtype};
-        operands[k] = open_operand(plan, k, places[k], buffers[k], &tile);
+        operands[k] = is_streamed && plan->converters[k] ? (GsOperand){buffers[k].data, 0, -1}
+                                                         : open_operand(plan, k, places[k], buffers[k], &tile);
     }
+    if (is_streamed)
+        return stream_tile(plan, &tile, places, buffers);
     if (!it->loop) {
         gs_convert(places[1], places[0], tile.rows, tile.columns);
         return 0;
@@ -280,6 +336,7 @@ int gs_iterate(GsIteration *it) {
     plan.rows = it->sizes[it->ndim - 2];
     plan.columns = it->sizes[it->ndim - 1];
     choose_tiles(&plan);
+    plan.is_streamed = may_stream(&plan);
     lay_out_workspace(&plan);
     int64_t tasks = gs_min(gs_min(most_tasks, plan.tiles), gs_max(1, elements / GS_TASK_ELEMENTS));
     plan.tiles_per_task = tasks == 1 ? plan.tiles : gs_blocks(plan.tiles, tasks);
