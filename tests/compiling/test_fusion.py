@@ -178,6 +178,20 @@ def test_the_number_of_threads_changes_no_bit():
     assert all(map(gradsmith.equal, *results))
 
 
+@pytest.mark.parametrize(
+    "lengthen",
+    [
+        lambda piece, line: gradsmith.cat([line * 2, piece]),
+        lambda piece, line: gradsmith.cat([piece, line * 2]),
+        lambda piece, line: gradsmith.nn.functional.pad(piece, (len(line), len(line))),
+    ],
+)
+def test_a_long_result_takes_a_piece_with_a_long_stride(lengthen):
+    """Carried on through the whole result, the piece's addresses pass 2**32."""
+    piece, line = gradsmith.randn(4, 1 << 16)[:, 0], gradsmith.randn(70_000)
+    assert gradsmith.equal(gradsmith.explain(lambda: lengthen(piece, line) + 1).result, lengthen(piece, line) + 1)
+
+
 def test_a_constant_zero_keeps_its_sign():
     explanation = gradsmith.explain(lambda x: 1 / (x * -0.0), gradsmith.ones(4100))
     assert len(explanation.kernels) == 1 and (explanation.result == -np.inf).all()

@@ -77,6 +77,15 @@ def test_a_join_takes_in_what_makes_its_pieces():
     assert len(explanation.kernels) == 1 and torch.allclose(explanation.result.cpu(), rotated(x, angle))
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_long_join_takes_a_piece_with_a_long_stride(order):
+    def joined(table, line):
+        return torch.cat([line * 2, table[:, 0]][::order]) + 1
+
+    table, line = drawn(4, 1 << 16), drawn(70_000)
+    assert torch.equal(torch.explain(joined, table.cuda(), line.cuda()).result.cpu(), joined(table, line))
+
+
 def test_folds_along_different_dimensions_get_a_kernel_each():
     def sums(x):
         y = x.sin()

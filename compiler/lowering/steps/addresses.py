@@ -6,6 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+MOST_ELEMENTS = 1 << 30
+"""Kernels hold addresses, and the distances between them, in 32 bits."""
+
 
 @dataclass(frozen=True, eq=False)
 class Index:

@@ -120,8 +120,10 @@ class _Inliner:
                 limits = [(at.substitute({window.index: window.position}), extent) for at, extent in limits]
             if limits and any(each.op == "pick" for each in walk([inner.store.value])):
                 return with_read(load, read, ())
-            parts[source] = None
             value = values.substitute([inner.store.value], found)[inner.store.value]
+            if (limits or window) and values.strays_too_far(value):
+                return with_read(load, read, ())
+            parts[source] = None
             under = value_of(load, replace(read, sources=read.sources[1:]), depth + 1) if limits else ZERO
             for position, extent in limits:
                 value = values.choose(position, extent, value, under)

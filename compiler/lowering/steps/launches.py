@@ -6,10 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ...semantics.op import Op
+from .addresses import MOST_ELEMENTS
 
 ITEM_BYTES = {"bool": 1, "uint8": 1, "int32": 4, "int64": 8, "float32": 4, "float64": 8}
-_MOST_ELEMENTS = 1 << 30
-"""Kernels hold the distances between a vector's lanes in 32 bits."""
 
 
 @dataclass(frozen=True)
@@ -61,8 +60,8 @@ class Slot:
     is_live: bool
     is_on_card: bool
     dtype: str = ""
-    first: int = _MOST_ELEMENTS
-    last: int = -_MOST_ELEMENTS
+    first: int = MOST_ELEMENTS
+    last: int = -MOST_ELEMENTS
     """All that lies between these two elements may be read."""
     is_regular: bool = True
     """It has one dtype, and a modest size. Only then can a kernel use it."""
@@ -101,7 +100,7 @@ def read_launches(
             tensor.dtype == slot.dtype
             and tensor.dtype in ITEM_BYTES
             and tensor.offset % ITEM_BYTES[tensor.dtype] == 0
-            and 0 < tensor.numel < _MOST_ELEMENTS
-            and slot.last - slot.first < _MOST_ELEMENTS
+            and 0 < tensor.numel < MOST_ELEMENTS
+            and slot.last - slot.first < MOST_ELEMENTS
         )
     return launches, slots

@@ -225,7 +225,9 @@ def _join(launch: Launch, stacks: bool) -> list[Nest]:
         placed.append((piece, start))
         start += piece.sizes[dim]
     if launch.is_on_card and all(piece.dtype == output.dtype for piece in pieces):
-        return [_chosen(placed, dim, output)]
+        whole = _chosen(placed, dim, output)
+        if not values.strays_too_far(whole.store.value):
+            return [whole]
     return [_copied(piece, _narrowed(output, dim, start, piece.sizes[dim])) for piece, start in placed]
 
 

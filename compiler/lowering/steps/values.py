@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from ...ir.expr import walk
-from .addresses import Affine, Index, affine, coarsest, is_always_within, is_never_within, may_meet
+from .addresses import MOST_ELEMENTS, Affine, Index, affine, coarsest, is_always_within, is_never_within, may_meet
 from .formulas import Formula
 
 
@@ -118,6 +118,11 @@ def choose(position: Affine, extent: int, yes: Value, no: Value) -> Value:
         if is_never_within(position, extent)
         else make("choose", None, (make("within", (coarsest(position, extent), extent)), yes, no))
     )
+
+
+def strays_too_far(value: Value) -> bool:
+    """A piece's addresses run on where it is not chosen, so they can outgrow 32 bits though no tensor does."""
+    return any(abs(bound) >= MOST_ELEMENTS for each in walk([value]) if each.address for bound in each.address.bounds)
 
 
 def reads_in(roots: Iterable[Value]) -> list[Read]:
