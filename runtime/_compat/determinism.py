@@ -11,7 +11,7 @@ def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None
     if not isinstance(mode, bool):
         raise TypeError(f"use_deterministic_algorithms takes True or False, not {mode!r}")
     _settings.update(deterministic=mode, warn_only=warn_only)
-    _C.cuda_set_deterministic(mode)
+    _C.cuda_set_switch("deterministic", mode)
 
 
 def are_deterministic_algorithms_enabled() -> bool:
@@ -38,7 +38,7 @@ def set_float32_matmul_precision(precision: str) -> None:
     if precision not in ("highest", "high", "medium"):
         raise ValueError(f"the precision must be 'highest', 'high' or 'medium', not {precision!r}")
     _precision[0] = precision
-    _C.cuda_allow_tf32(precision != "highest")
+    _C.cuda_set_switch("allow_tf32", precision != "highest")
 
 
 def get_float32_matmul_precision() -> str:

@@ -104,7 +104,7 @@ class Recording:
         self.replaced = [key for table, key, value in self._members_at_first if table.get(key) is not value]
         """The names of the modules' members that the call itself replaced, which a replay would not do."""
         modes = tuple(module.training for module in below), _C.is_grad_enabled(), _C.get_default_dtype()
-        self.sort = modes, tuple(place for _, _, place in self._bindings)
+        self.sort = modes, _C.cuda_switches(), tuple(place for _, _, place in self._bindings)
         """Two recordings of one sort should agree."""
         self._tensors, self._grads, self._members_at_first = (), [], []
         return (result,)

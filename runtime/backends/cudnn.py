@@ -5,8 +5,11 @@ tensor cores, `benchmark` tries the algorithms on each new shape, and `determini
 """
 
 import contextlib
+import sys
+import types
 from collections.abc import Iterator
 
+from gradsmith import _C
 from gradsmith._compat.absences import explain_absences
 from gradsmith._cuda import cudnn as _library
 
@@ -25,11 +28,11 @@ def flags(
     """Sets the switches, and puts them back on leaving."""
     wanted = {"enabled": enabled, "benchmark": benchmark, "deterministic": deterministic, "allow_tf32": allow_tf32}
     before = {name: globals()[name] for name in wanted}
-    globals().update(wanted)
+    _assign(wanted)
     try:
         yield
     finally:
-        globals().update(before)
+        _assign(before)
 
 
 def is_available() -> bool:
@@ -41,9 +44,19 @@ def version() -> int | None:
     return _library.version()
 
 
-def _settings() -> tuple[int, bool, bool, bool]:
-    """The core asks before each convolution. The first is a dlopen handle, or 0."""
-    return _library.handle() if enabled else 0, benchmark, deterministic, allow_tf32
+class _Switches(types.ModuleType):
+    """Tells the core of each assignment, so that a launch which runs later keeps the switches it was made under."""
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in ("allow_tf32", "benchmark", "deterministic", "enabled"):
+            _C.cuda_set_switch(f"cudnn.{name}", value)
+        super().__setattr__(name, value)
 
 
+def _assign(switches: dict[str, bool]) -> None:
+    for name, value in switches.items():
+        setattr(sys.modules[__name__], name, value)
+
+
+sys.modules[__name__].__class__ = _Switches
 explain_absences(__name__)

@@ -88,3 +88,43 @@ def test_a_call_on_another_device_records_again():
     function = torch.capture(torch.neg)
     for device in ["cuda"] * 4 + ["cpu"] * 4:
         assert ((result := function(torch.ones(2, device=device))).device.type, result.tolist()) == (device, [-1, -1])
+
+
+@contextlib.contextmanager
+def switched(set_switch):
+    set_switch(True)
+    try:
+        yield
+    finally:
+        set_switch(False)
+
+
+SWITCHES = {
+    "products": (lambda on: setattr(torch.backends.cuda.matmul, "allow_tf32", on), lambda x: x @ x),
+    "convolutions": (lambda on: setattr(torch.backends.cudnn, "allow_tf32", on), lambda x: nn.functional.conv2d(x, x)),
+    "determinism": (
+        lambda on: torch.use_deterministic_algorithms(on),
+        lambda x: x.new_zeros(1).index_add(0, x.new_zeros(x.numel(), dtype=torch.int64), x.flatten()),
+    ),
+}
+
+
+@pytest.mark.parametrize("wrap", [torch.capture, torch.compile])
+@pytest.mark.parametrize("name", SWITCHES)
+def test_a_launch_that_runs_later_keeps_the_switches_that_it_was_made_under(name, wrap):
+    set_switch, op = SWITCHES[name]
+
+    def step(x):
+        return -(op(x * 2) + 1)
+
+    def switching_step(x):
+        with switched(set_switch):
+            return step(x)
+
+    x, plain, switching = torch.randn(4, 4, 16, 16, device="cuda"), wrap(step), wrap(switching_step)
+    expected = switching_step(x)
+    assert all(torch.equal(switching(x), expected) for _ in range(8))
+    for _ in range(8):
+        plain(x)
+    with switched(set_switch):
+        assert all(torch.equal(plain(x), expected) for _ in range(8))

@@ -69,26 +69,30 @@ static GsCudnnOutcome start(void *library) {
     return outcome;
 }
 
-/* Programs assign to the switches at any time, so they are read at each call. */
-static GsCudnnOutcome read_settings(Problem *problem, GsDtype dtype) {
-    static PyObject *module;
-    unsigned long long library;
-    int allow_tf32;
+static GsCudnnOutcome find_and_start(void) {
     gs_pause_op();
-    if (!module)
-        module = PyImport_ImportModule("gradsmith.backends.cudnn");
-    PyObject *settings = module ? PyObject_CallMethod(module, "_settings", NULL) : NULL;
-    const bool ok = settings && PyArg_ParseTuple(settings, "Kppp", &library, &problem->benchmark,
-                                                 &problem->deterministic, &allow_tf32);
-    gs_let_go(settings);
+    PyObject *module = PyImport_ImportModule("gradsmith._cuda.cudnn");
+    PyObject *address = module ? PyObject_CallMethod(module, "handle", NULL) : NULL;
     gs_resume_op();
-    if (!ok || !library)
-        return ok ? GS_CUDNN_REFUSED : GS_CUDNN_FAILED;
-    problem->deterministic |= gs_cuda.deterministic;
-    problem->math = gs_is_narrow_float(dtype)            ? GS_CUDNN_TENSOR_OP_MATH
-                    : dtype == GS_FLOAT32 && !allow_tf32 ? GS_CUDNN_FMA_MATH
-                                                         : GS_CUDNN_DEFAULT_MATH;
-    return handle ? GS_CUDNN_DONE : start((void *)(uintptr_t)library);
+    void *library = address ? PyLong_AsVoidPtr(address) : NULL;
+    const GsCudnnOutcome outcome = !address   ? GS_CUDNN_FAILED
+                                   : !library ? GS_CUDNN_REFUSED
+                                   : handle   ? GS_CUDNN_DONE
+                                              : start(library);
+    gs_let_go(module);
+    gs_let_go(address);
+    return outcome;
+}
+
+static GsCudnnOutcome read_settings(Problem *problem, GsDtype dtype) {
+    if (!gs_cuda_is_on(GS_CUDA_CUDNN_ENABLED))
+        return GS_CUDNN_REFUSED;
+    problem->benchmark = gs_cuda_is_on(GS_CUDA_CUDNN_BENCHMARK);
+    problem->deterministic = gs_cuda_is_on(GS_CUDA_CUDNN_DETERMINISTIC) || gs_cuda_is_on(GS_CUDA_DETERMINISTIC);
+    problem->math = gs_is_narrow_float(dtype)                                   ? GS_CUDNN_TENSOR_OP_MATH
+                    : dtype == GS_FLOAT32 && !gs_cuda_is_on(GS_CUDA_CUDNN_TF32) ? GS_CUDNN_FMA_MATH
+                                                                                : GS_CUDNN_DEFAULT_MATH;
+    return handle ? GS_CUDNN_DONE : find_and_start();
 }
 
 /* False if a size is more than cuDNN's ints can count, or the memory is not aligned for its vector loads. */

@@ -97,7 +97,7 @@ static Precision precision_of(GsDtype dtype) {
     const int type = dtype == GS_FLOAT32   ? GS_CUBLAS_FLOAT32
                      : dtype == GS_FLOAT16 ? GS_CUBLAS_FLOAT16
                                            : GS_CUBLAS_BFLOAT16;
-    const bool is_rough = dtype == GS_FLOAT32 && gs_cuda.allows_tf32 && gs_cuda.generation >= AMPERE;
+    const bool is_rough = dtype == GS_FLOAT32 && gs_cuda_is_on(GS_CUDA_TF32) && gs_cuda.generation >= AMPERE;
     return (Precision){type, is_rough ? GS_CUBLAS_IN_TF32 : GS_CUBLAS_IN_FLOAT32, GS_CUBLAS_FLOAT32, &singles[0],
                        &singles[1]};
 }

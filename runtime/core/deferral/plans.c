@@ -20,7 +20,10 @@ static bool run_step(GsSteps *list, GsProgress *progress, int64_t index) {
         place->tensor.data = slot->storage->data + slot->base + place->offset;
     }
     const GsDevice outer = gs_swap_device(step->launch.device);
+    const unsigned *const outer_switches = gs_cuda_host.switches;
+    gs_cuda_host.switches = step->launch.kind == GS_LAUNCH_HOST ? outer_switches : &step->switches;
     const bool ok = step->launch.run(&step->launch);
+    gs_cuda_host.switches = outer_switches;
     gs_swap_device(outer);
     return ok;
 }

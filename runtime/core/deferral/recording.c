@@ -3,6 +3,7 @@
 #include "deferral/deferral.h"
 #include "dispatch/loop.h"
 #include "dispatch/native.h"
+#include "driver/driver.h"
 
 _Thread_local GsRecording *gs_recording;
 
@@ -95,6 +96,7 @@ bool gs_open_recording(GsRecording *recording) {
     gs_recording = recording;
     recording->no_grad = gs_no_grad;
     recording->default_dtype = gs_default_dtype;
+    recording->switches = gs_cuda_switches();
     return true;
 }
 

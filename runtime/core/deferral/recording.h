@@ -21,6 +21,7 @@ typedef struct {
     } *forms;             /* of each slot's storage */
     GsStretch *stretches; /* NULL unless it uses the card */
     GsDtype default_dtype;
+    unsigned switches; /* the card's */
     bool no_grad, is_busy;
 } GsRecording;
 

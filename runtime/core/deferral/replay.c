@@ -2,6 +2,7 @@
 
 #include "deferral/deferral.h"
 #include "dispatch/dispatch.h"
+#include "driver/driver.h"
 
 typedef struct {
     int64_t slot, offset, dtype, flags, ndim, shape[];
@@ -192,7 +193,7 @@ static PyObject *run(GsRecording *recording, PyObject *arguments, const char *ro
 PyObject *gs_replay(GsRecording *recording, PyObject *arguments, int64_t *step) {
     *step = -1;
     if (recording->is_busy || recording->no_grad != gs_no_grad || recording->default_dtype != gs_default_dtype ||
-        gs_recording || gs_launch_observer || gs_levels.open)
+        recording->switches != gs_cuda_switches() || gs_recording || gs_launch_observer || gs_levels.open)
         Py_RETURN_NOTIMPLEMENTED;
     if (gs_keeper && !gs_flush("a captured call"))
         return NULL;

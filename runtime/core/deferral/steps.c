@@ -5,6 +5,7 @@
 
 #include "dispatch/loop.h"
 #include "dispatch/reduction.h"
+#include "driver/driver.h"
 
 enum { BLOCK_BYTES = 1 << 16, IMMORTAL = 1 << 29 };
 
@@ -166,7 +167,7 @@ bool gs_add_step(GsSteps *list, const GsLaunch *launch, bool is_sure) {
     if (!writer.spare)
         return false;
     GsStep *step = writer.step = take(&writer, sizeof *step);
-    *step = (GsStep){*launch, 0, take(&writer, places * sizeof(GsPlace))};
+    *step = (GsStep){*launch, 0, gs_cuda_switches(), take(&writer, places * sizeof(GsPlace))};
     if (context_bytes)
         step->launch.context = memcpy(take(&writer, context_bytes), launch->context, launch->context_bytes);
     say(&writer, launch->kind);

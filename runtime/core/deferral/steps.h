@@ -27,6 +27,7 @@ typedef struct {
 typedef struct {
     GsLaunch launch;
     int32_t place_count;
+    unsigned switches; /* the card's, as they were when the launch was made */
     GsPlace *places;
 } GsStep;
 

@@ -70,7 +70,7 @@ static bool run_by_detour(const GsLaunch *launch, Detour way) {
 }
 
 bool gs_needs_host(const GsOp *op) {
-    return op->cuda_form == GS_CUDA_HOST || (op->cuda_form == GS_CUDA_ATOMIC && gs_cuda.deterministic);
+    return op->cuda_form == GS_CUDA_HOST || (op->cuda_form == GS_CUDA_ATOMIC && gs_cuda_is_on(GS_CUDA_DETERMINISTIC));
 }
 
 static bool run(GsLaunch *launch) {

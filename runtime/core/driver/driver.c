@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 #include <pthread.h>
 
-GsCuda gs_cuda;
+GsCuda gs_cuda = {.switches = 1 << GS_CUDA_CUDNN_ENABLED | 1 << GS_CUDA_CUDNN_TF32};
 bool gs_cuda_started;
 _Thread_local GsCudaHost gs_cuda_host;
 

@@ -10,12 +10,22 @@
 #include "driver/nvidia.h"
 #include "interpreter/pauses.h"
 
+/* What a program allows the card's kernels. Each is a bit. */
+typedef enum {
+    GS_CUDA_TF32,          /* in matrix products */
+    GS_CUDA_DETERMINISTIC, /* kernels whose threads may meet at one element are not to be used */
+    GS_CUDA_CUDNN_ENABLED,
+    GS_CUDA_CUDNN_TF32,
+    GS_CUDA_CUDNN_BENCHMARK,
+    GS_CUDA_CUDNN_DETERMINISTIC,
+    GS_CUDA_SWITCH_COUNT
+} GsCudaSwitch;
+
 typedef struct {
     GS_EACH_DRIVER_FUNCTION(GS_FUNCTION_POINTER)
     int card, multiprocessors, generation; /* the last is the major compute capability */
-    bool allows_tf32;                      /* for matrix products */
+    unsigned switches;
     bool has_streams;            /* some thread's work has gone to another stream of ours than the default one */
-    bool deterministic;          /* kernels whose threads may meet at one element are not to be used */
     bool (*launch_bundle)(void); /* set while calls wait in one, which goes ahead of any other driver call */
     /* The front end's. */
     PyObject *find_kernel; /* (an op module's details or None, op or file name, loop type, kernel name) -> address */
@@ -33,9 +43,15 @@ typedef struct {
     void *stream;
     PyObject *allocate; /* a guest's memory is its host's: (bytes) -> (owner, address) */
     bool may_have_reported;
-    bool is_drafting; /* its work is going into a graph, and not being done */
+    bool is_drafting;         /* its work is going into a graph, and not being done */
+    const unsigned *switches; /* while it runs a launch that was kept, those that the launch was made under */
 } GsCudaHost;
 extern _Thread_local GsCudaHost gs_cuda_host;
+
+static inline unsigned gs_cuda_switches(void) {
+    return gs_cuda_host.switches ? *gs_cuda_host.switches : gs_cuda.switches;
+}
+static inline bool gs_cuda_is_on(GsCudaSwitch which) { return gs_cuda_switches() >> which & 1; }
 
 bool gs_cuda_start(void *context);
 /* Raises in a child that was forked after the start. */

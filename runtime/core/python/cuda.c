@@ -50,16 +50,29 @@ static PyObject *empty_cache(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(un
     return !gs_cuda_started || gs_cuda_empty_cache() ? Py_NewRef(Py_None) : NULL;
 }
 
-static PyObject *set_deterministic(PyObject *Py_UNUSED(module), PyObject *mode) {
-    gs_cuda.deterministic = mode == Py_True;
-    Py_RETURN_NONE;
+/* (name, is on) */
+static PyObject *set_switch(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    static const char *const names[] = {[GS_CUDA_TF32] = "allow_tf32",
+                                        [GS_CUDA_DETERMINISTIC] = "deterministic",
+                                        [GS_CUDA_CUDNN_ENABLED] = "cudnn.enabled",
+                                        [GS_CUDA_CUDNN_TF32] = "cudnn.allow_tf32",
+                                        [GS_CUDA_CUDNN_BENCHMARK] = "cudnn.benchmark",
+                                        [GS_CUDA_CUDNN_DETERMINISTIC] = "cudnn.deterministic"};
+    const char *name;
+    int is_on;
+    if (!PyArg_ParseTuple(arguments, "sp", &name, &is_on))
+        return NULL;
+    for (int bit = 0; bit < GS_CUDA_SWITCH_COUNT; bit++) {
+        if (!strcmp(name, names[bit])) {
+            gs_cuda.switches = (gs_cuda.switches & ~(1u << bit)) | is_on << bit;
+            Py_RETURN_NONE;
+        }
+    }
+    return GS_FAIL_NULL(PyExc_ValueError, "there is no switch called '%s'", name);
 }
 
-static PyObject *allow_tf32(PyObject *Py_UNUSED(module), PyObject *mode) {
-    if (!gs_flush("TF32 was switched"))
-        return NULL;
-    gs_cuda.allows_tf32 = mode == Py_True;
-    Py_RETURN_NONE;
+static PyObject *switches(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
+    return PyLong_FromLong(gs_cuda_switches());
 }
 
 static PyObject *bundle_updates(PyObject *Py_UNUSED(module), PyObject *flag) {
@@ -127,7 +140,7 @@ static PyObject *on_stream(PyObject *Py_UNUSED(module), PyObject *given) {
     if (!PyArg_ParseTuple(given, "KOOO!", &stream, &allocate, &callable, &PyTuple_Type, &arguments) || !is_started())
         return NULL;
     const GsCudaHost outer = gs_cuda_host;
-    gs_cuda_host = (GsCudaHost){(void *)(uintptr_t)stream, allocate, false, false};
+    gs_cuda_host = (GsCudaHost){.stream = (void *)(uintptr_t)stream, .allocate = allocate};
     PyObject *result = PyObject_CallObject(callable, arguments);
     if (result && gs_cuda_host.may_have_reported && !gs_cuda_wait(false))
         Py_CLEAR(result);
@@ -141,8 +154,8 @@ PyMethodDef gs_cuda_functions[] = {
     {"cuda_find_function", find_function, METH_VARARGS, NULL},
     {"cuda_synchronize", synchronize, METH_NOARGS, NULL},
     {"cuda_empty_cache", empty_cache, METH_NOARGS, NULL},
-    {"cuda_set_deterministic", set_deterministic, METH_O, NULL},
-    {"cuda_allow_tf32", allow_tf32, METH_O, NULL},
+    {"cuda_set_switch", set_switch, METH_VARARGS, NULL},
+    {"cuda_switches", switches, METH_NOARGS, NULL},
     {"cuda_bundle_updates", bundle_updates, METH_O, NULL},
     {"cuda_usage", usage, METH_NOARGS, NULL},
     {"cuda_reset_peaks", reset_peaks, METH_NOARGS, NULL},
