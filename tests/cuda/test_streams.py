@@ -121,3 +121,24 @@ def test_a_dlpack_consumers_stream_waits_for_the_producers():
     capsule = x.__dlpack__(stream=side.cuda_stream)
     with side:
         assert torch.from_dlpack(capsule).sum().item() == 80
+
+
+@pytest.mark.parametrize("waited_for", [lambda stream: stream, cuda.Stream.record_event], ids=["stream", "event"])
+@pytest.mark.parametrize("make_stream", [cuda.default_stream, cuda.Stream])
+def test_a_wait_for_a_stream_or_an_event_raises_what_a_kernel_found(make_stream, waited_for):
+    with cuda.stream(stream := make_stream()):
+        torch.ones(3, device="cuda")[torch.tensor([1, 7], device="cuda")].to("cpu", non_blocking=True)
+    with pytest.raises(IndexError, match="index 7 is out of bounds"):
+        waited_for(stream).synchronize()
+    cuda.synchronize()
+
+
+def test_looking_for_that_waits_for_no_later_work():
+    if not is_stand_in():
+        pytest.skip("a card may have finished the later work by itself")
+    x = torch.ones(3, device="cuda")[torch.tensor([1, 2], device="cuda")]
+    event = cuda.current_stream().record_event()
+    x += 1
+    later = cuda.current_stream().record_event()
+    event.synchronize()
+    assert not later.query()

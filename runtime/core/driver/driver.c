@@ -115,6 +115,19 @@ bool gs_cuda_settle(void) {
     return !fault.code || (clear_fault() && raise_fault(fault));
 }
 
+bool gs_cuda_raise_reported(void) {
+    static void *idle;
+    if (!faults.armed)
+        return true;
+    if (!idle && !GS_DRIVER(new_stream, &idle, GS_CUDA_INDEPENDENT_STREAM, 0))
+        return false;
+    void *const stream = gs_cuda_host.stream;
+    gs_cuda_host.stream = idle;
+    const bool ok = gs_cuda_settle();
+    gs_cuda_host.stream = stream;
+    return ok;
+}
+
 bool gs_cuda_check_not_drafting(void) {
     return !gs_cuda_host.is_drafting || GS_REFUSE(PyExc_RuntimeError, "this work cannot be part of a CUDA graph");
 }

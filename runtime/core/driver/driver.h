@@ -72,6 +72,8 @@ bool gs_cuda_wait(bool whole_card);
 bool gs_cuda_download(void *to, const char *from, int64_t bytes);
 /* Raises it at once, if a kernel that could report has run. */
 bool gs_cuda_settle(void);
+/* Raises what has been reported so far. It waits for no work, so it can follow a wait for one stream or event. */
+bool gs_cuda_raise_reported(void);
 
 /* Where kernels report. Whoever launches one that may do so says that afterwards. */
 GsCudaFault *gs_cuda_fault_place(void);

@@ -83,7 +83,7 @@ static PyObject *is_done(PyObject *Py_UNUSED(module), PyObject *arguments) {
     const int status = gs_cuda_leave(calls[is_event][waits](handle));
     PyEval_RestoreThread(state);
     const int ready = gs_cuda_is_ready(status);
-    return ready < 0 ? NULL : PyBool_FromLong(ready);
+    return ready < 0 || (waits && !gs_cuda_raise_reported()) ? NULL : PyBool_FromLong(ready);
 }
 
 PyMethodDef gs_stream_functions[] = {
