@@ -128,3 +128,23 @@ def test_a_launch_that_runs_later_keeps_the_switches_that_it_was_made_under(name
         plain(x)
     with switched(set_switch):
         assert all(torch.equal(plain(x), expected) for _ in range(8))
+
+
+WAITS = {
+    "wait_stream": lambda side: torch.cuda.current_stream().wait_stream(side),
+    "synchronize": lambda side: torch.cuda.synchronize(),
+    "stream": lambda side: torch.cuda.stream(side).__enter__(),
+    "event": lambda side: side.record_event(),
+}
+
+
+@pytest.mark.parametrize("name", WAITS)
+def test_capture_refuses_an_order_between_streams_that_a_replay_would_drop(name):
+    with pytest.raises(RuntimeError, match="capture cannot replay"):
+        torch.capture(WAITS[name])(torch.cuda.Stream())
+    assert torch.cuda.current_stream() == torch.cuda.default_stream()
+
+
+def test_an_event_may_be_freed_during_a_recording():
+    events = [torch.cuda.current_stream().record_event()]
+    assert torch.capture(lambda x: events.clear() or x + 1)(torch.ones(1, device="cuda")).item() == 2

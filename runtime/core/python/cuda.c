@@ -2,6 +2,7 @@
 #include "python/binding.h"
 
 #include "deferral/deferral.h"
+#include "deferral/recording.h"
 #include "driver/launch.h"
 #include "driver/memory.h"
 
@@ -41,7 +42,8 @@ static PyObject *find_function(PyObject *Py_UNUSED(module), PyObject *arguments)
 }
 
 static PyObject *synchronize(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
-    return is_started() && gs_flush("the card was waited for") && gs_cuda_wait(true) && gs_end_flights()
+    return is_started() && gs_check_not_recording("waits for the card") && gs_flush("the card was waited for") &&
+                   gs_cuda_wait(true) && gs_end_flights()
                ? Py_NewRef(Py_None)
                : NULL;
 }

@@ -2,13 +2,17 @@
 #include "python/binding.h"
 
 #include "deferral/deferral.h"
+#include "deferral/recording.h"
 #include "driver/streams.h"
 
-/* Whatever names a stream or an event counts on the default stream's holding all that it has been given. */
+static bool is_started(void) { return gs_cuda_started || GS_REFUSE(PyExc_RuntimeError, "CUDA has not been started"); }
+
+/* Whatever names a stream or an event counts on the default stream's holding all that it has been given. A replay
+ * would leave it out, and then race. */
 static int to_handle(PyObject *number, void **handle) {
     *handle = PyLong_AsVoidPtr(number);
-    return gs_flush("a stream or an event was used") &&
-           (gs_cuda_started || GS_REFUSE(PyExc_RuntimeError, "CUDA has not been started"));
+    return gs_check_not_recording("uses a CUDA stream or event") && gs_flush("a stream or an event was used") &&
+           is_started();
 }
 
 static PyObject *none_if(bool ok) { return ok ? Py_NewRef(Py_None) : NULL; }
@@ -45,9 +49,10 @@ static PyObject *new_event(PyObject *Py_UNUSED(module), PyObject *arguments) {
                : NULL;
 }
 
+/* The collector may call it in the middle of anything. */
 static PyObject *free_event(PyObject *Py_UNUSED(module), PyObject *given) {
-    void *event;
-    return none_if(to_handle(given, &event) && GS_DRIVER(free_event, event));
+    void *event = PyLong_AsVoidPtr(given);
+    return none_if(!PyErr_Occurred() && is_started() && GS_DRIVER(free_event, event));
 }
 
 static PyObject *record_event(PyObject *Py_UNUSED(module), PyObject *arguments) {
