@@ -4191,19 +4191,22 @@
 
 # Pooling and interpolation
 
-# The largest in each window of each row, and its place: int32 for float32, and otherwise int64.
-- name: _window_maxima(Tensor self, Tensor table) -> (Tensor, Tensor)
+# The largest in each window of each row, and its place: int32 for float32, and otherwise int64. With `starts`,
+# a table of the outer dimensions' windows, each of those is crossed with each of `table`, and their places add up.
+- name: _window_maxima(Tensor self, Tensor table, Tensor? starts=None) -> (Tensor, Tensor)
   kind: kernel
   node: MaxPool2DWithIndicesBackward0
   require:
     - *needs_floats
-    - {that: table.size(-1) > 0, else: a window must not be empty}
+    - {that: table.size(-1) > 0 and (starts is None or starts.size(-1) > 0), else: a window must not be empty}
   cuda: kernel
   self: _scatter_(zeros(self.shape, dtype=grads[0].dtype), 1, result1, grads[0], "sum")
   table: non_differentiable
+  starts: non_differentiable
   samples:
-    - {self: [3, 5], table: {indices: [4, 2]}}
-  domain: {table: [0, 4]}
+    - {self: [3, 5], table: {indices: [4, 2]}, starts: null}
+    - {self: [3, 9], table: {indices: [4, 2]}, starts: {indices: [2, 3]}}
+  domain: {table: [0, 4], starts: [0, 4]}
 
 - name: _window_maxima_by_gathering(Tensor self, Tensor table) -> (Tensor, Tensor)
   kind: composite

@@ -152,8 +152,8 @@ def _convolution_weight(op: _Op, count: int, images: Tensor, grad: Tensor, size:
     return op(*operands, [count * size[0], *size[1:]], *settings[:-1], settings[-1] * count)
 
 
-def _window_maxima(op: _Op, count: int, rows: Tensor, table: Tensor) -> Any:
-    return op(rows.flatten(0, 1), table[0])
+def _window_maxima(op: _Op, count: int, rows: Tensor, table: Tensor, starts: Tensor | None = None) -> Any:
+    return op(rows.flatten(0, 1), table[0], None if starts is None else starts[0])
 
 
 def _mix(op: _Op, count: int, tensor: Tensor, dim: int, index: Tensor, weight: Tensor, *rest: Any) -> Any:

@@ -75,6 +75,9 @@ def test_max_pooling_takes_the_first_of_equal_elements_and_any_nan(dtype):
     x[0, 1, 2:4, 3] = torch.nan
     assert_agrees(lambda x: F.max_pool2d(x, 3, 2, 1, ceil_mode=True, return_indices=True), x, order=0)
     assert_agrees(lambda x: F.max_pool2d(x, 2), x)
+    assert_agrees(lambda x: F.max_pool3d(x, (2, 3, 2), (1, 2, 3), 1, (1, 2, 1), return_indices=True), x, order=0)
+    assert_agrees(lambda x: F.adaptive_max_pool3d(x, (2, 4, 5), return_indices=True), x, order=0)
+    assert_agrees(torch.vmap(lambda x: F.max_pool2d(x, (2, 3))), x, order=0)
 
 
 @pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU, nn.RNN])

@@ -48,6 +48,8 @@ ALONG_LINES = {
     "cumsum": (lambda x: x.cumsum(0), 2, 1.1),
     "cumprod_of_rows": (lambda x: x.view(8, -1).cumprod(1), 1, 1),
     "max_pool": (lambda x: F.max_pool2d(x.view(-1, 16, 16), 3, 2, 1), 1, 0.5),
+    "max_pool_of_one_plane": (lambda x: F.max_pool2d(x.view(1, 128, 256), 7, 1, 3), 1, 2),
+    "max_pool_of_one_volume": (lambda x: F.max_pool3d(x.view(1, 32, 32, 32), 3, 1, 1), 1, 2),
     "argsort_of_rows": (lambda x: x[:4096].view(-1, 64).argsort(), 1, 0.25),
     "topk": (lambda x: x[:4096].topk(5), 5, 0.1),
 }

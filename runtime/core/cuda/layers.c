@@ -38,7 +38,8 @@ bool gs_cuda_pool(GsCudaPooling job) {
     static GsCudaKernel kernel = {.unit = "windows", .name = "window_maxima"};
     job.fault = gs_cuda_fault_place();
     const bool ok = gs_cuda_launch(&kernel, gs_loop_type(gs_compute_dtype(job.dtype)), false,
-                                   gs_cuda_grid(gs_blocks(job.planes * job.windows, GS_CUDA_BLOCK)), whole_block, &job);
+                                   gs_cuda_grid(gs_blocks(job.planes * job.outer_windows * job.windows, GS_CUDA_BLOCK)),
+                                   whole_block, &job);
     gs_cuda_expect_fault();
     return ok;
 }

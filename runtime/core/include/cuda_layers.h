@@ -18,11 +18,14 @@ typedef struct {
 /* A contiguous [plane, place] input, and a [window, tap] table of places. */
 typedef struct {
     const char *input;
-    const int64_t *table;
+    const int64_t *table, *starts; /* with no starts, there is one outer window, of one tap at 0 */
     char *values, *indices;
     GsCudaFault *fault;
-    int64_t dtype, planes, places, windows, taps;
+    int64_t dtype, planes, places, windows, taps, outer_windows, outer_taps;
 } GsCudaPooling;
+
+/* It is out of range if either part is negative. */
+#define GS_WINDOW_PLACE(start, tap) ((start) < 0 ? (start) : (tap) < 0 ? (tap) : (int64_t)((uint64_t)(start) + (tap)))
 
 /* A block takes this many queries or keys, and this many features of their results. */
 enum { GS_CUDA_ATTENTION_TILE = 64 };

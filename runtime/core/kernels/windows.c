@@ -73,10 +73,11 @@ static bool refuse_windows(void) {
 
 /* The indices are as wide as the values, which halves what a float32 graph keeps. */
 GS_SHAPE(window_maxima_shape) {
-    const GsTensor *input = arguments[0].tensor, *table = arguments[1].tensor;
-    if (input->ndim != 2 || table->ndim != 2 || input->sizes[1] > INT32_MAX || (table->numel && !input->sizes[1]))
+    const GsTensor *input = arguments[0].tensor, *table = arguments[1].tensor, *starts = gs_tensor_of(arguments[2]);
+    if (input->ndim != 2 || table->ndim != 2 || (starts && starts->ndim != 2) || input->sizes[1] > INT32_MAX ||
+        (table->numel && !input->sizes[1]))
         return refuse_windows();
-    const int64_t sizes[] = {input->sizes[0], table->sizes[0]};
+    const int64_t sizes[] = {input->sizes[0], table->sizes[0] * (starts ? starts->sizes[0] : 1)};
     return gs_declare(results, input->dtype, 2, sizes) &&
            gs_declare(results, gs_itemsize(input->dtype) == 8 ? GS_INT64 : GS_INT32, 2, sizes);
 }
@@ -91,18 +92,44 @@ static bool check_places(const GsTensor *table, int64_t places) {
 static bool pool_on_card(const GsValue *arguments, GsTensor *const *results) {
     GsTensor *input = gs_hold_contiguous(arguments[0].tensor, results[0]->dtype);
     GsTensor *table = input ? gs_hold_contiguous(arguments[1].tensor, GS_INT64) : NULL;
-    const bool ok = table && gs_cuda_pool((GsCudaPooling){.input = input->data,
-                                                          .table = (const int64_t *)table->data,
-                                                          .values = results[0]->data,
-                                                          .indices = results[1]->data,
-                                                          .dtype = input->dtype,
-                                                          .planes = input->sizes[0],
-                                                          .places = input->sizes[1],
-                                                          .windows = table->sizes[0],
-                                                          .taps = table->sizes[1]});
+    GsTensor *given = gs_tensor_of(arguments[2]), *starts = table && given ? gs_hold_contiguous(given, GS_INT64) : NULL;
+    const bool ok = table && (starts || !given) &&
+                    gs_cuda_pool((GsCudaPooling){.input = input->data,
+                                                 .table = (const int64_t *)table->data,
+                                                 .starts = starts ? (const int64_t *)starts->data : NULL,
+                                                 .values = results[0]->data,
+                                                 .indices = results[1]->data,
+                                                 .dtype = input->dtype,
+                                                 .planes = input->sizes[0],
+                                                 .places = input->sizes[1],
+                                                 .windows = table->sizes[0],
+                                                 .taps = table->sizes[1],
+                                                 .outer_windows = starts ? starts->sizes[0] : 1,
+                                                 .outer_taps = starts ? starts->sizes[1] : 1});
     gs_let_go(input);
     gs_let_go(table);
+    gs_let_go(starts);
     return ok;
+}
+
+/* A new table, with a row for each of the result's windows. */
+static GsTensor *whole_table(const GsValue *arguments) {
+    GsTensor *inner = gs_pack(arguments[1].tensor, GS_INT64);
+    if (!inner || !gs_tensor_of(arguments[2]))
+        return inner;
+    GsTensor *outer = gs_pack(arguments[2].tensor, GS_INT64);
+    const int64_t windows = inner->sizes[0], taps = inner->sizes[1];
+    GsTensor *table =
+        outer ? gs_empty(GS_INT64, 2, (int64_t[]){outer->sizes[0] * windows, outer->sizes[1] * taps}) : NULL;
+    for (int64_t i = 0; table && i < table->numel; i++) {
+        const int64_t row = i / table->sizes[1], column = i % table->sizes[1];
+        const int64_t start = ((const int64_t *)outer->data)[row / windows * outer->sizes[1] + column / taps];
+        const int64_t tap = ((const int64_t *)inner->data)[row % windows * taps + column % taps];
+        ((int64_t *)table->data)[i] = GS_WINDOW_PLACE(start, tap);
+    }
+    gs_let_go(inner);
+    gs_let_go(outer);
+    return table;
 }
 
 GS_RUN(window_maxima) {
@@ -110,7 +137,7 @@ GS_RUN(window_maxima) {
         return !results[0]->numel || pool_on_card(arguments, results);
     const GsDtype dtype = results[0]->dtype;
     GsTensor *input = gs_contiguous(arguments[0].tensor, dtype);
-    GsTensor *table = input ? gs_pack(arguments[1].tensor, GS_INT64) : NULL;
+    GsTensor *table = input ? whole_table(arguments) : NULL;
     bool ok = table && check_places(table, input->sizes[1]);
     if (ok && results[0]->numel) {
         Pooling p = {.input = input->data,
@@ -134,7 +161,7 @@ GS_RUN(window_maxima) {
     return ok;
 }
 static bool stays_in_plane(const GsValue *arguments) {
-    return gs_lies_within(arguments[1].tensor, 0, arguments[0].tensor->sizes[1]);
+    return !gs_tensor_of(arguments[2]) && gs_lies_within(arguments[1].tensor, 0, arguments[0].tensor->sizes[1]);
 }
 GS_NARROW_ON_CARD_KERNEL(window_maxima, window_maxima_shape, window_maxima, GS_C_REALS, .checked = 1,
                          .passes = stays_in_plane);

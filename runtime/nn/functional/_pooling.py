@@ -74,7 +74,7 @@ def _adaptive(name: str, input: Tensor, dims: int, size: int | Sequence[int | No
 
 
 @functools.lru_cache(32)
-def _table(windows: tuple[_Windows, ...], where: device) -> Tensor:
+def _make_table(windows: tuple[_Windows, ...], stride: int, where: device) -> Tensor:
     like, table = _ops.empty(0, device=where), None
     for each in windows:
         places = each.places(like)
@@ -84,7 +84,13 @@ def _table(windows: tuple[_Windows, ...], where: device) -> Tensor:
             places = _ops.maximum(places, places[:, :1])
         table = places if table is None else _ops._cross_windows(table, places, each.length)
     assert table is not None
-    return table
+    return table if stride == 1 else table * stride
+
+
+def _table(windows: tuple[_Windows, ...], stride: int, where: device) -> Tensor:
+    """Each window's places, if those of its last dimension are `stride` apart."""
+    count = math.prod(each.total * each.kernel or 2 * each.length + each.total for each in windows)
+    return (_make_table if count <= _MOST_CACHED_PLACES else _make_table.__wrapped__)(windows, stride, where)
 
 
 def _maxima(input: Tensor, windows: tuple[_Windows, ...], return_indices: bool) -> Any:
@@ -93,12 +99,14 @@ def _maxima(input: Tensor, windows: tuple[_Windows, ...], return_indices: bool) 
     if 0 in size:
         values = input.flatten()[:0].reshape(size)
         return (values, _ops.zeros_like(values).long()) if return_indices else values
-    is_small = (
-        math.prod(each.total * each.kernel or 2 * each.length + each.total for each in windows) <= _MOST_CACHED_PLACES
-    )
-    table = (_table if is_small else _table.__wrapped__)(windows, input.device)
-    op = _ops._window_maxima if input.dtype.is_floating_point else _ops._window_maxima_by_gathering
-    values, places = op(input.reshape(math.prod(size[:-dims]), -1), table)
+    planes, where = input.reshape(math.prod(size[:-dims]), -1), input.device
+    if not input.dtype.is_floating_point:
+        values, places = _ops._window_maxima_by_gathering(planes, _table(windows, 1, where))
+    elif input.is_cuda and dims > 1:  # one table for all the dimensions may be many times the input's size
+        starts = _table(windows[:-1], windows[-1].length, where)
+        values, places = _ops._window_maxima(planes, _table(windows[-1:], 1, where), starts)
+    else:
+        values, places = _ops._window_maxima(planes, _table(windows, 1, where))
     values = _ops._unsafe_view(values, size)
     return (values, places.view(size).long()) if return_indices else values
 
