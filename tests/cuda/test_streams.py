@@ -142,3 +142,12 @@ def test_looking_for_that_waits_for_no_later_work():
     later = cuda.current_stream().record_event()
     event.synchronize()
     assert not later.query()
+
+
+def test_two_streams_that_pool_alike_need_not_wait_for_each_other():
+    x, first, second = torch.randn(1, 11, 13, device="cuda"), cuda.Stream(), cuda.Stream()
+    expected = torch.nn.functional.max_pool2d(x.cpu(), 3)
+    with cuda.stream(first):
+        torch.nn.functional.max_pool2d(x, 3)
+    with cuda.stream(second):
+        assert torch.equal(torch.nn.functional.max_pool2d(x, 3).cpu(), expected)

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from gradsmith import _ops
+from gradsmith import _C, _ops
 from gradsmith._device import device
 from gradsmith._tensor import Tensor
 from gradsmith._tensor.call_forms import like_an_op
@@ -74,7 +74,8 @@ def _adaptive(name: str, input: Tensor, dims: int, size: int | Sequence[int | No
 
 
 @functools.lru_cache(32)
-def _make_table(windows: tuple[_Windows, ...], stride: int, where: device) -> Tensor:
+def _make_table(windows: tuple[_Windows, ...], stride: int, where: device, _stream: int) -> Tensor:
+    """Each CUDA stream keeps its own, since nothing would make it wait for another stream to fill one."""
     like, table = _ops.empty(0, device=where), None
     for each in windows:
         places = each.places(like)
@@ -90,7 +91,8 @@ def _make_table(windows: tuple[_Windows, ...], stride: int, where: device) -> Te
 def _table(windows: tuple[_Windows, ...], stride: int, where: device) -> Tensor:
     """Each window's places, if those of its last dimension are `stride` apart."""
     count = math.prod(each.total * each.kernel or 2 * each.length + each.total for each in windows)
-    return (_make_table if count <= _MOST_CACHED_PLACES else _make_table.__wrapped__)(windows, stride, where)
+    make = _make_table if count <= _MOST_CACHED_PLACES else _make_table.__wrapped__
+    return make(windows, stride, where, _C.cuda_current_stream())
 
 
 def _maxima(input: Tensor, windows: tuple[_Windows, ...], return_indices: bool) -> Any:
