@@ -27,7 +27,8 @@ def row(name):
         real.compile(*call.args[1:3], "sm_90", *call.args[4:])
     seconds, costs = time.perf_counter() - started, costs_of(name)
     memory = f"{costs.moved / 1e9:.1f} GB | {costs.plain.bytes / 1e9:.2f} GB"
-    return f"| {name} | {costs.plain.calls} | {costs.compiled.calls} | {memory} | {compiling.call_count}, in {seconds:.1f} s |"
+    calls = f"{costs.plain.calls} | {costs.compiled.calls}"
+    return f"| {name} | {calls} | {memory} | {compiling.call_count}, in {seconds:.1f} s |"
 
 
 if __name__ == "__main__":

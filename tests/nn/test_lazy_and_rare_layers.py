@@ -181,3 +181,10 @@ def test_the_gradients_of_a_convolution_as_functions(dims):
         return [of_input(x.shape, weight, grad, 2, 1, 1, 2), of_weight(x, weight.shape, grad, 2, 1, 1, 2)]
 
     assert_same_results(program)
+
+
+def test_batch_norm_moves_one_running_statistic_if_it_is_given_only_one():
+    x, mean, variance = gradsmith.arange(6.0).view(3, 2), gradsmith.ones(2), gradsmith.ones(2)
+    gradsmith.nn.functional.batch_norm(x, mean, None, training=True)
+    gradsmith.nn.functional.batch_norm(x, None, variance, training=True)
+    assert [*mean.tolist(), *variance.tolist()] == pytest.approx([1.1, 1.2, 1.3, 1.3])
