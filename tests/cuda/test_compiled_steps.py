@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from beside_the_cpu import drawn
-from on_device import cost, counter
+from on_device import counter
 from whole_steps import MODELS, parts_of
 
 import gradsmith as torch
@@ -57,14 +57,11 @@ FOLDS = {
 )
 def test_folds_are_one_launch_with_their_neighbours_and_repeat_to_the_bit(name, dtype):
     shape, function = FOLDS[name]
-    x, compiled = drawn(*shape, dtype=dtype), torch.compile(function)
-    on_card, runs = x.cuda(), []
-    for _ in range(4):
-        with cost() as spent:
-            runs.append(compiled(on_card))
-    assert spent.calls == 1 and all(map(torch.equal, runs[-1], runs[-2]))
+    x = drawn(*shape, dtype=dtype)
+    first, *later = (torch.explain(function, x.cuda()) for _ in range(3))
+    assert len(first.kernels) == 1 and all(all(map(torch.equal, first.result, each.result)) for each in later)
     error = 100 * torch.finfo(dtype).eps
-    for found, expected in zip(runs[-1], function(x.double()), strict=True):
+    for found, expected in zip(first.result, function(x.double()), strict=True):
         assert torch.allclose(found.cpu().double(), expected.double(), error, error)
 
 
