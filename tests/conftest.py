@@ -9,6 +9,8 @@ import pytest
 @pytest.fixture(scope="session", autouse=True)
 def private_op_cache(tmp_path_factory):
     os.environ["GRADSMITH_CACHE_DIR"] = os.environ.get("TEST_CACHE_DIR") or str(tmp_path_factory.mktemp("op-cache"))
+    # Inductor reuses code that it cached for another instruction set, and then gives wrong numbers.
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(tmp_path_factory.mktemp("inductor-cache"))
 
 
 @pytest.fixture(scope="session")
