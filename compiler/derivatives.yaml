@@ -4178,17 +4178,6 @@
     patches: flatten(_in_groups(unsqueeze(weight, 0), groups).mT @ _in_groups(self, groups), 1, 2)
   forward: _sum_patches(patches, size, weight.shape[2:], stride, padding, dilation)
 
-- name: >
-    _convolution_weight_by_patches(Tensor self, Tensor output, int[] size, int[] stride, int[] padding, int[] dilation,
-    int groups) -> Tensor
-  kind: composite
-  require:
-    - that: output.shape == _convolved_sizes(self.shape, size, stride, padding, dilation, groups)
-      else: the output's shape does not fit the input's
-  let:
-    patches: _in_groups(_patches(self, size[2:], stride, padding, dilation), groups)
-  forward: _unsafe_view(sum(_in_groups(output, groups) @ patches.mT, 0), size)
-
 # Pooling and interpolation
 
 # The largest in each window of each row, and its place: int32 for float32, and otherwise int64. With `starts`,
@@ -4375,13 +4364,12 @@
   forward: weight * (0 if largest == -inf else 1 / sum(weight))
   self: result * (grad - sum(grad * result))
 
-# The queries are those from position `first` on.
-- name: _attention_weights(Tensor query, Tensor key, Tensor? mask, bool causal, float scale, int first=0) -> Tensor
+- name: _attention_weights(Tensor query, Tensor key, Tensor? mask, bool causal, float scale) -> Tensor
   kind: composite
   let:
     scaled: (query * scale) @ key.mT
     scores: scaled if mask is None else scaled + mask
-    is_later: _positions(scaled.shape, -1) > _positions(scaled.shape, -2) + first
+    is_later: _positions(scaled.shape, -1) > _positions(scaled.shape, -2)
   forward: _safe_softmax(masked_fill(scores, is_later, -inf) if causal else scores)
 
 # Each head repeated, until there are as many as the queries have; and the sum that undoes that.
