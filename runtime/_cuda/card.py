@@ -106,7 +106,6 @@ def _open(found: Any, index: int) -> Card:
     import pycuda.driver
 
     from gradsmith._cuda.kernels import Kernels
-    from gradsmith._cuda.libraries import find_cublas
 
     try:
         major, minor = found.compute_capability()
@@ -115,5 +114,5 @@ def _open(found: Any, index: int) -> Card:
     except pycuda.driver.Error as error:
         raise RuntimeError(f"cuda:{index} could not be opened: {error}") from None
     kernels = Kernels(architecture := f"sm_{major}{minor}", compiler())
-    _C.cuda_start(context.handle, index, multiprocessors, major, kernels.find, find_cublas, OutOfMemoryError, context)
+    _C.cuda_start(context.handle, index, multiprocessors, major, kernels.find, OutOfMemoryError, context)
     return Card(index, architecture, kernels)

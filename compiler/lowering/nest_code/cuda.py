@@ -17,7 +17,7 @@ from .frame import Block, Frame, Statement, element_type, times
 from .nest import Nest, sweep_opening
 from .values import Code, Values
 
-BLOCK, _SIDE, _WARP = 256, 16, 32
+BLOCK, _SIDE, WARP = 256, 16, 32
 _MOST_STAGED = 16
 
 
@@ -44,7 +44,7 @@ class _ThreadNest(Nest):
 
     @property
     def threads(self) -> str:
-        return str(times([*map(self.frame.length_of, self.points), _WARP if self._warp else 1]))
+        return str(times([*map(self.frame.length_of, self.points), WARP if self._warp else 1]))
 
     def _levels(self) -> dict[Expr, int]:
         self._inner = [loop for loop in self.loops if loop not in (*self.points, *(self._own or ()))]

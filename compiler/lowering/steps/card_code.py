@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from ...ir.expr import walk
 from .. import c_text
+from ..nest_code.cuda import BLOCK, WARP
 from ..nest_code.frame import Block, Statement
 from .addresses import Affine, Index, size_of
 from .code import Names
 from .values import TOTAL, Fold, Place, Store, Value, roots_of
 
-_BLOCK, _WARP = 256, 32
 _BUSY_BLOCKS = 1024
 _TERMS_PER_THREAD = 4, 16
 """The fewest that are worth another thread of the block, and another block."""
@@ -30,7 +30,7 @@ class Sharing:
 
     @property
     def tiles(self) -> int:
-        return -(-self.results * self.lanes // _BLOCK)
+        return -(-self.results * self.lanes // BLOCK)
 
     @property
     def shares(self) -> int:
@@ -45,8 +45,8 @@ def _power_of_two(count: int, most: int) -> int:
 def _share_out(results: int, terms: int, terms_are_inside: bool) -> Sharing:
     wanted = terms // _TERMS_PER_THREAD[0]
     if terms_are_inside:
-        return Sharing(results, terms, _power_of_two(max(wanted, min(terms, _WARP)), _BLOCK), True)
-    return Sharing(results, terms, _power_of_two(wanted, _BLOCK // _power_of_two(results, _WARP)), False)
+        return Sharing(results, terms, _power_of_two(max(wanted, min(terms, WARP)), BLOCK), True)
+    return Sharing(results, terms, _power_of_two(wanted, BLOCK // _power_of_two(results, WARP)), False)
 
 
 class CardCode:
@@ -67,7 +67,7 @@ class CardCode:
 
     @property
     def threads(self) -> int:
-        return self.sharing.tiles * self.sharing.shares * _BLOCK if self.folds else size_of(self.indices)
+        return self.sharing.tiles * self.sharing.shares * BLOCK if self.folds else size_of(self.indices)
 
     def body(self) -> list[Statement]:
         if self.folds:
@@ -93,7 +93,7 @@ class CardCode:
             f"using Folds = gs::Folds<{', '.join(map(str, sizes))}>;",
             *fixed,
             f"const auto join = [&](GS_UNUSED int fold, Vec a, Vec b) {{ return {' : '.join(joins)}; }};",
-            Block(f"GS_EACH_BLOCK(block, {self.threads // _BLOCK})", work),
+            Block(f"GS_EACH_BLOCK(block, {self.threads // BLOCK})", work),
         ]
 
     def _finish(self, at: int) -> Block:

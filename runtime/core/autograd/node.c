@@ -15,7 +15,7 @@ GsNode *gs_new_node(PyTypeObject *type, int edge_count, int saved_count) {
         return NULL;
     node->sequence = ++gs_last_sequence;
     node->links = &no_links;
-    node->is_compiled = gs_keeper && gs_is_deferring && !gs_deferral_is_suspended();
+    node->is_compiled = gs_keeper && gs_defers_now();
     if (!edge_count && !saved_count)
         return node;
     GsLinks *links = PyMem_Calloc(1, sizeof(GsLinks) + edge_count * sizeof(GsEdge) + saved_count * sizeof(GsSaved));

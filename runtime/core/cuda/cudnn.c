@@ -1,7 +1,5 @@
 #include "cuda/cudnn.h"
 
-#include <dlfcn.h>
-
 #include "cuda/cudnn_api.h"
 #include "cuda/tensors.h"
 #include "driver/memory.h"
@@ -60,8 +58,8 @@ static GsCudnnOutcome create_handle(void) {
 
 static GsCudnnOutcome start(void *library) {
 #define FIND(member, symbol, type)                                                                                     \
-    if (!(*(void **)&cudnn.member = dlsym(library, #symbol)))                                                          \
-        return GS_REFUSE(PyExc_RuntimeError, "this cuDNN has no " #symbol);
+    if (!gs_cuda_find_symbol(&cudnn.member, library, "cuDNN", #symbol))                                                \
+        return GS_CUDNN_FAILED;
     GS_EACH_CUDNN_FUNCTION(FIND)
     GsCudnnOutcome outcome = outcome_of(cudnn.convolution ? 0 : gs_cudnn_create_descriptors(&cudnn), "a descriptor");
     if (outcome == GS_CUDNN_DONE && !(outcome = create_handle()) && gs_cuda_make_room())
@@ -70,18 +68,10 @@ static GsCudnnOutcome start(void *library) {
 }
 
 static GsCudnnOutcome find_and_start(void) {
-    gs_pause_op();
-    PyObject *module = PyImport_ImportModule("gradsmith._cuda.cudnn");
-    PyObject *address = module ? PyObject_CallMethod(module, "handle", NULL) : NULL;
-    gs_resume_op();
-    void *library = address ? PyLong_AsVoidPtr(address) : NULL;
-    const GsCudnnOutcome outcome = !address   ? GS_CUDNN_FAILED
-                                   : !library ? GS_CUDNN_REFUSED
-                                   : handle   ? GS_CUDNN_DONE
-                                              : start(library);
-    gs_let_go(module);
-    gs_let_go(address);
-    return outcome;
+    void *library;
+    if (!gs_cuda_find_library(&library, "gradsmith._cuda.cudnn", "handle"))
+        return GS_CUDNN_FAILED;
+    return !library ? GS_CUDNN_REFUSED : handle ? GS_CUDNN_DONE : start(library);
 }
 
 static GsCudnnOutcome read_settings(Problem *problem, GsDtype dtype) {

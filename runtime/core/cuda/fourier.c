@@ -1,8 +1,6 @@
 /* Fourier transforms on the card, through cuFFT. */
 #include "cuda/tensors.h"
 
-#include <dlfcn.h>
-
 #include "driver/memory.h"
 
 enum { MOST_PLANS = 32 };
@@ -27,18 +25,14 @@ static bool check(int status, const char *doing) {
 #define CUFFT(function, ...) (gs_cuda_enter() && check(gs_cuda_leave(cufft.function(__VA_ARGS__)), #function))
 
 static bool find_functions(void) {
-    gs_pause_op();
-    PyObject *module = PyImport_ImportModule("gradsmith._cuda.libraries");
-    PyObject *address = module ? PyObject_CallMethod(module, "find_cufft", NULL) : NULL;
-    gs_resume_op();
-    void *library = address ? PyLong_AsVoidPtr(address) : NULL;
-    gs_let_go(module);
-    gs_let_go(address);
+    void *library;
+    if (!gs_cuda_find_library(&library, "gradsmith._cuda.libraries", "find_cufft"))
+        return false;
 #define FIND(member, symbol, parameters)                                                                               \
-    if (library && !(*(void **)&cufft.member = dlsym(library, #symbol)))                                               \
-        return GS_REFUSE(PyExc_RuntimeError, "this cuFFT has no %s", #symbol);
+    if (!gs_cuda_find_symbol(&cufft.member, library, "cuFFT", #symbol))                                                \
+        return false;
     GS_EACH_CUFFT_FUNCTION(FIND)
-    return cufft.is_found = library != NULL;
+    return cufft.is_found = true;
 }
 
 static bool make_plan(Plan *plan) {

@@ -8,19 +8,12 @@ typedef struct {
     GsCudaExtent grid, block;
 } Plan;
 
-static int64_t power_of_two_for(int64_t count, int64_t most) {
-    int64_t power = 1;
-    while (power < most && power < count)
-        power *= 2;
-    return power;
-}
-
 /* Neighbouring threads take neighbouring elements: of one line if `inner` is 1, and otherwise of several. */
 static Plan share_out(int64_t outer, int64_t length, int64_t inner, int64_t items) {
     const int64_t count = outer * inner;
     const int64_t lanes =
-        power_of_two_for(gs_blocks(length, items), GS_CUDA_BLOCK / power_of_two_for(inner, GS_CUDA_WARP));
-    const int64_t slots = power_of_two_for(count, GS_CUDA_BLOCK / lanes), blocks = gs_blocks(count, slots);
+        gs_power_of_two_for(gs_blocks(length, items), GS_CUDA_BLOCK / gs_power_of_two_for(inner, GS_CUDA_WARP));
+    const int64_t slots = gs_power_of_two_for(count, GS_CUDA_BLOCK / lanes), blocks = gs_blocks(count, slots);
     const int64_t rounds = gs_blocks(length, lanes * items);
     const int64_t parts = gs_max(gs_min(rounds / ROUNDS_PER_SHARE, BUSY_BLOCKS / blocks), 1);
     const int64_t share = gs_blocks(rounds, parts) * lanes * items;
@@ -79,7 +72,7 @@ bool gs_cuda_sort(GsCudaSort job) {
                         merge = {.unit = "order", .name = "merge"};
     GsTensor *runs = NULL;
     bool ok = true;
-    job.span = power_of_two_for(gs_max(job.length, 2), GS_CUDA_SORT_TILE);
+    job.span = gs_power_of_two_for(gs_max(job.length, 2), GS_CUDA_SORT_TILE);
     for (bool last = false; ok && !last; job.span *= 2) {
         last = job.span >= job.length;
         GsTensor *made =
@@ -92,7 +85,7 @@ bool gs_cuda_sort(GsCudaSort job) {
             ok = gs_cuda_launch_over(&merge, count_items(&job, job.span / 2), &job);
         } else {
             const int64_t places = job.count * gs_blocks(job.length, job.span) * job.span;
-            const GsCudaExtent block = {power_of_two_for(places / 2, GS_CUDA_BLOCK), 1};
+            const GsCudaExtent block = {gs_power_of_two_for(places / 2, GS_CUDA_BLOCK), 1};
             ok =
                 gs_cuda_launch(&sort_tiles, -1, false, gs_cuda_grid(gs_blocks(places, GS_CUDA_SORT_TILE)), block, &job);
         }

@@ -1,8 +1,6 @@
 /* Matrix products on the card, through cuBLAS. It reads matrices by columns, so it is asked for c' = b' a'. */
 #include "cuda/tensors.h"
 
-#include <dlfcn.h>
-
 #include "driver/memory.h"
 
 enum { AMPERE = 8 };         /* the first generation with TF32 and bfloat16 */
@@ -20,17 +18,15 @@ static bool check(int status, const char *doing) {
 }
 
 static bool find_functions(void) {
-    gs_pause_op();
-    PyObject *address = PyObject_CallNoArgs(gs_cuda.find_cublas);
-    gs_resume_op();
-    void *library = address ? PyLong_AsVoidPtr(address) : NULL;
-    gs_let_go(address);
+    void *library;
+    if (!gs_cuda_find_library(&library, "gradsmith._cuda.libraries", "find_cublas"))
+        return false;
 #define FIND(member, symbol, parameters)                                                                               \
-    if (library && !(*(void **)&cublas.member = dlsym(library, #symbol)))                                              \
-        return GS_REFUSE(PyExc_RuntimeError, "this cuBLAS has no %s", #symbol);
+    if (!gs_cuda_find_symbol(&cublas.member, library, "cuBLAS", #symbol))                                              \
+        return false;
     GS_EACH_CUBLAS_FUNCTION(FIND)
     GS_EACH_CUBLAS_LT_FUNCTION(FIND)
-    return library != NULL;
+    return true;
 }
 
 static int set_limits(void) {

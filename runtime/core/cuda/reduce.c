@@ -79,22 +79,15 @@ static GsTensor *gather_terms(GsCudaReduction *stage, const GsReduction *reducti
     return gathered;
 }
 
-static int power_of_two_for(int64_t count, int most) {
-    int power = 1;
-    while (power < most && power < count)
-        power *= 2;
-    return power;
-}
-
 /* Neighbouring threads go along whichever of the terms and the results lie closer together. Returns the results that
  * one block takes. */
 static int shape_block(GsCudaReduction *stage) {
     const int64_t wanted_lanes = gs_blocks(stage->terms.count, TERMS_PER_THREAD);
     stage->lanes_are_inside =
         stage->results.count == 1 || (stage->terms.count > 1 && stage->terms.strides[0] <= stage->results.strides[0]);
-    const int least_slots = stage->lanes_are_inside ? 1 : power_of_two_for(stage->results.count, GS_CUDA_WARP);
-    stage->lanes = power_of_two_for(wanted_lanes, GS_CUDA_BLOCK / least_slots);
-    return power_of_two_for(stage->results.count, GS_CUDA_BLOCK / stage->lanes);
+    const int least_slots = stage->lanes_are_inside ? 1 : gs_power_of_two_for(stage->results.count, GS_CUDA_WARP);
+    stage->lanes = gs_power_of_two_for(wanted_lanes, GS_CUDA_BLOCK / least_slots);
+    return gs_power_of_two_for(stage->results.count, GS_CUDA_BLOCK / stage->lanes);
 }
 
 static bool can_pack(const GsCudaReduction *stage, GsDtype compute) {

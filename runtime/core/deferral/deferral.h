@@ -30,5 +30,6 @@ bool gs_settle(const GsTensor *tensor, bool exposed);
 void gs_suspend_deferral(void);
 void gs_resume_deferral(void);
 bool gs_deferral_is_suspended(void);
+static inline bool gs_defers_now(void) { return gs_is_deferring && !gs_deferral_is_suspended(); }
 
 #endif

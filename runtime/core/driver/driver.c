@@ -57,6 +57,27 @@ static bool clear_fault(void) {
            GS_DRIVER(wait_for_stream, gs_cuda_host.stream);
 }
 
+bool gs_cuda_check_started(void) {
+    return gs_cuda_started || GS_REFUSE(PyExc_RuntimeError, "CUDA has not been started");
+}
+
+bool gs_cuda_find_library(void **library, const char *module, const char *finder) {
+    gs_pause_op();
+    PyObject *imported = PyImport_ImportModule(module);
+    PyObject *address = imported ? PyObject_CallMethod(imported, finder, NULL) : NULL;
+    gs_resume_op();
+    const bool ok = address != NULL;
+    *library = ok ? PyLong_AsVoidPtr(address) : NULL;
+    Py_XDECREF(imported);
+    Py_XDECREF(address);
+    return ok;
+}
+
+bool gs_cuda_find_symbol(void *function, void *library, const char *library_name, const char *symbol) {
+    return (*(void **)function = dlsym(library, symbol)) ||
+           GS_REFUSE(PyExc_RuntimeError, "this %s has no %s", library_name, symbol);
+}
+
 bool gs_cuda_start(void *context) {
     void *library = dlopen("libcuda.so.1", RTLD_NOW);
     if (!library)

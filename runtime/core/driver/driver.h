@@ -29,7 +29,6 @@ typedef struct {
     bool (*launch_bundle)(void); /* set while calls wait in one, which goes ahead of any other driver call */
     /* The front end's. */
     PyObject *find_kernel; /* (an op module's details or None, op or file name, loop type, kernel name) -> address */
-    PyObject *find_cublas; /* () -> a dlopen handle */
     PyObject *out_of_memory_error;
 } GsCuda;
 
@@ -54,6 +53,11 @@ static inline unsigned gs_cuda_switches(void) {
 static inline bool gs_cuda_is_on(GsCudaSwitch which) { return gs_cuda_switches() >> which & 1; }
 
 bool gs_cuda_start(void *context);
+bool gs_cuda_check_started(void);
+/* Asks a function of the front end for one of NVIDIA's libraries: a dlopen handle, or NULL if it does without. */
+bool gs_cuda_find_library(void **library, const char *module, const char *finder);
+/* Fills in a function pointer from such a library. */
+bool gs_cuda_find_symbol(void *function, void *library, const char *library_name, const char *symbol);
 /* Raises in a child that was forked after the start. */
 bool gs_cuda_check_process(void);
 

@@ -39,7 +39,7 @@ GS_ANSWER(is_recording) {
 /* Whether launches now wait to be fused. */
 GS_ANSWER(is_deferring) {
     (void)arguments;
-    return gs_flag(gs_is_deferring && !gs_deferral_is_suspended());
+    return gs_flag(gs_defers_now());
 }
 
 /* Whether a derivative with respect to the tensor may be wanted, in either mode. */

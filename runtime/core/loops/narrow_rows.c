@@ -12,15 +12,6 @@ typedef uint32_t Bits __attribute__((vector_size(32)));
 typedef float Floats __attribute__((vector_size(32)));
 enum { AHEAD_BYTES = 4096, LINE_ELEMENTS = 32 };
 
-static inline WITH_F16C Bits widen(Narrow narrow, bool is_half) {
-    Bits wide;
-    if (is_half)
-        __asm__("vcvtph2ps %1, %0" : "=x"(wide) : "xm"(narrow));
-    else
-        __asm__("vpmovzxwd %1, %0\n\tvpslld $16, %0, %0" : "=x"(wide) : "xm"(narrow));
-    return wide;
-}
-
 static inline WITH_F16C Narrow shorten(Bits wide, bool is_half) {
     Narrow narrow;
     if (is_half) {
@@ -37,15 +28,6 @@ static inline WITH_F16C Narrow shorten(Bits wide, bool is_half) {
 #define WITH_AVX512 __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl")))
 typedef uint16_t Narrow16 __attribute__((vector_size(32)));
 typedef uint32_t Bits16 __attribute__((vector_size(64)));
-
-static inline WITH_AVX512 Bits16 widen16(Narrow16 narrow, bool is_half) {
-    Bits16 wide;
-    if (is_half)
-        __asm__("vcvtph2ps %1, %0" : "=v"(wide) : "vm"(narrow));
-    else
-        __asm__("vpmovzxwd %1, %0\n\tvpslld $16, %0, %0" : "=v"(wide) : "vm"(narrow));
-    return wide;
-}
 
 /* The instruction that rounds to bfloat16 is of no use here, since it flushes subnormal numbers to zero. */
 static inline WITH_AVX512 Narrow16 shorten16(Bits16 wide, bool is_half) {
@@ -81,13 +63,21 @@ static inline WITH_AVX512 Narrow16 shorten16(Bits16 wide, bool is_half) {
         for (; i < count; i += lanes)                                                                                  \
             name##_at(to, from, i < count - lanes ? i : count - lanes);                                                \
     }
-#define DEFINE_ROWS(lanes, target, Narrow, Bits, widen, shorten)                                                       \
-    DEFINE_ROW(from_half##lanes, target, lanes, Narrow, Bits, widen, true)                                             \
-    DEFINE_ROW(from_brain##lanes, target, lanes, Narrow, Bits, widen, false)                                           \
+#define DEFINE_ROWS(lanes, target, Narrow, Bits, shorten)                                                              \
+    static inline target Bits widen##lanes(Narrow narrow, bool is_half) {                                              \
+        Bits wide;                                                                                                     \
+        if (is_half)                                                                                                   \
+            __asm__("vcvtph2ps %1, %0" : "=v"(wide) : "vm"(narrow));                                                   \
+        else                                                                                                           \
+            __asm__("vpmovzxwd %1, %0\n\tvpslld $16, %0, %0" : "=v"(wide) : "vm"(narrow));                             \
+        return wide;                                                                                                   \
+    }                                                                                                                  \
+    DEFINE_ROW(from_half##lanes, target, lanes, Narrow, Bits, widen##lanes, true)                                      \
+    DEFINE_ROW(from_brain##lanes, target, lanes, Narrow, Bits, widen##lanes, false)                                    \
     DEFINE_ROW(to_half##lanes, target, lanes, Bits, Narrow, shorten, true)                                             \
     DEFINE_ROW(to_brain##lanes, target, lanes, Bits, Narrow, shorten, false)
-DEFINE_ROWS(8, WITH_F16C, Narrow, Bits, widen, shorten)
-DEFINE_ROWS(16, WITH_AVX512, Narrow16, Bits16, widen16, shorten16)
+DEFINE_ROWS(8, WITH_F16C, Narrow, Bits, shorten)
+DEFINE_ROWS(16, WITH_AVX512, Narrow16, Bits16, shorten16)
 
 GsNarrowRow gs_narrow_row(GsDtype to, GsDtype from, int64_t least_count) {
     static const GsNarrowRow rows[2][2][2] = {{{from_brain8, to_brain8}, {from_half8, to_half8}},

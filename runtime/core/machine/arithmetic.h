@@ -15,4 +15,12 @@ static inline int64_t gs_whole_vectors(int64_t bytes) {
     return (bytes + GS_VECTOR_BYTES - 1) & -(int64_t)GS_VECTOR_BYTES;
 }
 
+/* The least power of two that reaches `count` or `most`. */
+static inline int64_t gs_power_of_two_for(int64_t count, int64_t most) {
+    int64_t power = 1;
+    while (power < most && power < count)
+        power *= 2;
+    return power;
+}
+
 #endif

@@ -6,14 +6,14 @@
 #include "driver/launch.h"
 #include "driver/memory.h"
 
-/* (context, card, multiprocessors, generation, find_kernel, find_cublas, OutOfMemoryError, the context's owner) */
+/* (context, card, multiprocessors, generation, find_kernel, OutOfMemoryError, the context's owner) */
 static PyObject *start(PyObject *Py_UNUSED(module), PyObject *arguments) {
     unsigned long long context;
     PyObject *owner;
     if (gs_cuda_started)
         return GS_FAIL_NULL(PyExc_RuntimeError, "CUDA has already been started");
-    if (!PyArg_ParseTuple(arguments, "KiiiOOOO", &context, &gs_cuda.card, &gs_cuda.multiprocessors, &gs_cuda.generation,
-                          &gs_cuda.find_kernel, &gs_cuda.find_cublas, &gs_cuda.out_of_memory_error, &owner))
+    if (!PyArg_ParseTuple(arguments, "KiiiOOO", &context, &gs_cuda.card, &gs_cuda.multiprocessors, &gs_cuda.generation,
+                          &gs_cuda.find_kernel, &gs_cuda.out_of_memory_error, &owner))
         return NULL;
     Py_INCREF(arguments); /* for good: tensors can outlive every module, and the context must outlive them */
     if (!gs_cuda_start((void *)(uintptr_t)context))
@@ -22,28 +22,27 @@ static PyObject *start(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return Py_NewRef(Py_None);
 }
 
-static bool is_started(void) { return gs_cuda_started || GS_REFUSE(PyExc_RuntimeError, "CUDA has not been started"); }
-
 static PyObject *load_module(PyObject *Py_UNUSED(module), PyObject *image) {
     const char *bytes = PyBytes_AsString(image);
     void *loaded;
-    return bytes && is_started() && GS_DRIVER_WITH_ROOM(load_module, &loaded, bytes) ? PyLong_FromVoidPtr(loaded)
-                                                                                     : NULL;
+    return bytes && gs_cuda_check_started() && GS_DRIVER_WITH_ROOM(load_module, &loaded, bytes)
+               ? PyLong_FromVoidPtr(loaded)
+               : NULL;
 }
 
 static PyObject *find_function(PyObject *Py_UNUSED(module), PyObject *arguments) {
     unsigned long long loaded;
     const char *name;
     void *function;
-    return PyArg_ParseTuple(arguments, "Ks", &loaded, &name) && is_started() &&
+    return PyArg_ParseTuple(arguments, "Ks", &loaded, &name) && gs_cuda_check_started() &&
                    GS_DRIVER_WITH_ROOM(find_function, &function, (void *)(uintptr_t)loaded, name)
                ? PyLong_FromVoidPtr(function)
                : NULL;
 }
 
 static PyObject *synchronize(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
-    return is_started() && gs_check_not_recording("waits for the card") && gs_flush("the card was waited for") &&
-                   gs_cuda_wait(true) && gs_end_flights()
+    return gs_cuda_check_started() && gs_check_not_recording("waits for the card") &&
+                   gs_flush("the card was waited for") && gs_cuda_wait(true) && gs_end_flights()
                ? Py_NewRef(Py_None)
                : NULL;
 }
@@ -94,7 +93,7 @@ static PyObject *reset_peaks(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(un
 
 static PyObject *memory_info(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
     size_t free_bytes, total_bytes;
-    return is_started() && GS_DRIVER(memory_info, &free_bytes, &total_bytes)
+    return gs_cuda_check_started() && GS_DRIVER(memory_info, &free_bytes, &total_bytes)
                ? gs_ints_to_python((int64_t[]){free_bytes, total_bytes}, 2)
                : NULL;
 }
@@ -105,7 +104,7 @@ static PyObject *card_of(PyObject *Py_UNUSED(module), PyObject *given) {
     int questions[] = {GS_CUDA_ASK_MEMORY_TYPE, GS_CUDA_ASK_IS_MANAGED, GS_CUDA_ASK_CARD};
     int type = GS_CUDA_UNKNOWN_MEMORY, is_managed = 0, card = 0;
     void *answers[] = {&type, &is_managed, &card};
-    if (PyErr_Occurred() || !is_started() || !GS_DRIVER(ask_of_address, 3, questions, answers, address))
+    if (PyErr_Occurred() || !gs_cuda_check_started() || !GS_DRIVER(ask_of_address, 3, questions, answers, address))
         return NULL;
     if (type == GS_CUDA_UNKNOWN_MEMORY)
         Py_RETURN_NONE;
@@ -124,14 +123,14 @@ static PyObject *is_pinned(PyObject *Py_UNUSED(module), PyObject *given) {
 static PyObject *allocate_pinned(PyObject *Py_UNUSED(module), PyObject *given) {
     const size_t bytes = PyLong_AsSize_t(given);
     char *address;
-    return !PyErr_Occurred() && is_started() && GS_DRIVER(allocate_pinned, &address, bytes, 0)
+    return !PyErr_Occurred() && gs_cuda_check_started() && GS_DRIVER(allocate_pinned, &address, bytes, 0)
                ? PyLong_FromVoidPtr(address)
                : NULL;
 }
 
 static PyObject *free_pinned(PyObject *Py_UNUSED(module), PyObject *given) {
     char *address = PyLong_AsVoidPtr(given);
-    return !PyErr_Occurred() && is_started() && GS_DRIVER(free_pinned, address) ? Py_NewRef(Py_None) : NULL;
+    return !PyErr_Occurred() && gs_cuda_check_started() && GS_DRIVER(free_pinned, address) ? Py_NewRef(Py_None) : NULL;
 }
 
 /* (stream, allocate, callable, arguments). Calls it on another framework's stream and with its memory. That framework
@@ -139,7 +138,8 @@ static PyObject *free_pinned(PyObject *Py_UNUSED(module), PyObject *given) {
 static PyObject *on_stream(PyObject *Py_UNUSED(module), PyObject *given) {
     unsigned long long stream;
     PyObject *allocate, *callable, *arguments;
-    if (!PyArg_ParseTuple(given, "KOOO!", &stream, &allocate, &callable, &PyTuple_Type, &arguments) || !is_started())
+    if (!PyArg_ParseTuple(given, "KOOO!", &stream, &allocate, &callable, &PyTuple_Type, &arguments) ||
+        !gs_cuda_check_started())
         return NULL;
     const GsCudaHost outer = gs_cuda_host;
     gs_cuda_host = (GsCudaHost){.stream = (void *)(uintptr_t)stream, .allocate = allocate};

@@ -52,7 +52,7 @@ static PyObject *set_least_deferred(PyObject *Py_UNUSED(module), PyObject *numbe
 }
 
 static PyObject *is_deferring(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
-    return PyBool_FromLong(gs_is_deferring && !gs_deferral_is_suspended());
+    return PyBool_FromLong(gs_defers_now());
 }
 
 /* The address of an op, from a list's words -> (its name, its Node's, its module's details, whether it is a user's) */

@@ -5,14 +5,12 @@
 #include "deferral/recording.h"
 #include "driver/streams.h"
 
-static bool is_started(void) { return gs_cuda_started || GS_REFUSE(PyExc_RuntimeError, "CUDA has not been started"); }
-
 /* Whatever names a stream or an event counts on the default stream's holding all that it has been given. A replay
  * would leave it out, and then race. */
 static int to_handle(PyObject *number, void **handle) {
     *handle = PyLong_AsVoidPtr(number);
     return gs_check_not_recording("uses a CUDA stream or event") && gs_flush("a stream or an event was used") &&
-           is_started();
+           gs_cuda_check_started();
 }
 
 static PyObject *none_if(bool ok) { return ok ? Py_NewRef(Py_None) : NULL; }
@@ -52,7 +50,7 @@ static PyObject *new_event(PyObject *Py_UNUSED(module), PyObject *arguments) {
 /* The collector may call it in the middle of anything. */
 static PyObject *free_event(PyObject *Py_UNUSED(module), PyObject *given) {
     void *event = PyLong_AsVoidPtr(given);
-    return none_if(!PyErr_Occurred() && is_started() && GS_DRIVER(free_event, event));
+    return none_if(!PyErr_Occurred() && gs_cuda_check_started() && GS_DRIVER(free_event, event));
 }
 
 static PyObject *record_event(PyObject *Py_UNUSED(module), PyObject *arguments) {
